@@ -1,0 +1,60 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+VENV := .venv/installed
+ETCD := .cache/etcd/bin/etcdutl
+export PATH := $(BIN):$(PATH)
+
+.PHONY: help demo demo-down check test test-integration test-e2e soak bench release generate lock
+
+help: ## List these targets
+	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-18s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+demo: ## Run the operator and a three-member cluster on a local Kubernetes
+	scripts/demo up
+
+demo-down: ## Stop the demo
+	scripts/demo down
+
+check: $(VENV) ## Lint, types, layers and the fast tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest tests/unit tests/simulation
+
+test: check test-integration test-e2e ## Every test but the long ones
+
+test-integration: $(VENV) $(ETCD) ## Real processes, judged by etcdctl and a gRPC client
+	$(BIN)/pytest tests/integration
+
+test-e2e: $(VENV) $(ETCD) ## The operator and kube-apiserver, on a real Kubernetes
+	scripts/e2e
+
+soak: $(VENV) $(ETCD) ## The long tests
+	$(BIN)/pytest -m soak tests/simulation tests/integration
+	scripts/e2e -m soak
+
+bench: $(VENV) $(ETCD) ## petcd beside etcd 3.5, on this machine
+	$(BIN)/python -m benchmarks $(BENCH_FLAGS)
+
+release: $(VENV) ## Build and push the image to REGISTRY, and package the charts
+	scripts/release
+
+generate: $(VENV) ## Regenerate protobuf code, manifests and generated docs
+	for script in scripts/generate-*; do $$script || exit; done
+
+lock: $(VENV) ## Resolve the dependencies again; LOCK_FLAGS=--upgrade moves them forward
+	$(BIN)/uv pip compile $(LOCK) requirements/dev.in -o requirements/dev.txt
+	$(BIN)/uv pip compile $(LOCK) -c requirements/dev.txt -o requirements/runtime.txt
+
+LOCK = --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' \
+	$(LOCK_FLAGS) --extra operator pyproject.toml
+
+$(VENV): requirements/dev.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-deps --requirement requirements/dev.txt
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+$(ETCD):
+	scripts/get-etcd .cache/etcd

@@ -1,0 +1,1 @@
+"""Runs petcd clusters on Kubernetes. Every module is internal."""

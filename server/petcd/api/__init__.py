@@ -1,0 +1,1 @@
+"""etcd's wire contract and our own formats."""

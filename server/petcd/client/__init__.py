@@ -1,0 +1,1 @@
+"""A client for etcd's gRPC API."""

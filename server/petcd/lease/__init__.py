@@ -1,0 +1,1 @@
+"""Leases: replicated grants, and the deadlines that only the leader keeps."""

@@ -1,0 +1,91 @@
+"""What a service sees of a client, whichever protocol carried the request.
+
+Everything is a plain callback on encoded messages: a task or a future per call would cost more
+than the work that most calls ask for.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from petcd.api.errors import EtcdError
+
+
+class Call(Protocol):
+    """One RPC. Once it has ended, for whatever reason, its methods do nothing."""
+
+    @property
+    def ended(self) -> bool:
+        """Answered, cancelled, past its deadline or disconnected."""
+
+    @property
+    def congested(self) -> bool:
+        """The client reads too slowly. Send no more until `Stream.on_writable`."""
+
+    def metadata(self, name: bytes) -> bytes | None:
+        """The value of a request header, by its lower-case name."""
+
+    def reply(self, message: bytes) -> None:
+        """Send the only message and end the call with OK."""
+
+    def send(self, message: bytes) -> None:
+        """Send one message of a stream."""
+
+    def finish(self) -> None:
+        """End a stream with OK, after what was sent."""
+
+    def fail(self, error: EtcdError) -> None:
+        """End the call with an error, after what was sent."""
+
+
+class Stream(Protocol):
+    """The service's side of a streaming call. An EtcdError that it raises fails the call."""
+
+    def on_message(self, message: bytes) -> None: ...
+
+    def on_half_close(self) -> None:
+        """The client will send no more, and may go on reading."""
+
+    def on_writable(self) -> None:
+        """The call is no longer congested. Never called from inside a method of the call."""
+
+    def on_end(self) -> None:
+        """The call has ended. Called exactly once, also after `finish` and `fail`."""
+
+
+UnaryHandler = Callable[[Call, bytes], None]
+StreamHandler = Callable[[Call], Stream]
+
+
+@dataclass(frozen=True)
+class HttpRequest:
+    method: str
+    path: str
+    query: Mapping[str, list[str]] = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: bytes = b""
+
+
+@dataclass(frozen=True)
+class HttpResponse:
+    status: int
+    body: bytes = b""
+    content_type: str = "text/plain; charset=utf-8"
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+Respond = Callable[[HttpResponse], None]
+HttpHandler = Callable[[HttpRequest, Respond], None]
+
+
+@dataclass(frozen=True)
+class Routes:
+    """What one listener serves.
+
+    gRPC keys are paths such as b"/etcdserverpb.KV/Put". An HTTP key that ends in a slash matches
+    everything below it. A handler may answer at once or later, and may raise an EtcdError.
+    """
+
+    unary: Mapping[bytes, UnaryHandler] = field(default_factory=dict)
+    streams: Mapping[bytes, StreamHandler] = field(default_factory=dict)
+    http: Mapping[str, HttpHandler] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Consensus as a pure state machine: no I/O, clock, thread or global randomness."""

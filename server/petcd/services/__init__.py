@@ -1,0 +1,1 @@
+"""etcd's RPCs and HTTP routes, on top of a node."""

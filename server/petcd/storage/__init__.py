@@ -1,0 +1,1 @@
+"""The data directory: the Raft log, the state and snapshots of it."""
