@@ -1,0 +1,43 @@
+"""What grpcio must be told, and how it must be read, to suit an etcd member."""
+
+from urllib.parse import urlsplit
+
+import grpc
+
+from petcd.api.errors import EtcdError, from_status
+
+CHANNEL_OPTIONS = (
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.max_send_message_length", -1),
+    # An http_proxy that is meant for the internet cannot reach a member.
+    ("grpc.enable_http_proxy", 0),
+    # By default grpcio waits up to two minutes before it looks for a restarted member again, and
+    # half a minute before it looks up a pod's new address.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    # Otherwise a new channel inherits the back-off of any other to the same address.
+    ("grpc.use_local_subchannel_pool", 1),
+)
+
+
+def target_of(endpoint: str) -> str:
+    """grpcio's name for `http://HOST:PORT` or `HOST:PORT`."""
+    try:
+        url = urlsplit(endpoint if "://" in endpoint else f"http://{endpoint}")
+        complete = bool(url.hostname and url.port)
+    except ValueError as error:
+        raise ValueError(f"endpoint {endpoint!r}: {error}; write http://HOST:PORT") from None
+    if url.scheme != "http":
+        raise ValueError(
+            f"endpoint {endpoint!r}: the scheme {url.scheme} is not supported; "
+            "write http://HOST:PORT"
+        )
+    if not complete or url.path not in ("", "/") or url.query or "@" in url.netloc:
+        raise ValueError(f"endpoint {endpoint!r}: not one host and port; write http://HOST:PORT")
+    # Without a scheme, a host that is named "unix" or "ipv4" would be taken for one.
+    return f"dns:///{url.netloc}"
+
+
+def translate(code: grpc.StatusCode, details: str | None) -> EtcdError:
+    return from_status(code.value[0], details or "")

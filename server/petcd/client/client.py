@@ -1,0 +1,146 @@
+"""An asyncio client for one member.
+
+It neither retries nor fails over: a write that timed out may have happened, and only the caller
+knows whether sending it again is safe.
+"""
+
+from collections.abc import Iterable, Sequence
+from types import TracebackType
+from typing import Self, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from petcd.api.methods import METHODS
+from petcd.api.pb import rpc_pb2 as pb
+from petcd.client.channel import CHANNEL_OPTIONS, target_of, translate
+
+DEFAULT_TIMEOUT_S = 5.0
+
+_Response = TypeVar("_Response", bound=Message)
+
+
+class Client:
+    """Every call ends within `timeout_s`, and fails with an `EtcdError`.
+
+    A member that cannot be reached gives a `Status` with code UNAVAILABLE at once; one that does
+    not answer, a `Status` with code DEADLINE_EXCEEDED.
+    """
+
+    def __init__(self, endpoint: str, *, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
+        self.endpoint = endpoint
+        self._timeout_s = timeout_s
+        self._channel = grpc.aio.insecure_channel(target_of(endpoint), options=CHANNEL_OPTIONS)
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        await self.close()
+
+    async def range(
+        self,
+        key: bytes,
+        range_end: bytes = b"",
+        *,
+        revision: int = 0,
+        limit: int = 0,
+        serializable: bool = False,
+        keys_only: bool = False,
+        count_only: bool = False,
+    ) -> pb.RangeResponse:
+        request = pb.RangeRequest(
+            key=key,
+            range_end=range_end,
+            revision=revision,
+            limit=limit,
+            serializable=serializable,
+            keys_only=keys_only,
+            count_only=count_only,
+        )
+        return await self._call("KV.Range", request, pb.RangeResponse)
+
+    async def put(
+        self, key: bytes, value: bytes, *, lease: int = 0, prev_kv: bool = False
+    ) -> pb.PutResponse:
+        request = pb.PutRequest(key=key, value=value, lease=lease, prev_kv=prev_kv)
+        return await self._call("KV.Put", request, pb.PutResponse)
+
+    async def delete(
+        self, key: bytes, range_end: bytes = b"", *, prev_kv: bool = False
+    ) -> pb.DeleteRangeResponse:
+        request = pb.DeleteRangeRequest(key=key, range_end=range_end, prev_kv=prev_kv)
+        return await self._call("KV.DeleteRange", request, pb.DeleteRangeResponse)
+
+    async def txn(
+        self,
+        compare: Iterable[pb.Compare] = (),
+        success: Iterable[pb.RequestOp] = (),
+        failure: Iterable[pb.RequestOp] = (),
+    ) -> pb.TxnResponse:
+        request = pb.TxnRequest(compare=compare, success=success, failure=failure)
+        return await self._call("KV.Txn", request, pb.TxnResponse)
+
+    async def compact(self, revision: int, *, physical: bool = False) -> pb.CompactionResponse:
+        request = pb.CompactionRequest(revision=revision, physical=physical)
+        return await self._call("KV.Compact", request, pb.CompactionResponse)
+
+    async def status(self) -> pb.StatusResponse:
+        """The member's own view. It needs no leader, and learners answer too."""
+        return await self._call("Maintenance.Status", pb.StatusRequest(), pb.StatusResponse)
+
+    async def alarm_list(self) -> pb.AlarmResponse:
+        request = pb.AlarmRequest(action=pb.AlarmRequest.GET)
+        return await self._call("Maintenance.Alarm", request, pb.AlarmResponse)
+
+    async def alarm_disarm(self, member_id: int, alarm: pb.AlarmType.ValueType) -> pb.AlarmResponse:
+        request = pb.AlarmRequest(
+            action=pb.AlarmRequest.DEACTIVATE, memberID=member_id, alarm=alarm
+        )
+        return await self._call("Maintenance.Alarm", request, pb.AlarmResponse)
+
+    async def move_leader(self, target_id: int) -> None:
+        """Only the leader accepts this. It returns once the target leads."""
+        request = pb.MoveLeaderRequest(targetID=target_id)
+        await self._call("Maintenance.MoveLeader", request, pb.MoveLeaderResponse)
+
+    async def member_list(self, *, linearizable: bool = True) -> pb.MemberListResponse:
+        request = pb.MemberListRequest(linearizable=linearizable)
+        return await self._call("Cluster.MemberList", request, pb.MemberListResponse)
+
+    async def member_add(
+        self, peer_urls: Sequence[str], *, learner: bool = False
+    ) -> pb.MemberAddResponse:
+        request = pb.MemberAddRequest(peerURLs=peer_urls, isLearner=learner)
+        return await self._call("Cluster.MemberAdd", request, pb.MemberAddResponse)
+
+    async def member_remove(self, member_id: int) -> pb.MemberRemoveResponse:
+        request = pb.MemberRemoveRequest(ID=member_id)
+        return await self._call("Cluster.MemberRemove", request, pb.MemberRemoveResponse)
+
+    async def member_promote(self, member_id: int) -> pb.MemberPromoteResponse:
+        request = pb.MemberPromoteRequest(ID=member_id)
+        return await self._call("Cluster.MemberPromote", request, pb.MemberPromoteResponse)
+
+    async def member_update(
+        self, member_id: int, peer_urls: Sequence[str]
+    ) -> pb.MemberUpdateResponse:
+        request = pb.MemberUpdateRequest(ID=member_id, peerURLs=peer_urls)
+        return await self._call("Cluster.MemberUpdate", request, pb.MemberUpdateResponse)
+
+    async def _call(self, method: str, request: Message, response: type[_Response]) -> _Response:
+        send: grpc.aio.UnaryUnaryMultiCallable[bytes, _Response] = self._channel.unary_unary(
+            METHODS[method].path, response_deserializer=response.FromString
+        )
+        try:
+            return await send(request.SerializeToString(), timeout=self._timeout_s)
+        except grpc.aio.AioRpcError as error:
+            raise translate(error.code(), error.details()) from None
