@@ -1,0 +1,1 @@
+"""Real server processes on loopback, and clients to judge them with."""

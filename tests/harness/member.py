@@ -1,0 +1,159 @@
+"""One server process, with ports and a data directory that outlast its restarts."""
+
+import functools
+import http.client
+import json
+import signal
+import subprocess
+from urllib.parse import urlsplit
+
+from petcd.api.errors import EtcdError
+from tests.harness.binaries import ETCD, SERVER, clean_environment
+from tests.harness.client import Client
+from tests.harness.ports import Port
+from tests.harness.waiting import PATIENCE_S, eventually
+
+_EXPERIMENTAL_IN_3_5 = {"watch-progress-notify-interval", "snapshot-catchup-entries"}
+
+
+class Member:
+    """`flags` holds etcd's flags by name, and may be changed between starts."""
+
+    def __init__(self, name, directory, *, binary=SERVER, flags=()):
+        self.name = name
+        self.binary = binary
+        self.data_dir = directory / f"{name}.etcd"
+        self.log_path = directory / f"{name}.log"
+        self.process = None
+        self._ports = [Port(), Port(), Port()]
+        self._clients = []
+        self._log_start = 0
+        self.client_url, self.peer_url, self.metrics_url = (port.url for port in self._ports)
+        self.flags = {
+            "name": name,
+            "data-dir": self.data_dir,
+            "listen-client-urls": self.client_url,
+            "advertise-client-urls": self.client_url,
+            "listen-peer-urls": self.peer_url,
+            "initial-advertise-peer-urls": self.peer_url,
+            "listen-metrics-urls": self.metrics_url,
+            "initial-cluster": f"{name}={self.peer_url}",
+            **dict(flags),
+        }
+
+    def __repr__(self):
+        return self.name
+
+    def start(self, args=None, env=()):
+        """Returns at once. `args` stands in for the flags."""
+        assert not self.running
+        self.__dict__.pop("client", None)  # the old one would sit out a reconnection back-off
+        with self.log_path.open("ab") as log:
+            self._log_start = log.tell()
+            self.process = subprocess.Popen(
+                [self.binary, *(self._args() if args is None else args)],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.log_path.parent,
+                env=clean_environment() | dict(env),
+            )
+        return self
+
+    def _args(self):
+        for name, value in self.flags.items():
+            old = self.binary == ETCD and name in _EXPERIMENTAL_IN_3_5
+            yield f"--{'experimental-' if old else ''}{name}={value}"
+
+    def wait_serving(self):
+        """Until it answers Status, which needs no leader."""
+        return self._wait(lambda client: client.status())
+
+    def wait_ready(self):
+        """Until it answers a linearizable read or, as a learner, knows its leader."""
+
+        def ready(client):
+            status = client.status()
+            return status.leader and (status.isLearner or client.revision())
+
+        return self._wait(ready)
+
+    def _wait(self, check):
+        def answers():
+            assert self.running, f"{self} exited with {self.process.returncode}:\n{self.log()}"
+            with Client(self.client_url, timeout_s=2) as client:
+                return check(client)
+
+        eventually(answers, despite=EtcdError)
+        return self
+
+    @property
+    def running(self):
+        return self.process is not None and self.process.poll() is None
+
+    def wait_exit(self):
+        return self.process.wait(PATIENCE_S)
+
+    def stop(self):
+        """SIGTERM. Returns the exit status."""
+        self.process.terminate()
+        return self.wait_exit()
+
+    def kill(self):
+        self.process.kill()
+        self.wait_exit()
+
+    def pause(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def close(self):
+        for client in self._clients:
+            client.close()
+        if self.running:
+            self.kill()
+        for port in self._ports:
+            port.release()
+
+    def new_peer_url(self):
+        """Take another peer port at the next start."""
+        self._ports.append(Port())
+        self.peer_url = self._ports[-1].url
+        self.flags["listen-peer-urls"] = self.flags["initial-advertise-peer-urls"] = self.peer_url
+        return self.peer_url
+
+    def connect(self, **options):
+        """A connection of its own, which is closed with the member."""
+        self._clients.append(Client(self.client_url, **options))
+        return self._clients[-1]
+
+    @functools.cached_property
+    def client(self):
+        return self.connect()
+
+    @functools.cached_property
+    def id(self):
+        return self.client.status().header.member_id
+
+    def log(self):
+        """What the latest process has written."""
+        return self.log_path.read_bytes()[self._log_start :].decode(errors="replace")
+
+    def logged(self, message):
+        """The latest process's JSON log records with this `msg`."""
+        lines = self.log().splitlines(keepends=True)
+        records = (json.loads(line) for line in lines if line[0] == "{" and line[-1] == "\n")
+        return [record for record in records if record["msg"] == message]
+
+    def http(self, path, *, method="GET", url=None):
+        """Status and body of an HTTP/1.1 request, by default to the client port."""
+        address = urlsplit(url or self.client_url).netloc
+        connection = http.client.HTTPConnection(address, timeout=PATIENCE_S)
+        try:
+            connection.request(method, path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+        finally:
+            connection.close()
