@@ -1,0 +1,150 @@
+"""One accepted socket: held until there are routes, then served as its first bytes ask."""
+
+import asyncio
+from collections.abc import Callable
+from typing import cast
+
+from petcd.net.call import Routes
+from petcd.net.http1 import Http1Session
+from petcd.net.http2 import Http2Session
+from petcd.net.limits import Limits
+from petcd.net.link import Session
+
+SILENCE_S = 60.0
+_HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+_MAX_HELD_BYTES = 64 * 1024
+_WRITE_BUFFER_BYTES = 512 * 1024
+_LINGER_S = 0.25
+_CLOSE_TIMEOUT_S = 60.0
+
+
+class Connection(asyncio.Protocol):
+    routes: Routes
+    _transport: asyncio.Transport
+    _timer: asyncio.TimerHandle
+
+    def __init__(
+        self,
+        limits: Limits,
+        on_open: Callable[["Connection"], None],
+        on_gone: Callable[["Connection"], None],
+    ) -> None:
+        self.limits = limits
+        self._on_open = on_open
+        self._on_gone = on_gone
+        self._loop = asyncio.get_running_loop()
+        self._session: Session | None = None
+        self._held = b""
+        self._served = False
+        self._reading = True
+        self._closing = False
+
+    # What the listener asks.
+
+    def serve(self, routes: Routes) -> None:
+        self.routes = routes
+        self._served = True
+        if self._session is None and not self._closing:
+            self._begin()
+
+    @property
+    def busy(self) -> bool:
+        return self._session is not None and self._session.busy
+
+    def wind_down(self) -> None:
+        if self._session is None:
+            self.abort()
+        else:
+            self._session.wind_down()
+
+    def stop(self) -> None:
+        if self._session is not None:
+            self._session.stop()
+
+    # What the session asks.
+
+    def write(self, data: bytes) -> None:
+        if not (self._closing or self._transport.is_closing()):
+            self._transport.write(data)
+
+    def set_reading(self, reading: bool) -> None:
+        if reading == self._reading or self._closing or self._transport.is_closing():
+            return
+        self._reading = reading
+        if reading:
+            self._transport.resume_reading()
+        else:
+            self._transport.pause_reading()
+
+    def close(self) -> None:
+        if self._closing or self._transport.is_closing():
+            return
+        # Closing with input unread sends a TCP reset, which can overtake our last words.
+        self.set_reading(True)
+        self._closing = True
+        self._transport.write_eof()
+        self._set_timer(_LINGER_S, self._stop_lingering)
+
+    def abort(self) -> None:
+        self._closing = True
+        self._transport.abort()
+
+    # What the transport tells.
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._transport.set_write_buffer_limits(_WRITE_BUFFER_BYTES)
+        self._timer = self._loop.call_later(SILENCE_S, self.abort)
+        self._on_open(self)
+
+    def data_received(self, data: bytes) -> None:
+        if self._closing:
+            return
+        if self._session is not None:
+            self._session.receive(data)
+        else:
+            self._held += data
+            self._begin()
+
+    def eof_received(self) -> bool:
+        if self._session is None or self._closing:
+            return False
+        self._session.on_eof()
+        return not self._closing
+
+    def pause_writing(self) -> None:
+        if self._session is not None:
+            self._session.set_writable(False)
+
+    def resume_writing(self) -> None:
+        if self._session is not None:
+            self._session.set_writable(True)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._closing = True
+        self._timer.cancel()
+        session, self._session = self._session, None
+        if session is not None:
+            session.on_lost()
+        self._on_gone(self)
+
+    def _begin(self) -> None:
+        held = self._held
+        if len(held) < len(_HTTP2_PREFACE) and _HTTP2_PREFACE.startswith(held):
+            return
+        self._timer.cancel()
+        # Reading on while held is how we notice a client that gives up.
+        self.set_reading(self._served or len(held) < _MAX_HELD_BYTES)
+        if self._served:
+            self._held = b""
+            is_http2 = held.startswith(_HTTP2_PREFACE)
+            self._session = Http2Session(self) if is_http2 else Http1Session(self)
+            self._session.receive(held)
+
+    def _stop_lingering(self) -> None:
+        self._transport.close()
+        self._set_timer(_CLOSE_TIMEOUT_S, self.abort)
+
+    def _set_timer(self, delay_s: float, action: Callable[[], None]) -> None:
+        self._timer.cancel()
+        self._timer = self._loop.call_later(delay_s, action)

@@ -1,0 +1,71 @@
+"""The contract between an HTTP/2 connection and the gRPC calls and web requests on its streams."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from petcd.api.errors import EtcdError
+
+Headers = Sequence[tuple[bytes, bytes]]
+
+FRAME_BYTES = 16 * 1024
+"""What every client takes in one DATA frame. A longer body must take turns with other streams."""
+
+
+class Exchange(Protocol):
+    """One request and its answer."""
+
+    ended: bool
+    """The answer is complete, or no longer wanted."""
+
+    half_closed: bool
+    """The request is complete."""
+
+    arrived_s: float
+    headers: dict[bytes, bytes]
+
+    def receive(self, data: bytes, last: bool) -> None: ...
+
+    def fail(self, error: EtcdError) -> None: ...
+
+    def abandon(self) -> None:
+        """The stream is gone before the exchange has ended."""
+
+
+class Carrier(Protocol):
+    """The connection. What is sent on a stream that is gone is dropped."""
+
+    max_message_bytes: int
+
+    backlogged: bool
+    """The client has many answers to read. New requests must be `park`ed."""
+
+    @property
+    def overflowing(self) -> bool:
+        """So much is unread that nothing big may be added."""
+
+    def respond(self, stream_id: int, headers: Headers, body: bytes, trailers: Headers) -> None:
+        """Send a whole answer of about one frame."""
+
+    def begin(self, stream_id: int, headers: Headers) -> None:
+        """Start an answer whose body takes turns with the others."""
+
+    def write(self, stream_id: int, data: bytes) -> None: ...
+
+    def end(self, stream_id: int, trailers: Headers) -> None:
+        """Complete what `begin` started."""
+
+    def end_bodiless(self, stream_id: int, headers: Headers) -> None:
+        """Send an answer that is only headers."""
+
+    def congested(self, stream_id: int) -> bool: ...
+
+    def when_writable(self, stream_id: int, callback: Callable[[], None]) -> None:
+        """Call back once, when the stream is no longer congested."""
+
+    def hold(self, size_bytes: int) -> None:
+        """Count request bytes kept in memory. Raises an EtcdError, uncounted, if too many."""
+
+    def release(self, size_bytes: int) -> None: ...
+
+    def park(self, start: Callable[[], None], size_bytes: int) -> None:
+        """Start a request once the backlog is read. Raises as `hold` does."""

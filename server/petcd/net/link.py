@@ -1,0 +1,43 @@
+"""The two halves of a client connection: the link carries bytes, the session gives them meaning."""
+
+from typing import Protocol
+
+from petcd.net.call import Routes
+from petcd.net.limits import Limits
+
+
+class Link(Protocol):
+    limits: Limits
+    routes: Routes
+
+    def write(self, data: bytes) -> None: ...
+
+    def set_reading(self, reading: bool) -> None: ...
+
+    def close(self) -> None:
+        """Hang up after what was written. The session receives nothing more."""
+
+    def abort(self) -> None:
+        """Hang up now."""
+
+
+class Session(Protocol):
+    @property
+    def busy(self) -> bool:
+        """A request that will end by itself is waiting for its answer."""
+
+    def receive(self, data: bytes) -> None: ...
+
+    def on_eof(self) -> None:
+        """The client will send no more. The session closes the link when it is done."""
+
+    def set_writable(self, writable: bool) -> None: ...
+
+    def wind_down(self) -> None:
+        """Take no new requests."""
+
+    def stop(self) -> None:
+        """End every request with an error, then close the link."""
+
+    def on_lost(self) -> None:
+        """The connection is gone."""

@@ -1,0 +1,85 @@
+"""A port that serves gRPC and plain HTTP, from binding it to stopping it cleanly."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Self
+
+from petcd.net.call import Routes
+from petcd.net.connection import Connection
+from petcd.net.limits import Limits
+from petcd.net.sockets import BACKLOG, listen
+
+__all__ = ["Limits", "Listener"]
+
+_GRACE_S = 2.0
+_FLUSH_S = 1.0
+_POLL_S = 0.005
+
+
+class Listener:
+    """Made by `bind`."""
+
+    port: int
+    """The port in use, which the system chose if `bind` was given 0."""
+
+    _server: asyncio.Server
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._routes: Routes | None = None
+        self._connections: set[Connection] = set()
+        self._closing = False
+
+    @classmethod
+    async def bind(cls, host: str, port: int, limits: Limits) -> Self:
+        """Accept connections at once, so that TCP probes pass, and hold them until `serve`."""
+        listener = cls(limits)
+        bound = await listen(host, port)
+        listener.port = bound.getsockname()[1]
+        listener._server = await asyncio.get_running_loop().create_server(
+            listener._accept, sock=bound, backlog=BACKLOG
+        )
+        return listener
+
+    def serve(self, routes: Routes) -> None:
+        """Answer with these routes from now on. Calls that are under way keep their handlers."""
+        self._routes = routes
+        for connection in list(self._connections):
+            connection.serve(routes)
+
+    async def close(self, grace_s: float = _GRACE_S) -> None:
+        """Give requests `grace_s` to finish, end all that is left with Stopped, and hang up."""
+        self._closing = True
+        self._server.close()
+        try:
+            for connection in list(self._connections):
+                connection.wind_down()
+            await _until(lambda: not any(each.busy for each in self._connections), grace_s)
+            for connection in list(self._connections):
+                connection.stop()
+            await _until(lambda: not self._connections, _FLUSH_S)
+        finally:
+            for connection in list(self._connections):
+                connection.abort()
+        await _until(lambda: not self._connections, _FLUSH_S)
+
+    def _accept(self) -> asyncio.Protocol:
+        # TLS belongs here, as a protocol around the Connection that is also its transport.
+        return Connection(self._limits, self._opened, self._connections.discard)
+
+    def _opened(self, connection: Connection) -> None:
+        self._connections.add(connection)
+        if self._closing:
+            connection.abort()
+        elif self._routes is not None:
+            connection.serve(self._routes)
+
+
+async def _until(condition: Callable[[], bool], timeout_s: float) -> None:
+    # Polling, once in a listener's life, spares every call the bookkeeping for an event.
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + timeout_s
+    while True:
+        await asyncio.sleep(_POLL_S)
+        if condition() or loop.time() >= deadline:
+            return

@@ -1,0 +1,275 @@
+"""gRPC calls: each turns one HTTP/2 stream into the callbacks of `petcd.net.call`."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import partial
+
+from google.protobuf.message import DecodeError
+
+from petcd.api.errors import Code, EtcdError, Status
+from petcd.net.call import Routes, Stream, StreamHandler, UnaryHandler
+from petcd.net.exchange import FRAME_BYTES, Carrier, Headers
+from petcd.net.framing import OK_TRAILERS, PREFIX, RESPONSE_HEADERS, MessageReader, error_trailers
+
+MAX_RESPONSE_BYTES = 2**31 - 1
+MAX_UNHEEDED_MESSAGES = 100_000
+"""How many messages a client may send on a stream while it does not read their answers."""
+
+_log = logging.getLogger(__name__)
+_pack_prefix = PREFIX.pack
+_unpack_prefix = PREFIX.unpack_from
+
+
+def unimplemented(path: bytes, routes: Routes) -> EtcdError:
+    service, _, method = path.decode("latin-1").removeprefix("/").rpartition("/")
+    prefix = f"/{service}/".encode("latin-1")
+    if any(known.startswith(prefix) for known in (*routes.unary, *routes.streams)):
+        return Status(Code.UNIMPLEMENTED, f"unknown method {method} for service {service}")
+    return Status(Code.UNIMPLEMENTED, f"unknown service {service}")
+
+
+class _Rpc:
+    """What unary and streaming calls share."""
+
+    __slots__ = (
+        "_begun",
+        "_carrier",
+        "_id",
+        "_inbox",
+        "arrived_s",
+        "ended",
+        "half_closed",
+        "headers",
+    )
+
+    def __init__(
+        self, carrier: Carrier, stream_id: int, headers: dict[bytes, bytes], arrived_s: float
+    ) -> None:
+        self._carrier = carrier
+        self._id = stream_id
+        self.headers = headers
+        self.arrived_s = arrived_s
+        self._inbox: _Inbox | None = None
+        self.ended = self.half_closed = self._begun = False
+
+    def metadata(self, name: bytes) -> bytes | None:
+        return self.headers.get(name)
+
+    def send(self, message: bytes) -> None:
+        if self.ended:
+            return
+        carrier = self._carrier
+        size = len(message)
+        if size > FRAME_BYTES and (refusal := self._refusal(size)):
+            self.fail(refusal)
+            return
+        if not self._begun:
+            self._begun = True
+            carrier.begin(self._id, RESPONSE_HEADERS)
+        if size > FRAME_BYTES:
+            carrier.write(self._id, _pack_prefix(0, size))
+            carrier.write(self._id, message)
+        else:
+            carrier.write(self._id, _pack_prefix(0, size) + message)
+
+    def finish(self) -> None:
+        self._end(OK_TRAILERS)
+
+    def fail(self, error: EtcdError) -> None:
+        self._end(error_trailers(error))
+
+    def abandon(self) -> None:
+        self.ended = True
+        if self._inbox is not None:
+            self._inbox.clear()
+            self._inbox = None
+
+    def _open_inbox(self) -> "_Inbox":
+        if self._inbox is None:
+            self._inbox = _Inbox(self._carrier, self.headers.get(b"grpc-encoding"))
+        return self._inbox
+
+    def _refusal(self, size: int) -> EtcdError | None:
+        if size > MAX_RESPONSE_BYTES:
+            return Status(
+                Code.RESOURCE_EXHAUSTED,
+                f"grpc: trying to send message larger than max ({size} vs. {MAX_RESPONSE_BYTES})",
+            )
+        return _unread() if self._carrier.overflowing else None
+
+    def _end(self, trailers: Headers) -> None:
+        if self.ended:
+            return
+        self.abandon()
+        if self._begun:
+            self._carrier.end(self._id, trailers)
+        else:
+            self._carrier.end_bodiless(self._id, (*RESPONSE_HEADERS, *trailers))
+
+    def _guard(self, action: Callable[..., None], *arguments: object) -> None:
+        if not self.ended:
+            try:
+                action(*arguments)
+            except Exception as error:
+                self._crash(error)
+
+    def _crash(self, error: Exception) -> None:
+        if isinstance(error, EtcdError):
+            self.fail(error)
+        elif isinstance(error, DecodeError):
+            self.fail(Status(Code.INTERNAL, f"grpc: error unmarshalling request: {error}"))
+        else:
+            path = self.headers[b":path"].decode("latin-1")
+            _log.error("the handler of %s failed", path, exc_info=error)
+            self.fail(Status(Code.INTERNAL, "internal error; the server's log has the cause"))
+
+
+class UnaryRpc(_Rpc):
+    __slots__ = ("handler",)
+
+    handler: UnaryHandler
+    """Set by whoever makes the call: a constructor here would cost each call a second one."""
+
+    @property
+    def congested(self) -> bool:
+        return not self.ended and self._carrier.congested(self._id)
+
+    def reply(self, message: bytes) -> None:
+        size = len(message)
+        if self.ended or self._begun or size > FRAME_BYTES:
+            self.send(message)
+            self.finish()
+        else:
+            self.ended = True
+            body = _pack_prefix(0, size) + message
+            self._carrier.respond(self._id, RESPONSE_HEADERS, body, OK_TRAILERS)
+
+    def receive(self, data: bytes, last: bool) -> None:
+        self.half_closed = last
+        if self.ended:
+            return
+        try:
+            # Nearly every request is one plain message in one frame, and needs no reader.
+            size = len(data) - 5
+            carrier = self._carrier
+            if (
+                last
+                and self._inbox is None
+                and 0 <= size <= carrier.max_message_bytes
+                and _unpack_prefix(data) == (0, size)
+                and not carrier.backlogged
+            ):
+                self.handler(self, data[5:])
+            else:
+                self._assemble(data, last)
+        except Exception as error:
+            self._crash(error)
+
+    def _assemble(self, data: bytes, last: bool) -> None:
+        inbox = self._open_inbox()
+        for message in inbox.reader.feed(data):
+            if inbox.request is not None:
+                raise Status(Code.INTERNAL, "grpc: more than one request in a unary call")
+            inbox.request = message
+        inbox.settle(last)
+        if not last:
+            return
+        request = inbox.request
+        if request is None:
+            raise Status(Code.INTERNAL, "grpc: no request in a unary call")
+        inbox.clear()
+        self._inbox = None
+        if self._carrier.backlogged:
+            self._carrier.park(partial(self._guard, self.handler, self, request), len(request))
+        else:
+            self.handler(self, request)
+
+
+class StreamingRpc(_Rpc):
+    __slots__ = ("_stream", "_unheeded")
+
+    def __init__(
+        self, carrier: Carrier, stream_id: int, headers: dict[bytes, bytes], arrived_s: float
+    ) -> None:
+        super().__init__(carrier, stream_id, headers, arrived_s)
+        self._stream: Stream | None = None
+        self._unheeded = 0
+
+    def start(self, handler: StreamHandler) -> None:
+        try:
+            self._stream = handler(self)
+        except Exception as error:
+            self._crash(error)
+        if self.ended:
+            self.abandon()
+
+    @property
+    def congested(self) -> bool:
+        if self.ended or not self._carrier.congested(self._id):
+            return False
+        self._carrier.when_writable(self._id, self._on_writable)
+        return True
+
+    def reply(self, message: bytes) -> None:
+        self.send(message)
+        self.finish()
+
+    def abandon(self) -> None:
+        super().abandon()
+        stream, self._stream = self._stream, None
+        if stream is not None:
+            # Not at once: a service may be failing its streams in a loop over them.
+            asyncio.get_running_loop().call_soon(stream.on_end)
+
+    def receive(self, data: bytes, last: bool) -> None:
+        self.half_closed = last
+        self._guard(self._assemble, data, last)
+
+    def _assemble(self, data: bytes, last: bool) -> None:
+        inbox = self._open_inbox()
+        for message in inbox.reader.feed(data):
+            self._deliver(message)
+            if self.ended:
+                return
+        inbox.settle(last)
+        if last and self._stream is not None:
+            self._stream.on_half_close()
+
+    def _deliver(self, message: bytes) -> None:
+        self._unheeded = self._unheeded + 1 if self._carrier.congested(self._id) else 0
+        if self._unheeded > MAX_UNHEEDED_MESSAGES:
+            raise _unread()
+        if self._stream is not None:
+            self._stream.on_message(message)
+
+    def _on_writable(self) -> None:
+        self._unheeded = 0
+        if self._stream is not None:
+            self._guard(self._stream.on_writable)
+
+
+class _Inbox:
+    """What has come of a request and is not yet delivered, counted against its connection."""
+
+    def __init__(self, carrier: Carrier, encoding: bytes | None) -> None:
+        self.reader = MessageReader(carrier.max_message_bytes, encoding)
+        self.request: bytes | None = None
+        self._carrier = carrier
+        self._held_bytes = 0
+
+    def settle(self, last: bool) -> None:
+        if last and self.reader.buffered_bytes:
+            raise Status(Code.INTERNAL, "grpc: the request ends inside a message")
+        self.clear()
+        size = self.reader.buffered_bytes + len(self.request or b"")
+        self._carrier.hold(size)
+        self._held_bytes = size
+
+    def clear(self) -> None:
+        self._carrier.release(self._held_bytes)
+        self._held_bytes = 0
+
+
+def _unread() -> EtcdError:
+    return Status(Code.RESOURCE_EXHAUSTED, "grpc: the client has left too many responses unread")
