@@ -1,0 +1,137 @@
+"""etcd's start-up checks on settings taken together, with its messages."""
+
+from collections.abc import Iterator
+
+from petcd.config import ConfigError
+from petcd.config.settings import CompactionMode, Config
+from petcd.config.urls import format_urls, is_ip
+
+_MAX_ELECTION_MS = 50_000
+_ADVISED_QUOTA_BYTES = 8 * 2**30
+_ADVISED_REQUEST_BYTES = 10 * 2**20
+
+
+def check(config: Config, *, has_initial_cluster: bool = False) -> None:
+    """`has_initial_cluster`: it was given, and is not the default."""
+    for faults in (
+        _listeners(config),
+        _bootstrap_method(config, has_initial_cluster),
+        _timing(config),
+        _compaction(config),
+        _tls(config),
+        _log_rotation(config),
+    ):
+        for fault in faults:
+            raise ConfigError(fault)
+
+
+def cautions(config: Config) -> Iterator[str]:
+    """What is allowed but unwise."""
+    for name, size_bytes, advised_bytes in (
+        ("quota-backend-bytes", config.quota_backend_bytes, _ADVISED_QUOTA_BYTES),
+        ("max-request-bytes", config.max_request_bytes, _ADVISED_REQUEST_BYTES),
+    ):
+        if size_bytes > advised_bytes:
+            yield f"{name} {size_bytes} exceeds the recommended maximum of {advised_bytes}"
+    retention = config.auto_compaction_retention
+    if config.auto_compaction_mode is CompactionMode.REVISION and not retention.isdecimal():
+        yield (
+            f"auto-compaction-retention {retention} counts as {config.retention} revisions; "
+            "to keep a time, use auto-compaction-mode=periodic"
+        )
+
+
+def _listeners(config: Config) -> Iterator[str]:
+    for url in (
+        *config.listen_peer_urls,
+        *config.listen_client_urls,
+        *config.listen_client_http_urls,
+        *config.listen_metrics_urls,
+    ):
+        if not (url.is_unix or url.host == "localhost" or is_ip(url.host)):
+            yield f"expected IP in URL for binding ({url})"
+    for flag, urls in (
+        ("initial-advertise-peer-urls", config.initial_advertise_peer_urls),
+        ("advertise-client-urls", config.advertise_client_urls),
+    ):
+        for url in urls:
+            if not url.host:
+                yield f'--{flag} "{format_urls(urls)}" must be "host:port" ({url} has no host)'
+
+
+def _bootstrap_method(config: Config, has_initial_cluster: bool) -> Iterator[str]:
+    services = (config.discovery, config.discovery_endpoints, config.discovery_srv)
+    if has_initial_cluster + sum(map(bool, services)) > 1:
+        yield (
+            "multiple discovery or bootstrap flags are set. Choose one of "
+            '"initial-cluster", "discovery", "discovery-endpoints" or "discovery-srv"'
+        )
+    if bool(config.discovery_token) != bool(config.discovery_endpoints):
+        yield "both --discovery-token and --discovery-endpoints must be set"
+    if config.discovery_token and config.discovery_proxy:
+        yield "--discovery-proxy is for v2 discovery, and cannot be set with --discovery-token"
+
+
+def _timing(config: Config) -> Iterator[str]:
+    heartbeat_ms = round(config.heartbeat_interval_s * 1000)
+    election_ms = round(config.election_timeout_s * 1000)
+    if heartbeat_ms == 0:
+        yield "--heartbeat-interval must be >0 (set to 0ms)"
+    if election_ms == 0:
+        yield "--election-timeout must be >0 (set to 0ms)"
+    if election_ms < 5 * heartbeat_ms:
+        yield (
+            f"--election-timeout[{election_ms}ms] should be at least as 5 times as "
+            f"--heartbeat-interval[{heartbeat_ms}ms]"
+        )
+    if election_ms > _MAX_ELECTION_MS:
+        yield (
+            f"--election-timeout[{election_ms}ms] is too long, and should be set less than "
+            f"{_MAX_ELECTION_MS}ms"
+        )
+    if config.compact_hash_check_time_s == 0:
+        yield "--compact-hash-check-time must be >0 (set to 0s)"
+    if config.lease_checkpoint_persist and not config.lease_checkpoint:
+        yield (
+            "enabling feature gate LeaseCheckpointPersist requires enabling feature gate "
+            "LeaseCheckpoint"
+        )
+
+
+def _compaction(config: Config) -> Iterator[str]:
+    try:
+        _ = config.retention
+    except ValueError as error:
+        yield (
+            "error parsing CompactionRetention: "
+            f'auto-compaction-retention "{config.auto_compaction_retention}": {error}, '
+            "or a whole number of hours or revisions"
+        )
+
+
+def _tls(config: Config) -> Iterator[str]:
+    oldest, newest = config.tls_min_version, config.tls_max_version
+    if oldest > newest:
+        yield f"min version ({oldest}) is greater than max version ({newest})"
+    if oldest == "TLS1.3" and config.cipher_suites:
+        yield "cipher suites cannot be configured when only TLS1.3 is enabled"
+    for key, cert in (
+        (config.key_file, config.cert_file),
+        (config.client_key_file, config.client_cert_file),
+        (config.peer_key_file, config.peer_cert_file),
+        (config.peer_client_key_file, config.peer_client_cert_file),
+    ):
+        if bool(key) != bool(cert):
+            yield f"KeyFile and CertFile must both be present[key: {key or ''}, cert: {cert or ''}]"
+    if config.peer_cert_allowed_cn and config.peer_cert_allowed_hostname:
+        yield (
+            "AllowedCNs and AllowedHostnames are mutually exclusive "
+            f"(cn={','.join(config.peer_cert_allowed_cn)}, "
+            f"hostname={','.join(config.peer_cert_allowed_hostname)})"
+        )
+
+
+def _log_rotation(config: Config) -> Iterator[str]:
+    files = set(config.log_outputs) - {"default", "stderr", "stdout", "systemd/journal"}
+    if config.enable_log_rotation and len(files) != 1:
+        yield "--log-outputs requires a single file path when --log-rotate-config-json is defined"

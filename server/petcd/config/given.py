@@ -1,0 +1,41 @@
+"""What a source of settings hands on: values that are typed, but not yet checked together."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from petcd.config import ConfigError
+from petcd.config.kinds import DIRECTORY
+from petcd.config.names import Name
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: Name
+    value: Any
+    #: The name as the user wrote it: `--name`, `ETCD_NAME` or a file key.
+    label: str
+
+
+@dataclass
+class Given:
+    #: By flag name. As with a repeated flag, the last value stands.
+    settings: dict[str, Setting] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, name: Name, text: str, label: str) -> None:
+        kind = name.option.kind
+        if not text and kind is DIRECTORY:  # Path("") would be the working directory.
+            self.settings.pop(name.flag, None)
+            return
+        try:
+            self.settings[name.flag] = Setting(name, kind.parse(text), label)
+        except ValueError as error:
+            undefined = "" if text else f" (undefined {name.option.name})"
+            raise ConfigError(f'invalid value "{text}" for {label}{undefined}: {error}') from None
+
+
+def unquote(text: str) -> str:
+    """Drops the line end and the quotes that are left on a value when no shell has read it."""
+    text = text.strip()
+    quoted = len(text) >= 2 and text[0] == text[-1] and text[0] in "'\""
+    return text[1:-1] if quoted else text

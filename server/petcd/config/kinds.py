@@ -1,0 +1,139 @@
+"""The types that an option can have: how each is read, written to a config file and logged."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from petcd.config import durations, urls
+
+T = TypeVar("T")
+E = TypeVar("E", bound=StrEnum)
+Plain = str | int | bool | list[str]
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+@dataclass(frozen=True)
+class Kind(Generic[T]):
+    name: str
+    #: Reads a flag's or a variable's text. Raises ValueError, saying what was expected.
+    parse: Callable[[str], T]
+    #: The value as etcd's config file holds it.
+    to_file: Callable[[T], Plain] = _same
+    #: The value in the start-up line, where that differs from the file.
+    to_log: Callable[[T], Plain] | None = None
+    #: Turns the spellings that only a file may use into a flag's.
+    from_file: Callable[[str], str] = _same
+    #: To etcd's flag parser it is any string, so a bad value is no syntax error.
+    is_text: bool = False
+    is_list: bool = False
+
+
+def _parse_bool(text: str) -> bool:
+    if text in ("1", "t", "T", "true", "True", "TRUE"):
+        return True
+    if text in ("0", "f", "F", "false", "False", "FALSE"):
+        return False
+    raise ValueError("expected true or false")
+
+
+def _yaml_bool(text: str) -> str:
+    words = {"y": "true", "yes": "true", "on": "true", "n": "false", "no": "false", "off": "false"}
+    return words.get(text.lower(), text)
+
+
+def _yaml_number(text: str) -> str:
+    """Helm and other JSON tools write a large whole number as 5.36870912e+09."""
+    if re.fullmatch(r"-?[0-9]+(\.0|(\.[0-9]+)?[eE]\+?[0-9]{1,2})", text):
+        number = Decimal(text)
+        if number == int(number):
+            return str(int(number))
+    return text
+
+
+def _integer(name: str, low: int, high: int, what: str = "a whole number") -> Kind[int]:
+    def parse(text: str) -> int:
+        try:
+            # Go and YAML 1.1 both read a leading zero as octal.
+            number = int(text, 8 if re.fullmatch(r"[-+]?0[0-9_]+", text) else 0)
+        except ValueError:
+            raise ValueError(f"expected {what}, without a unit") from None
+        if not low <= number <= high:
+            raise ValueError(f"expected {what} from {low} to {high}")
+        return number
+
+    return Kind(name, parse, from_file=_yaml_number)
+
+
+def _whole_units(name: str, per_second: int) -> Kind[float]:
+    count = _integer(name, 0, 2**32 - 1, f"a whole number of {name}")
+    return Kind(
+        name,
+        lambda text: count.parse(text) / per_second,
+        to_file=lambda seconds: round(seconds * per_second),
+        to_log=durations.format_s,
+        from_file=_yaml_number,
+    )
+
+
+def _yaml_duration(text: str) -> str:
+    number = _yaml_number(text)
+    return f"{number}ns" if number.isdecimal() else text
+
+
+def _parse_some_urls(text: str) -> urls.Urls:
+    if found := urls.parse_urls(text):
+        return found
+    raise ValueError("expected at least one URL, such as http://127.0.0.1:2379")
+
+
+def choice(choices: type[E], complaint: str = "unknown value") -> Kind[E]:
+    def parse(text: str) -> E:
+        try:
+            return choices(text)
+        except ValueError:
+            raise ValueError(f'{complaint} "{text}"; use one of {", ".join(choices)}') from None
+
+    return Kind("|".join(choices), parse, to_file=str, is_text=True)
+
+
+def word(*words: str) -> Kind[str]:
+    """A choice that no code branches on."""
+    kind: Kind[Any] = choice(StrEnum("Word", {each: each for each in words}))  # type: ignore[arg-type]
+    return replace(kind, parse=lambda text: str(kind.parse(text)))
+
+
+BOOL = Kind("bool", _parse_bool, from_file=_yaml_bool)
+INT = _integer("int", -(2**63), 2**63 - 1)
+UINT = _integer("uint", 0, 2**64 - 1)
+UINT32 = _integer("uint", 0, 2**32 - 1)
+BYTES = _integer("bytes", -(2**63), 2**63 - 1, "a whole number of bytes")
+MILLISECONDS = _whole_units("milliseconds", 1000)
+SECONDS = _whole_units("seconds", 1)
+DURATION: Kind[float] = Kind(
+    "duration",
+    lambda text: durations.parse_ns(text) / durations.NS_PER_S,
+    to_file=durations.to_ns,
+    to_log=durations.format_s,
+    from_file=_yaml_duration,
+)
+STRING: Kind[str] = Kind("string", str, is_text=True)
+DIRECTORY: Kind[Path] = Kind("path", Path, to_file=str, is_text=True)
+PATH: Kind[Path | None] = Kind(
+    "path", lambda text: Path(text) if text else None, lambda path: str(path or ""), is_text=True
+)
+LIST: Kind[tuple[str, ...]] = Kind("list", urls.split_commas, list, is_text=True, is_list=True)
+COMMA_LIST = replace(LIST, to_file=",".join, to_log=list)
+URLS: Kind[urls.Urls] = Kind(
+    "URLs", urls.parse_urls, urls.format_urls, lambda found: list(map(str, found)), is_list=True
+)
+SOME_URLS = replace(URLS, parse=_parse_some_urls)
+CLUSTER: Kind[urls.Cluster] = Kind(
+    "name=URL,...", urls.parse_cluster, urls.format_cluster, is_text=True, is_list=True
+)

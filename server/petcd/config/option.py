@@ -1,0 +1,93 @@
+"""What one row of the option table holds, and how a dataclass field becomes such a row."""
+
+import dataclasses
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, TypeVar
+
+from petcd.config.kinds import BOOL, Kind
+
+T = TypeVar("T")
+
+#: As a row's `yaml`: the config file has no key for it.
+NOT_IN_FILE = "-"
+
+
+class Status(Enum):
+    WORKS = "works"
+    NO_MEANING = "no meaning here"
+    NOT_BUILT = "not built"
+
+
+@dataclass(frozen=True)
+class Option:
+    kind: Kind[Any]
+    #: As a flag would spell it.
+    default: str
+    help: str
+    status: Status
+    #: The dotted place in the config file, if not the flag's name at the top level.
+    yaml: str = ""
+    #: What zero or an empty value stands for.
+    zero_means: str = ""
+    #: A smaller value is raised to this.
+    floor: str = ""
+    #: Whether `experimental-` + the name is an older name for it.
+    experimental: bool = False
+    #: A feature gate has no flag of its own; `feature-gates` sets it.
+    is_gate: bool = False
+    field: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.field.removesuffix("_s").replace("_", "-")
+
+    @property
+    def file_key(self) -> str | None:
+        return None if self.yaml == NOT_IN_FILE else self.yaml or self.name
+
+    @property
+    def default_value(self) -> Any:
+        return self.effective(self.kind.parse(self.default))
+
+    def effective(self, value: Any) -> Any:
+        if self.zero_means and not value:
+            return self.kind.parse(self.zero_means)
+        return max(value, self.kind.parse(self.floor)) if self.floor else value
+
+    def is_off(self, value: Any) -> bool:
+        """Whether `value` asks for nothing, so that it holds even if the option is not built."""
+        return not value and (self.kind is BOOL or not self.default_value)
+
+
+def option(
+    status: Status,
+    kind: Kind[T],
+    default: str,
+    text: str,
+    *,
+    yaml: str = "",
+    zero_means: str = "",
+    floor: str = "",
+    experimental: bool = False,
+) -> T:
+    """A dataclass field of the kind's type, whose default is the option's effective default."""
+    row = Option(kind, default, text, status, yaml, zero_means, floor, experimental)
+    field: T = _field(row)
+    return field
+
+
+def gate(status: Status, default: str, text: str) -> bool:
+    field: bool = _field(Option(BOOL, default, text, status, NOT_IN_FILE, is_gate=True))
+    return field
+
+
+def _field(row: Option) -> Any:
+    return dataclasses.field(default_factory=lambda: row.default_value, metadata={"row": row})
+
+
+def rows(table: type[Any]) -> tuple[Option, ...]:
+    return tuple(
+        dataclasses.replace(field.metadata["row"], field=field.name)
+        for field in dataclasses.fields(table)
+    )

@@ -1,0 +1,26 @@
+"""The settings in effect, under the keys and in the formats of etcd's start-up line."""
+
+from petcd.config import durations
+from petcd.config.kinds import Plain
+from petcd.config.option import Status
+from petcd.config.options import OPTIONS
+from petcd.config.settings import Config
+
+STARTUP_MESSAGE = "starting an etcd server"
+
+
+def startup_fields(config: Config) -> dict[str, Plain]:
+    """Every option that works. One that etcd does not log goes under its flag's name."""
+    fields = {
+        name: (row.kind.to_log or row.kind.to_file)(getattr(config, row.field))
+        for name, row in OPTIONS.items()
+        if row.status is Status.WORKS and name != "version"
+    }
+    # etcd prints a count of revisions as nanoseconds too: 1000 is "1µs".
+    retention = durations.format_ns(config.retention)
+    return fields | {
+        "member-dir": str(config.data_dir / "member"),
+        "auto-compaction-retention": retention,
+        "auto-compaction-interval": retention,
+        "feature-gates": ",".join(config.feature_gates),
+    }

@@ -1,0 +1,123 @@
+"""From the values that were given to the settings in effect: old names, gates and defaults."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from petcd.config import ConfigError, checks, names
+from petcd.config.given import Given, Setting
+from petcd.config.kinds import BOOL, CLUSTER, SOME_URLS, URLS
+from petcd.config.option import Status
+from petcd.config.options import BUILT_SCHEMES, GATES, OPTIONS, UNBUILT_LOG_OUTPUTS
+from petcd.config.settings import Config
+from petcd.config.urls import Url
+
+_ADVERTISED_AS = {
+    "listen_peer_urls": "initial_advertise_peer_urls",
+    "listen_client_urls": "advertise_client_urls",
+}
+
+
+def resolve(given: Given, own_address: Callable[[], str | None]) -> Config:
+    """`own_address` is asked only if a member on 0.0.0.0 is not told what to advertise."""
+    settings = _by_field(given)
+    if refusals := [why for setting in settings.values() if (why := refusal(setting))]:
+        raise ConfigError("; ".join(refusals))
+    values = {field: each.name.option.effective(each.value) for field, each in settings.items()}
+    config = _with_defaults(values, own_address)
+    checks.check(config, has_initial_cluster=bool(values.get("initial_cluster")))
+    remarks = (remark for setting in settings.values() for remark in _remarks(setting))
+    return replace(config, warnings=(*given.warnings, *remarks, *checks.cautions(config)))
+
+
+def expand(setting: Setting) -> Iterator[Setting]:
+    """The setting itself, and those that it implies."""
+    yield setting
+    if setting.name in names.OLD_CA:
+        auth = setting.name.flag.replace("ca-file", "client-cert-auth")
+        yield Setting(names.FLAGS[auth], bool(setting.value), setting.label)
+    if setting.name.flag == "feature-gates":
+        for entry in setting.value:
+            gate, _, text = (part.strip() for part in entry.partition("="))
+            if gate not in GATES:
+                hint = names.nearest(gate, GATES) or f"; there are {', '.join(GATES)}"
+                raise ConfigError(f"{setting.label}: unrecognized feature gate: {gate}{hint}")
+            try:
+                value = BOOL.parse(text)
+            except ValueError:
+                raise ConfigError(f"{setting.label}: expected {gate}=true or false") from None
+            name = names.Name("feature-gates", None, GATES[gate])
+            yield Setting(name, value, f"{setting.label}={gate}")
+
+
+def refusal(setting: Setting) -> str | None:
+    """Why the setting asks for something that is not built, if it does."""
+    option = setting.name.option
+    value = option.effective(setting.value)
+    if option.status is Status.NOT_BUILT and not option.is_off(value):
+        return f"{setting.label} is not supported by this version of petcd"
+    for url in _urls(setting):
+        if url.scheme not in BUILT_SCHEMES:
+            return (
+                f"{setting.label} {url}: {url.scheme} URLs are not supported by this version of "
+                f"petcd, only {', '.join(BUILT_SCHEMES)}"
+            )
+    if option is OPTIONS["log-outputs"]:
+        for output in set(value) & set(UNBUILT_LOG_OUTPUTS):
+            return f"{setting.label} {output} is not supported by this version of petcd"
+    return None
+
+
+def _urls(setting: Setting) -> list[Url]:
+    if setting.name.option.kind is CLUSTER:
+        return [url for member in setting.value.values() for url in member]
+    return list(setting.value) if setting.name.option.kind in (URLS, SOME_URLS) else []
+
+
+def _by_field(given: Given) -> dict[str, Setting]:
+    settings: dict[str, Setting] = {}
+    for setting in (each for stated in given.settings.values() for each in expand(stated)):
+        earlier = settings.get(setting.name.option.field)
+        if earlier and earlier.name != setting.name:
+            old, new = sorted((earlier, setting), key=lambda each: not _is_old(each))
+            if setting.name.option.is_gate:
+                raise ConfigError(
+                    f"cannot specify both flags: --{old.name.flag} and "
+                    f"--{names.title(new.name.option)}, please just use the latter"
+                )
+            raise ConfigError(
+                f"cannot set --{old.name.flag} and --{new.name.flag} at the same time, "
+                f"please use --{new.name.flag} only"
+            )
+        settings[setting.name.option.field] = setting
+    return settings
+
+
+def _is_old(setting: Setting) -> bool:
+    return setting.name in (*names.EXPERIMENTAL, *names.OLD_CA)
+
+
+def _remarks(setting: Setting) -> Iterator[str]:
+    option = setting.name.option
+    if option.status is Status.NO_MEANING:
+        yield f"{setting.label} has no meaning in petcd and is ignored. {option.help}"
+    elif _is_old(setting):
+        yield f"{setting.label} is an old name; use {names.title(option)}"
+    if option.floor and setting.value and option.effective(setting.value) != setting.value:
+        yield f"{setting.label} is raised to its least value, {option.floor}"
+
+
+def _with_defaults(values: dict[str, Any], own_address: Callable[[], str | None]) -> Config:
+    """Fills in the defaults that follow from other settings."""
+    stated = Config(**values)
+    derived: dict[str, Any] = {"data_dir": values.get("data_dir", Path(f"{stated.name}.etcd"))}
+    for listen, advertise in _ADVERTISED_AS.items():
+        url = getattr(stated, listen)[0]
+        if advertise not in values and url.host == "0.0.0.0" and (host := own_address()):
+            derived[advertise] = (replace(url, host=host),)
+    if not values.get("initial_cluster"):
+        peer_urls = derived.get("initial_advertise_peer_urls", stated.initial_advertise_peer_urls)
+        derived["initial_cluster"] = MappingProxyType({stated.name: peer_urls})
+    return replace(stated, **derived)

@@ -1,0 +1,90 @@
+"""The URLs that a member listens on and advertises, held to etcd's rules."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+
+_UNIX_SCHEMES = ("unix", "unixs")
+_HOST_PORT = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<host>[\w.-]*)):(?P<port>[0-9]{1,5})")
+
+
+@dataclass(frozen=True)
+class Url:
+    """`host` has no brackets. For a Unix socket it is the socket's path, and `port` is 0."""
+
+    scheme: str
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Url":
+        """Raises ValueError, in etcd's words."""
+        scheme, separator, rest = text.strip().partition("://")
+        scheme = scheme.lower()
+        if not separator or scheme not in ("http", "https", *_UNIX_SCHEMES):
+            raise ValueError(f"URL scheme must be http, https, unix, or unixs: {text}")
+        if scheme in _UNIX_SCHEMES and rest:
+            return cls(scheme, rest, 0)
+        address, slash, _ = rest.partition("/")
+        match = _HOST_PORT.fullmatch(address)
+        if not match or (match["ipv6"] and not is_ip(match["ipv6"])):
+            raise ValueError(f'URL address does not have the form "host:port": {text}')
+        if slash:
+            raise ValueError(f"URL must not contain a path: {text}")
+        if int(match["port"]) > 65535:
+            raise ValueError(f"URL port must be at most 65535: {text}")
+        return cls(scheme, match["ipv6"] or match["host"], int(match["port"]))
+
+    @property
+    def is_unix(self) -> bool:
+        return self.scheme in _UNIX_SCHEMES
+
+    @property
+    def address(self) -> str:
+        if self.is_unix:
+            return self.host
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.address}"
+
+
+Urls = tuple[Url, ...]
+Cluster = Mapping[str, Urls]
+
+
+def is_ip(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def split_commas(text: str) -> tuple[str, ...]:
+    return tuple(item.strip() for item in text.split(",") if item.strip())
+
+
+def parse_urls(text: str) -> Urls:
+    """Sorted and without repeats, as in etcd."""
+    return tuple(sorted({Url.parse(item) for item in split_commas(text)}, key=str))
+
+
+def format_urls(urls: Urls) -> str:
+    return ",".join(map(str, urls))
+
+
+def parse_cluster(text: str) -> Cluster:
+    members: dict[str, list[Url]] = {}
+    for entry in split_commas(text):
+        name, equals, url = entry.partition("=")
+        if not equals:
+            raise ValueError(f'expected name=URL, not "{entry}"')
+        members.setdefault(name.strip(), []).append(Url.parse(url))
+    return MappingProxyType({name: tuple(sorted(urls, key=str)) for name, urls in members.items()})
+
+
+def format_cluster(cluster: Cluster) -> str:
+    return ",".join(sorted(f"{name}={url}" for name, urls in cluster.items() for url in urls))
