@@ -111,7 +111,7 @@ def _compaction(config: Config) -> Iterator[str]:
 
 def _tls(config: Config) -> Iterator[str]:
     oldest, newest = config.tls_min_version, config.tls_max_version
-    if oldest > newest:
+    if newest and oldest > newest:
         yield f"min version ({oldest}) is greater than max version ({newest})"
     if oldest == "TLS1.3" and config.cipher_suites:
         yield "cipher suites cannot be configured when only TLS1.3 is enabled"

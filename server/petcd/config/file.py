@@ -56,6 +56,8 @@ def read(path: Path) -> Given:
         raise ConfigError("expected lines of the form `option: value`")
     given = from_mapping(documents[0] if documents else {})
     given.warnings.extend(loader.warnings)
+    if not documents:
+        given.warnings.append(f"config file {path} is empty, so every option has its default")
     return given
 
 
@@ -68,7 +70,8 @@ def from_mapping(mapping: Mapping[str, object]) -> Given:
         elif value is not None and value != "":
             kind = name.option.kind
             given.add(name, kind.from_file(_text(key, kind, value)), key)
-            if kind is DURATION and 0 < given.settings[name.flag].value < 1e-6:
+            is_bare = kind is DURATION and str(value).isdecimal()
+            if is_bare and 0 < given.settings[name.flag].value < 0.001:
                 given.warnings.append(f"{key}: {value} is in nanoseconds; for seconds add an s")
     return given
 

@@ -103,10 +103,10 @@ def choice(choices: type[E], complaint: str = "unknown value") -> Kind[E]:
     return Kind("|".join(choices), parse, to_file=str, is_text=True)
 
 
-def word(*words: str) -> Kind[str]:
+def word(*words: str, optional: bool = False) -> Kind[str]:
     """A choice that no code branches on."""
     kind: Kind[Any] = choice(StrEnum("Word", {each: each for each in words}))  # type: ignore[arg-type]
-    return replace(kind, parse=lambda text: str(kind.parse(text)))
+    return replace(kind, parse=lambda text: "" if optional and not text else str(kind.parse(text)))
 
 
 BOOL = Kind("bool", _parse_bool, from_file=_yaml_bool)

@@ -158,7 +158,7 @@ class TlsOptions:
     self_signed_cert_validity: int = option(NOT_BUILT, UINT, "1", "Years that a self-signed certificate lasts.")
     cipher_suites: tuple[str, ...] = option(NOT_BUILT, LIST, "", "TLS 1.2 cipher suites to allow, by IANA name.")
     tls_min_version: str = option(NOT_BUILT, word("TLS1.2", "TLS1.3"), "TLS1.2", "The oldest TLS version to allow.")
-    tls_max_version: str = option(NOT_BUILT, word("TLS1.2", "TLS1.3"), "TLS1.3", "The newest TLS version to allow.")
+    tls_max_version: str = option(NOT_BUILT, word("TLS1.2", "TLS1.3", optional=True), "", "The newest TLS version to allow.")
 
 
 @dataclass(frozen=True, kw_only=True)

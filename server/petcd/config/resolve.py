@@ -24,7 +24,7 @@ def resolve(given: Given, own_address: Callable[[], str | None]) -> Config:
     """`own_address` is asked only if a member on 0.0.0.0 is not told what to advertise."""
     settings = _by_field(given)
     if refusals := [why for setting in settings.values() if (why := refusal(setting))]:
-        raise ConfigError("; ".join(refusals))
+        raise ConfigError("; ".join(dict.fromkeys(refusals)))
     values = {field: each.name.option.effective(each.value) for field, each in settings.items()}
     config = _with_defaults(values, own_address)
     checks.check(config, has_initial_cluster=bool(values.get("initial_cluster")))

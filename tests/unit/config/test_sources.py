@@ -1,0 +1,183 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from petcd.config import ConfigError, file, flags
+from petcd.config.resolve import resolve
+from petcd.config.settings import Url
+from petcd.config.sources import load
+
+FILES = Path(__file__).parent / "files"
+
+
+def test_flags_follow_gos_syntax():
+    config = load(["-name", "a", "--name=-b=c", "--pre-vote=F", "-max-txn-ops", "7", "--"], {})
+    assert (config.name, config.pre_vote, config.max_txn_ops) == ("-b=c", False, 7)
+
+
+def test_help_and_version_are_seen_before_any_check():
+    assert flags.parse(["--name=a", "-h", "--nonsense"]).wants_help
+    assert flags.parse(["--cert-file=x", "--version"]).wants_version
+    assert not flags.parse(["--name", "--version"]).wants_version
+
+
+@pytest.mark.parametrize(
+    ("line", "exit_code", "message"),
+    [
+        ("--nam=a", 2, "flag provided but not defined: -nam; did you mean name?"),
+        ("--ca-file=x", 2, "not defined: -ca-file; etcd removed it before 3.6: use trusted-ca"),
+        ("--name", 2, "flag needs an argument: -name"),
+        ("---name=a", 2, "bad flag syntax: ---name=a"),
+        ("--heartbeat-interval=100ms", 2, "expected a whole number of milliseconds"),
+        ("--quota-backend-bytes=8Gi", 2, 'invalid value "8Gi" for flag -quota-backend-bytes'),
+        ("--snapshot-count=-1", 2, "from 0 to"),
+        ("--pre-vote=yes", 2, "expected true or false"),
+        ("--listen-peer-urls=", 2, "expected at least one URL"),
+        ("--config-file=absent --max-txn-ops=x", 2, "for flag -max-txn-ops"),
+        ("--pre-vote false", 1, '"false" is not a valid flag; a boolean takes its value as'),
+        ("-- x", 1, '"x" is not a valid flag'),
+        ("--config-file=absent", 1, "config file absent: cannot read it: No such file"),
+        ("--initial-cluster=http://a:1", 1, 'expected name=URL, not "http://a:1"'),
+        ("--initial-cluster-state=old", 1, 'unexpected clusterState "old"'),
+        ("--auto-compaction-mode=daily", 1, 'unknown auto-compaction-mode "daily"'),
+        ("--auto-compaction-mode=", 1, "undefined auto-compaction-mode"),
+        ("--auto-compaction-retention=1d", 1, "error parsing CompactionRetention"),
+        ("--listen-client-urls=http://[::]:1", 1, "--advertise-client-urls is required when"),
+        ("--listen-peer-urls=https://[::]:1", 1, "https URLs are not supported"),
+        ("--listen-metrics-urls=unix://m:0", 1, "unix URLs are not supported"),
+        ("--initial-cluster=a=unixs://a:1", 1, "unixs URLs are not supported"),
+        ("--log-outputs=systemd/journal", 1, "--log-outputs systemd/journal is not supported"),
+        ("--host-whitelist=", 1, "--host-whitelist is not supported"),
+        ("--discovery-fallback=proxy", 1, "use one of exit"),
+        ("--feature-gates=LeaseCheckpoint=true", 1, "=LeaseCheckpoint is not supported"),
+        ("--feature-gates=LeaseCheckpoint", 1, "expected LeaseCheckpoint=true or false"),
+        ("--feature-gates=LeaseCheckpoin=true", 1, "did you mean LeaseCheckpoint?"),
+        ("--experimental-initial-corrupt-check", 1, "initial-corrupt-check is not supported"),
+        (
+            "--compaction-batch-limit=1 --experimental-compaction-batch-limit=1",
+            1,
+            "cannot set --experimental-compaction-batch-limit and --compaction-batch-limit at the "
+            "same time, please use --compaction-batch-limit only",
+        ),
+        (
+            "--experimental-initial-corrupt-check=0 --feature-gates=InitialCorruptCheck=0",
+            1,
+            "cannot specify both flags: --experimental-initial-corrupt-check and --feature-gates=",
+        ),
+    ],
+)
+def test_a_bad_command_line_is_refused(line, exit_code, message):
+    with pytest.raises(ConfigError, match=re.escape(message)) as caught:
+        load(line.split(), {})
+    assert caught.value.exit_code == exit_code
+
+
+def test_what_is_not_built_can_be_turned_off():
+    line = "--client-cert-auth=false --cert-file= --enable-grpc-gateway=false --tls-max-version="
+    assert not load([*line.split(), "--feature-gates=LeaseCheckpoint=false"], {}).client_cert_auth
+
+
+def test_data_dir_and_cluster_follow_the_name():
+    config = load(["--name=a", "--data-dir=", "--initial-advertise-peer-urls=http://h:1"], {})
+    assert config.data_dir == Path("a.etcd")
+    assert config.initial_cluster == {"a": (Url("http", "h", 1),)}
+
+
+def test_a_member_on_every_address_advertises_its_own():
+    given = file.from_mapping(
+        {
+            "listen-peer-urls": "http://0.0.0.0:1",
+            "listen-client-urls": "http://0.0.0.0:2",
+            "advertise-client-urls": "http://told:2",
+        }
+    )
+    config = resolve(given, lambda: "10.1.2.3")
+    assert config.initial_cluster == {"default": (Url("http", "10.1.2.3", 1),)}
+    assert config.advertise_client_urls == (Url("http", "told", 2),)
+
+
+@pytest.mark.parametrize(
+    ("mode", "text", "seconds", "revisions"),
+    [("periodic", "5", 18000, 0), ("periodic", "30m", 1800, 0), ("revision", "1000", 0, 1000)],
+)
+def test_retention_is_read_by_mode(mode, text, seconds, revisions):
+    config = load([f"--auto-compaction-mode={mode}", f"--auto-compaction-retention={text}"], {})
+    assert (config.retention_s, config.retention_revisions) == (seconds, revisions)
+
+
+def test_a_negative_quota_is_none():
+    assert load(["--quota-backend-bytes=-1"], {}).quota_bytes is None
+
+
+def test_an_old_name_sets_the_new_option():
+    config = load(["--experimental-watch-progress-notify-interval=1ms"], {})
+    assert config.watch_progress_notify_interval_s == 0.1
+    assert config.warnings == (
+        "--experimental-watch-progress-notify-interval is an old name; "
+        "use watch-progress-notify-interval",
+        "--experimental-watch-progress-notify-interval is raised to its least value, 100ms",
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "warning"),
+    [
+        ("--quota-backend-bytes=9000000000", "exceeds the recommended maximum"),
+        ("--max-request-bytes=11000000", "exceeds the recommended maximum"),
+        ("--auto-compaction-mode=revision --auto-compaction-retention=5h", "counts as 18"),
+        ("--peer-heartbeat-interval=5", "is ignored"),
+        ("-vv", "is ignored"),
+    ],
+)
+def test_the_unwise_is_taken_with_a_warning(line, warning):
+    (only,) = load(line.split(), {}).warnings
+    assert warning in only
+
+
+def test_variables_lose_their_quotes_and_line_ends():
+    config = load(["--max-txn-ops=3"], {"ETCD_NAME": '"a b"\r', "ETCD_MAX_TXN_OPS": ""})
+    assert (config.name, config.max_txn_ops) == ("a b", 3)
+
+
+def test_a_flag_and_its_variable_conflict_even_if_equal():
+    with pytest.raises(ConfigError, match=r"conflicting environment variable .* unset ETCD_NAME"):
+        load(["--name=a"], {"ETCD_NAME": "a"})
+
+
+def test_a_bad_variable_is_named():
+    with pytest.raises(ConfigError, match='invalid value "x" for ETCD_MAX_TXN_OPS') as caught:
+        load([], {"ETCD_MAX_TXN_OPS": "x"})
+    assert caught.value.exit_code == 1
+
+
+def test_unknown_variables_only_warn():
+    environ = ["ETCD_PORT", "ETCD_SNAPSHOT_COUNTER", "ETCD_VERSION", "ETCD_DEBUG", "ETCDCTL_API"]
+    assert load([], dict.fromkeys(environ, "3.4")).warnings == (
+        "unrecognized environment variable ETCD_DEBUG; etcd removed it before 3.6: "
+        "use log-level=debug",
+        "unrecognized environment variable ETCD_PORT",
+        "unrecognized environment variable ETCD_SNAPSHOT_COUNTER; "
+        "did you mean ETCD_SNAPSHOT_COUNT?",
+        "ignoring ETCD_VERSION: only --version prints the version",
+    )
+
+
+def test_a_config_file_is_the_only_source(tmp_path):
+    path = tmp_path / "etcd.yaml"
+    path.write_text("name: file\n")
+    environ = {"ETCD_CONFIG_FILE": str(path), "ETCD_MAX_TXN_OPS": "invalid", "ETCD_PORT": "1"}
+    config = load(["--name=flag"], environ)
+    assert (config.name, config.max_txn_ops, config.config_file) == ("file", 128, path)
+    assert config.warnings == (
+        f"ignoring --name, ETCD_MAX_TXN_OPS: every setting comes from config file {path}",
+    )
+
+
+def test_the_old_ca_variables_are_not_dropped():
+    lines = (FILES / "etcd.conf").read_text().splitlines()
+    environ = dict(line.split("=", 1) for line in lines if line.startswith("ETCD_"))
+    with pytest.raises(ConfigError) as caught:
+        load([], environ)
+    assert "ETCD_CA_FILE is not supported" in str(caught.value)
+    assert str(caught.value).count("ETCD_PEER_CA_FILE is not supported") == 1

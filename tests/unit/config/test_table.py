@@ -1,0 +1,76 @@
+from pathlib import Path
+
+import pytest
+
+from petcd.config import ConfigError, manual, names, report, sources
+from petcd.config.kinds import BOOL, DURATION, MILLISECONDS, URLS
+from petcd.config.option import Status
+from petcd.config.options import GATES, OPTIONS
+from petcd.config.settings import Config
+
+HERE = Path(__file__).parent
+
+
+def with_status(status):
+    return [name for name, row in OPTIONS.items() if row.status is status]
+
+
+def something(name):
+    row = OPTIONS[name]
+    samples = {BOOL: "true", DURATION: "7s", MILLISECONDS: "7", URLS: "http://127.0.0.1:7"}
+    if "|" in row.kind.name:
+        return row.kind.name.split("|")[0]
+    return samples.get(row.kind, "7")
+
+
+def test_the_table_has_etcds_flags_defaults_and_file_keys():
+    lines = (HERE / "files/flags.tsv").read_text().splitlines()[1:]
+    expected = {name: (default, key) for name, default, key in (line.split("\t") for line in lines)}
+    assert {name: (row.default, row.file_key or "-") for name, row in OPTIONS.items()} == expected
+
+
+def test_every_experimental_name_and_gate_is_known():
+    assert len({name.flag for name in names.EXPERIMENTAL}) == 23
+    assert [name for name, row in GATES.items() if row.default_value] == [
+        "TxnModeWriteWithSharedBuffer"
+    ]
+    assert "StopGRPCServiceOnDefrag" in GATES
+
+
+def test_no_settings_give_the_effective_defaults():
+    config = sources.load([], {})
+    assert config == Config()
+    assert config.warnings == ()
+    assert config.quota_bytes == 2 * 2**30
+    assert config.compaction_batch_limit == 1000
+    assert config.compaction_sleep_interval_s == 0.01
+    assert config.watch_progress_notify_interval_s == 600
+    assert (config.heartbeat_interval_s, config.election_timeout_s) == (0.1, 1.0)
+
+
+@pytest.mark.parametrize("name", with_status(Status.NOT_BUILT))
+def test_what_is_not_built_is_refused_by_name(name):
+    with pytest.raises(ConfigError, match=f"^--{name} is not supported"):
+        sources.load([f"--{name}={something(name)}"], {})
+
+
+@pytest.mark.parametrize("name", with_status(Status.NO_MEANING))
+def test_what_has_no_meaning_gets_one_warning(name):
+    (warning,) = sources.load([f"--{name}={something(name)}"], {}).warnings
+    assert warning.startswith(f"--{name} has no meaning")
+
+
+def test_no_security_option_is_merely_accepted():
+    words = ("cert", "key", "tls", "auth", "ca-", "crl", "cipher", "cors", "whitelist", "bcrypt")
+    assert [name for name in with_status(Status.NO_MEANING) if any(w in name for w in words)] == []
+
+
+def test_every_working_option_is_in_the_help_and_the_start_up_line():
+    working = set(with_status(Status.WORKS))
+    assert working - report.startup_fields(Config()).keys() == {"version"}
+    assert {name for name in working if f"\n  --{name} " not in manual.help_text()} == set()
+
+
+def test_the_options_page_is_current():
+    page = HERE.parents[2] / "docs/options.md"
+    assert page.read_text() == manual.options_page(), "run scripts/generate-options"
