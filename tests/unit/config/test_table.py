@@ -18,9 +18,8 @@ def with_status(status):
 def something(name):
     row = OPTIONS[name]
     samples = {BOOL: "true", DURATION: "7s", MILLISECONDS: "7", URLS: "http://127.0.0.1:7"}
-    if "|" in row.kind.name:
-        return row.kind.name.split("|")[0]
-    return samples.get(row.kind, "7")
+    is_choice = row.kind.is_text and row.kind.name not in ("string", "path", "list")
+    return row.kind.name.split("|")[0] if is_choice else samples.get(row.kind, "7")
 
 
 def test_the_table_has_etcds_flags_defaults_and_file_keys():
