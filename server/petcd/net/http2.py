@@ -198,7 +198,9 @@ class Http2Session:
 
     def hold(self, size_bytes: int) -> None:
         if self._held_bytes + size_bytes > MAX_HELD_BYTES:
-            raise errors.RequestTooManyRequests
+            raise errors.Status(
+                errors.Code.RESOURCE_EXHAUSTED, "grpc: too many requests wait on this connection"
+            )
         self._held_bytes += size_bytes
 
     def release(self, size_bytes: int) -> None:
