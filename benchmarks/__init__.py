@@ -1,0 +1,1 @@
+"""petcd beside etcd on this machine. docs/performance.md describes the method."""
