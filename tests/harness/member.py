@@ -24,6 +24,7 @@ class Member:
         self.binary = binary
         self.data_dir = directory / f"{name}.etcd"
         self.log_path = directory / f"{name}.log"
+        self.id = None  # known once it has answered, or has been added to a cluster
         self.process = None
         self._ports = [Port(), Port(), Port()]
         self._clients = []
@@ -67,22 +68,21 @@ class Member:
 
     def wait_serving(self):
         """Until it answers Status, which needs no leader."""
-        return self._wait(lambda client: client.status())
+        return self._wait(lambda client, status: True)
 
     def wait_ready(self):
         """Until it answers a linearizable read or, as a learner, knows its leader."""
-
-        def ready(client):
-            status = client.status()
-            return status.leader and (status.isLearner or client.revision())
-
-        return self._wait(ready)
+        return self._wait(
+            lambda client, status: status.leader and (status.isLearner or client.revision())
+        )
 
     def _wait(self, check):
         def answers():
             assert self.running, f"{self} exited with {self.process.returncode}:\n{self.log()}"
             with Client(self.client_url, timeout_s=2) as client:
-                return check(client)
+                status = client.status()
+                self.id = status.header.member_id
+                return check(client, status)
 
         eventually(answers, despite=EtcdError)
         return self
@@ -132,10 +132,6 @@ class Member:
     @functools.cached_property
     def client(self):
         return self.connect()
-
-    @functools.cached_property
-    def id(self):
-        return self.client.status().header.member_id
 
     def log(self):
         """What the latest process has written."""

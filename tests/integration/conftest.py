@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from tests.harness.binaries import ETCD, SERVER
 from tests.harness.client import Client
 from tests.harness.cluster import Cluster
 
@@ -27,6 +28,17 @@ def _supervised(directory, size, **options):
     for path in (member.log_path for member in cluster if member.process):
         log = path.read_text(errors="replace")
         assert "Traceback" not in log, f"{path}:\n{log[log.find('Traceback') :][:_LOG_TAIL_CHARS]}"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "unlike_etcd_3_5(how): left out when etcd 3.5 is the server")
+
+
+def pytest_collection_modifyitems(config, items):
+    if SERVER == ETCD:
+        different = [item for item in items if item.get_closest_marker("unlike_etcd_3_5")]
+        config.hook.pytest_deselected(items=different)
+        items[:] = [item for item in items if item not in different]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -59,10 +71,15 @@ def module_cluster(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    """A lone member with default settings. Tests may write to it and compact it."""
+def _shared_single(tmp_path_factory):
     with _supervised(tmp_path_factory.mktemp("server"), 1) as cluster:
-        yield cluster.start()[0]
+        yield cluster
+
+
+@pytest.fixture
+def server(_shared_single):
+    """A lone member with default settings. Tests may write to it and compact it."""
+    return _shared_single.start()[0]
 
 
 @pytest.fixture

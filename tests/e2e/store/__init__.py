@@ -1,0 +1,1 @@
+"""Kubernetes as the judge of petcd: it keeps its own state there."""
