@@ -1,0 +1,45 @@
+"""Protobuf framing by hand, so that stored bytes go into replies without being parsed."""
+
+_SMALL = [bytes([n]) for n in range(0x80)] + [
+    bytes([n & 0x7F | 0x80, n >> 7]) for n in range(0x80, 0x4000)
+]
+_CONTINUED = [bytes([n & 0x7F | 0x80, n >> 7 | 0x80]) for n in range(0x4000)]
+
+
+def varint(number: int) -> bytes:
+    if 0 <= number < 0x4000:
+        return _SMALL[number]
+    number &= 0xFFFF_FFFF_FFFF_FFFF
+    return _CONTINUED[number & 0x3FFF] + varint(number >> 14)
+
+
+def framed(tag: bytes, body: bytes) -> bytes:
+    """A length-delimited field. Its tag is the field number times 8, plus 2."""
+    return tag + varint(len(body)) + body
+
+
+def unframed(field: bytes, start: int = 0) -> bytes:
+    """The body of the field, with a one-byte tag, that fills `field` from `start` on."""
+    start += 1
+    while field[start] & 0x80:
+        start += 1
+    return field[start + 1 :]
+
+
+class Headers:
+    """Encodes the ResponseHeader, which is field 1 of every response."""
+
+    def __init__(self, cluster_id: int, member_id: int) -> None:
+        self._ids = b"\x08" + varint(cluster_id) + b"\x10" + varint(member_id)
+        self.set_term(0)
+
+    def set_term(self, term: int) -> None:
+        self._fixed = self._ids + b"\x20" + varint(term) + b"\x18"
+        self._revision = -1
+
+    def at(self, revision: int) -> bytes:
+        if revision != self._revision:
+            body = self._fixed + varint(revision)
+            self._encoded = b"\x0a" + _SMALL[len(body)] + body
+            self._revision = revision
+        return self._encoded

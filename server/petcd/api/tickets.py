@@ -1,0 +1,140 @@
+"""What a pod's launcher and the operator tell each other.
+
+The launcher serves a Report. A pod without usable data waits for a Ticket that names the nonce in
+its report. The two sides are upgraded separately, so readers ignore keys that they do not know;
+only a change that an older reader must not overlook raises VERSION.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Self, TypeVar
+
+VERSION = 1
+REPORT_PATH = "/launcher/report"
+
+_T = TypeVar("_T")
+
+
+class FormatError(ValueError):
+    """The text is not a ticket or a report that this release can read."""
+
+
+class ClusterState(StrEnum):
+    NEW = "new"
+    EXISTING = "existing"
+
+
+class Phase(StrEnum):
+    INSPECTING = "inspecting"
+    EMPTY = "empty"
+    REMOVED = "removed"
+    CORRUPT = "corrupt"
+    STARTING = "starting"
+    RUNNING = "running"
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """Permission for one waiting process to become one member, once."""
+
+    nonce: str
+    state: ClusterState
+    initial_cluster: str
+    token: str
+    cluster_id: int
+    member_id: int
+
+    def encode(self) -> str:
+        return _encode(
+            nonce=self.nonce,
+            state=self.state,
+            initialCluster=self.initial_cluster,
+            token=self.token,
+            clusterID=f"{self.cluster_id:x}",
+            memberID=f"{self.member_id:x}",
+        )
+
+    @classmethod
+    def decode(cls, text: str | bytes) -> Self:
+        return _decode(
+            "ticket",
+            text,
+            lambda fields: cls(
+                nonce=_text(fields, "nonce"),
+                state=ClusterState(fields["state"]),
+                initial_cluster=_text(fields, "initialCluster"),
+                token=_text(fields, "token"),
+                cluster_id=int(fields["clusterID"], 16),
+                member_id=int(fields["memberID"], 16),
+            ),
+        )
+
+
+@dataclass(frozen=True)
+class Report:
+    """What one launcher found on its volume and what it is doing. An unknown ID is 0."""
+
+    pod_uid: str
+    phase: Phase
+    nonce: str = ""
+    cluster_id: int = 0
+    member_id: int = 0
+    reason: str = ""
+    # By flag name, as the start-up log line spells the values.
+    settings: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def awaits_ticket(self) -> bool:
+        return self.phase in (Phase.EMPTY, Phase.REMOVED)
+
+    def encode(self) -> str:
+        return _encode(
+            podUID=self.pod_uid,
+            phase=self.phase,
+            nonce=self.nonce,
+            clusterID=f"{self.cluster_id:x}",
+            memberID=f"{self.member_id:x}",
+            reason=self.reason,
+            settings=dict(self.settings),
+        )
+
+    @classmethod
+    def decode(cls, text: str | bytes) -> Self:
+        return _decode(
+            "report",
+            text,
+            lambda fields: cls(
+                pod_uid=_text(fields, "podUID"),
+                phase=Phase(fields["phase"]),
+                nonce=_text(fields, "nonce"),
+                cluster_id=int(fields["clusterID"], 16),
+                member_id=int(fields["memberID"], 16),
+                reason=_text(fields, "reason"),
+                settings=dict(fields["settings"]),
+            ),
+        )
+
+
+def _encode(**fields: object) -> str:
+    return json.dumps({"version": VERSION, **fields}, separators=(",", ":"))
+
+
+def _decode(what: str, text: str | bytes, build: Callable[[dict[str, Any]], _T]) -> _T:
+    try:
+        fields = json.loads(text)
+        if fields["version"] != VERSION:
+            raise ValueError(f"it has version {fields['version']}; this release reads {VERSION}")
+        return build(fields)
+    except KeyError as error:
+        raise FormatError(f"unreadable {what}: it lacks {error}") from None
+    except (TypeError, ValueError) as error:
+        raise FormatError(f"unreadable {what}: {error}") from None
+
+
+def _text(fields: Mapping[str, object], key: str) -> str:
+    value = fields[key]
+    if not isinstance(value, str):
+        raise TypeError(f"{key} is not a string")
+    return value

@@ -1,0 +1,145 @@
+"""Gives an empty data directory its member: a founder of a new cluster, or a joiner."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Iterable
+
+from petcd.api import identity
+from petcd.api.pb.peer_pb2 import Hello, Welcome
+from petcd.api.pb.state_pb2 import Local, Member
+from petcd.config.bootstrap import check_bootstrap
+from petcd.config.settings import ClusterState, Config
+from petcd.member.inspection import Identity
+from petcd.net.peer_dialing import dial
+from petcd.node import founding
+from petcd.node.faults import LostData, MemberError, Removed
+from petcd.node.peers import MAX_PROTOCOL, MIN_PROTOCOL
+from petcd.storage.directory import create_member
+
+_RETRY_S = 0.25
+# A follower may not have applied the MemberAdd yet, so a mismatch gets a few more looks.
+_MISMATCHES = 12
+
+log = logging.getLogger(__name__)
+
+
+async def bootstrap(config: Config, expected: Identity | None) -> None:
+    await check_bootstrap(config)
+    if config.initial_cluster_state is ClusterState.NEW:
+        await _found(config, expected)
+    else:
+        await _join(config, expected)
+
+
+def _listed(config: Config) -> dict[str, list[str]]:
+    return {name: sorted(map(str, urls)) for name, urls in config.initial_cluster.items()}
+
+
+def _local(own: Identity, seeds: Iterable[Member] = ()) -> Local:
+    incarnation = secrets.randbits(64) | 1
+    return Local(
+        cluster_id=own.cluster_id, member_id=own.member_id, incarnation=incarnation, seeds=seeds
+    )
+
+
+def _check_expected(own: Identity, expected: Identity | None) -> None:
+    if expected and own != expected:
+        raise MemberError(
+            f"this would be member {own.member_id:x} of cluster {own.cluster_id:x}, not the "
+            f"expected member {expected.member_id:x} of cluster {expected.cluster_id:x}"
+        )
+
+
+async def _inquire(config: Config, own: Identity | None) -> tuple[list[Welcome], list[str]]:
+    """What the other listed members say of the cluster, and why the rest said nothing."""
+    hello = Hello(purpose=Hello.INQUIRY, min_protocol=MIN_PROTOCOL, max_protocol=MAX_PROTOCOL)
+    if own:
+        hello.cluster_id, hello.sender = own.cluster_id, own.member_id
+    welcomes, failures = [], []
+
+    async def ask(urls: list[str]) -> None:
+        try:
+            frames, welcome = await dial(urls, hello)
+        except ConnectionError as error:
+            failures.append(str(error))
+        else:
+            frames.close()
+            welcomes.append(welcome)
+
+    await asyncio.gather(
+        *(ask(urls) for name, urls in _listed(config).items() if name != config.name)
+    )
+    if any(welcome.verdict == Welcome.REMOVED for welcome in welcomes):
+        raise Removed
+    return welcomes, failures
+
+
+def _own_entry(config: Config, welcome: Welcome) -> Member | None:
+    urls = _listed(config)[config.name]
+    return next((member for member in welcome.members if member.peer_urls == urls), None)
+
+
+def _check_never_started(config: Config, welcomes: list[Welcome]) -> None:
+    for welcome in welcomes:
+        if (entry := _own_entry(config, welcome)) and entry.incarnation:
+            raise LostData(entry.id)
+
+
+async def _found(config: Config, expected: Identity | None) -> None:
+    members = {
+        name: Member(
+            id=identity.member_id(urls, config.initial_cluster_token), peer_urls=urls, name=name
+        )
+        for name, urls in _listed(config).items()
+    }
+    cluster_id = identity.cluster_id(member.id for member in members.values())
+    own = Identity(cluster_id, members[config.name].id)
+    _check_expected(own, expected)
+    welcomes, _ = await _inquire(config, own)
+    _check_never_started(config, welcomes)
+    await asyncio.to_thread(
+        create_member,
+        config.data_dir,
+        lambda disk: founding.found(disk, _local(own), list(members.values())),
+    )
+
+
+def _mismatch(config: Config, welcome: Welcome, expected: Identity | None) -> str | None:
+    entry = _own_entry(config, welcome)
+    if expected:
+        # The IDs say more than the list, which may have changed since they were handed out.
+        if entry and Identity(welcome.cluster_id, entry.id) == expected:
+            return None
+        return f"cluster {welcome.cluster_id:x} does not list member {expected.member_id:x} here"
+    listed = list(_listed(config).values())
+    if len(welcome.members) != len(listed):
+        return "member count is unequal"
+    for member in welcome.members:
+        if list(member.peer_urls) not in listed:
+            urls = ",".join(member.peer_urls)
+            return f"PeerURLs: no match found for existing member ({member.id:x}, {urls})"
+    return None
+
+
+async def _join(config: Config, expected: Identity | None) -> None:
+    if len(config.initial_cluster) < 2:
+        raise MemberError("--initial-cluster-state is existing, but --initial-cluster has no peer")
+    mismatches, complaint = 0, ""
+    while True:
+        welcomes, failures = await _inquire(config, expected)
+        reasons = [_mismatch(config, welcome, expected) for welcome in welcomes]
+        if None in reasons:
+            break
+        if reasons and (mismatches := mismatches + 1) == _MISMATCHES:
+            raise MemberError(f"error validating peerURLs against the cluster: {reasons[0]}")
+        if not reasons and complaint != "; ".join(sorted(failures)):
+            complaint = "; ".join(sorted(failures))
+            log.warning("waiting for a peer to answer", extra={"fields": {"error": complaint}})
+        await asyncio.sleep(_RETRY_S)
+    matching = [welcome for welcome, reason in zip(welcomes, reasons, strict=True) if not reason]
+    _check_never_started(config, matching)
+    entry = _own_entry(config, matching[0])
+    assert entry
+    local = _local(Identity(matching[0].cluster_id, entry.id), matching[0].members)
+    await asyncio.to_thread(create_member, config.data_dir, lambda disk: founding.join(disk, local))

@@ -1,0 +1,66 @@
+"""What a data directory holds, found out without starting a member on it."""
+
+import itertools
+from contextlib import closing
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+
+from petcd.node.faults import LostData
+from petcd.node.machine import applied_in
+from petcd.node.recovery import open_log
+from petcd.storage.directory import MEMBER, Directory, DirectoryError, DirectoryLock, has_member
+from petcd.storage.journal import Journal
+from petcd.storage.protocols import StorageError
+from petcd.storage.transfer import sync_directory
+
+
+@dataclass(frozen=True)
+class Identity:
+    cluster_id: int
+    member_id: int
+
+
+class Kind(Enum):
+    EMPTY = "empty"
+    MEMBER = "member"
+    REMOVED = "removed"
+    CORRUPT = "corrupt"  # Or, for any other reason, not for this release to open.
+
+
+@dataclass(frozen=True)
+class Contents:
+    kind: Kind
+    identity: Identity | None = None
+    reason: str = ""
+
+
+def inspect(data_dir: Path) -> Contents:
+    identity = None
+    try:
+        if not has_member(data_dir):
+            return Contents(Kind.EMPTY)
+        with closing(DirectoryLock(data_dir)), closing(Directory(data_dir / MEMBER)) as disk:
+            journal = Journal(disk.log)
+            local = journal.local()
+            identity = Identity(local.cluster_id, local.member_id)
+            if local.removed:
+                return Contents(Kind.REMOVED, identity, "the cluster has removed this member")
+            if local.superseded:
+                raise LostData(local.member_id)
+            open_log(journal, applied_in(disk.open_state(journal.base.generation)))
+    except (DirectoryError, StorageError, LostData, DecodeError, OSError) as error:
+        return Contents(Kind.CORRUPT, identity, str(error))
+    return Contents(Kind.MEMBER, identity)
+
+
+def set_aside(data_dir: Path) -> Path:
+    """Leaves the directory empty of a member, deleting nothing. Returns where the data went."""
+    places = (data_dir / f"{MEMBER}.set-aside-{number}" for number in itertools.count(1))
+    place = next(place for place in places if not place.exists())
+    with closing(DirectoryLock(data_dir)):
+        (data_dir / MEMBER).rename(place)
+        sync_directory(data_dir)
+    return place

@@ -1,0 +1,183 @@
+"""The life of one member: bind, recover or bootstrap, serve, hand over, close."""
+
+import asyncio
+import logging
+import os
+import platform
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AsyncExitStack, suppress
+from types import MappingProxyType
+
+from petcd import ETCD_VERSION, __version__
+from petcd.config import report
+from petcd.config.settings import Config, Url
+from petcd.member.bootstrap import bootstrap
+from petcd.member.host import NodeHost
+from petcd.member.inspection import Identity
+from petcd.member.runtime import LoopRuntime
+from petcd.net.call import HttpHandler, Routes
+from petcd.net.listeners import Limits, Listener
+from petcd.net.peer_network import PeerNetwork
+from petcd.node.faults import MemberError, Removed
+from petcd.node.node import Node
+from petcd.services.health import Health
+from petcd.services.routes import client_routes
+from petcd.services.watch import GRPC_OVERHEAD_BYTES
+from petcd.storage.directory import MEMBER, Directory, DirectoryError, DirectoryLock, has_member
+from petcd.storage.protocols import StorageError
+
+__all__ = ["Member", "MemberError", "Removed"]
+
+_POLL_S = 0.005
+
+log = logging.getLogger(__name__)
+
+
+class Member:
+    def __init__(
+        self,
+        config: Config,
+        *,
+        expected: Identity | None = None,
+        http_routes: Mapping[str, HttpHandler] = MappingProxyType({}),
+    ) -> None:
+        """A member with no data refuses IDs other than `expected`.
+
+        `http_routes` are served on the metrics listeners too.
+        """
+        self.identity: Identity | None = None
+        self.serving = False
+        self._config = config
+        self._expected = expected
+        self._http_routes = http_routes
+        self._node: Node | None = None
+        self._client_listeners: list[Listener] = []
+        self._metrics_listeners: list[Listener] = []
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Serve until `stop` is set. Raises MemberError, or ConfigError while bootstrapping."""
+        try:
+            await self._run(stop)
+        except (StorageError, DirectoryError) as error:
+            raise MemberError(str(error)) from error
+        except OSError as error:
+            raise MemberError(str(error).removeprefix(f"[Errno {error.errno}] ")) from error
+        log.info("closed etcd server", extra={"fields": {"name": self._config.name}})
+
+    async def _run(self, stop: asyncio.Event) -> None:
+        config = self._config
+        self._log_settings(initialized=has_member(config.data_dir))
+        async with AsyncExitStack() as resources:
+            resources.callback(DirectoryLock(config.data_dir).close)
+            disks = await resources.enter_async_context(AsyncExitStack())
+            runtime = LoopRuntime()
+            resources.push_async_callback(runtime.close)
+            network = PeerNetwork(runtime.stop)
+            resources.push_async_callback(network.close)
+            resources.push_async_callback(self._leave, runtime)
+            await self._bind(network)
+
+            async def start() -> None:
+                try:
+                    await self._start(disks, network, runtime)
+                except Exception as error:
+                    runtime.stop(error)
+                await runtime.stopped.wait()
+
+            waits = [
+                asyncio.ensure_future(it) for it in (start(), stop.wait(), runtime.stopped.wait())
+            ]
+            try:
+                await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for wait in waits:
+                    wait.cancel()
+                await asyncio.wait(waits)
+        if runtime.cause:
+            raise runtime.cause
+
+    def _log_settings(self, *, initialized: bool) -> None:
+        fields = {
+            "etcd-version": ETCD_VERSION,
+            "petcd-version": __version__,
+            "python-version": platform.python_version(),
+            "max-cpu-available": os.cpu_count(),
+            "member-initialized": initialized,
+            **report.startup_fields(self._config),
+        }
+        log.info(report.STARTUP_MESSAGE, extra={"fields": fields})
+
+    async def _bind(self, network: PeerNetwork) -> None:
+        """Before anything slow, so that a TCP probe passes while the member recovers or waits."""
+        config = self._config
+        limits = Limits(
+            max_message_bytes=config.max_request_bytes + GRPC_OVERHEAD_BYTES,
+            max_concurrent_streams=config.max_concurrent_streams,
+            keepalive_min_time_s=config.grpc_keepalive_min_time_s,
+            keepalive_interval_s=config.grpc_keepalive_interval_s,
+            keepalive_timeout_s=config.grpc_keepalive_timeout_s,
+        )
+
+        async def bind(urls: Iterable[Url], listeners: list[Listener]) -> None:
+            for url in urls:
+                listeners.append(await Listener.bind(url.host, url.port, limits))
+
+        await bind(config.listen_client_urls, self._client_listeners)
+        await bind(config.listen_metrics_urls, self._metrics_listeners)
+        for url in config.listen_peer_urls:
+            await network.listen(url)
+        for listener in self._metrics_listeners:
+            listener.serve(Routes(http={**Health.while_starting(), **self._http_routes}))
+
+    async def _start(
+        self, disks: AsyncExitStack, network: PeerNetwork, runtime: LoopRuntime
+    ) -> None:
+        config = self._config
+        if not has_member(config.data_dir):
+            await bootstrap(config, self._expected)
+        disk = Directory(config.data_dir / MEMBER, runtime.fault)
+        disks.callback(disk.close)
+        recovery = Node.recover(config, disk, network, runtime)
+        try:
+            while True:
+                next(recovery)
+                await asyncio.sleep(0)
+        except StopIteration as recovered:
+            node = self._node = recovered.value
+        self.identity = Identity(node.peers.local.cluster_id, node.id)
+        routes = client_routes(node)
+        runtime.on_stop.append(node.halt)
+        network.host = NodeHost(node, runtime)
+        node.start()
+        for listener in self._metrics_listeners:
+            listener.serve(Routes(http={**routes.http, **self._http_routes}))
+        # A new member has nothing to show until the cluster knows it. One with data needs nobody.
+        await _until(lambda: node.publisher.started)
+        for listener in self._client_listeners:
+            listener.serve(routes)
+        self.serving = True
+        fields = {"local-member-id": f"{node.id:x}", "cluster-id": f"{self.identity.cluster_id:x}"}
+        log.info("ready to serve client requests", extra={"fields": fields})
+
+    async def _leave(self, runtime: LoopRuntime) -> None:
+        self.serving = False
+        await self._hand_over(runtime)
+        grace = (0.0,) if runtime.stopped.is_set() else ()
+        listeners = self._client_listeners + self._metrics_listeners
+        await asyncio.gather(*(listener.close(*grace) for listener in listeners))
+        # A peer that is stopping too may have passed leadership here meanwhile.
+        await self._hand_over(runtime)
+
+    async def _hand_over(self, runtime: LoopRuntime) -> None:
+        node = self._node
+        if node is None or runtime.stopped.is_set() or not node.hand_over():
+            return
+        log.info("leadership transfer starting")
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._config.election_timeout_s):
+                await _until(lambda: node.raft.leader not in (0, node.id))
+
+
+async def _until(condition: Callable[[], bool]) -> None:
+    while not condition():  # noqa: ASYNC110 - twice in a member's life is not worth an event
+        await asyncio.sleep(_POLL_S)

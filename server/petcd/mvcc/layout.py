@@ -1,0 +1,67 @@
+"""How versions of keys are stored.
+
+A *location* is a revision and the place of a change within it.
+
+VERSIONS: location -> the location and size of the version it replaced, then the KeyValue. That is
+          already framed as field 2, which is where RangeResponse, PutResponse and Event keep it.
+KEYS:     key, location (newest first) -> a *record*: all about that version but its value.
+
+A deletion is a version too, with a `version` of 0.
+"""
+
+from struct import Struct
+
+LOCATION = Struct(">QI")
+LOCATION_BYTES = LOCATION.size
+
+# mod revision, place in it, stored size, create revision, version, lease
+RECORD = Struct(">QIIQQq")
+MOD, PLACE, SIZE, CREATE, VERSION, LEASE = range(6)
+
+# A record starts with its location and size, so its first bytes are the link to it.
+LINK_BYTES = LOCATION_BYTES + 4
+NO_LINK = bytes(LINK_BYTES)
+
+KV_TAG = b"\x12"
+
+# What a version is taken to cost beyond its KeyValue and a second copy of its key.
+VERSION_OVERHEAD_BYTES = 64
+
+_NEWEST_FIRST = Struct(">qi")
+_END_OF_KEY = b"\0\x01"
+_PAST_KEY = b"\0\x02"
+ALL_KEYS_END = b"\xff" * 4
+
+
+def location(revision: int) -> bytes:
+    """The first one in a revision."""
+    return LOCATION.pack(revision, 0)
+
+
+def revision_of(located: bytes) -> int:
+    """Of a location, a link or a record."""
+    return int.from_bytes(located[:8])
+
+
+def row_start(key: bytes) -> bytes:
+    """Sorts as keys do, and before every row of `key`."""
+    # The leading byte leaves room for a bound above all keys.
+    return b"k" + key.replace(b"\0", b"\0\xff")
+
+
+def row_of(key: bytes, revision: int, place: int) -> bytes:
+    escaped = key.replace(b"\0", b"\0\xff")
+    return b"k" + escaped + _END_OF_KEY + _NEWEST_FIRST.pack(~revision, ~place)
+
+
+def row_at(key: bytes, revision: int) -> bytes:
+    """The next row from here is the newest version of `key` up to `revision`, if it has one."""
+    return row_of(key, revision, 0x7FFF_FFFF)
+
+
+def row_past(key: bytes) -> bytes:
+    return row_start(key) + _PAST_KEY
+
+
+def key_of(row: bytes) -> bytes:
+    return row[1 : -LOCATION_BYTES - len(_END_OF_KEY)].replace(b"\0\xff", b"\0")

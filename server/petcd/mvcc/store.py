@@ -1,0 +1,212 @@
+"""The versions of all keys. Writes cannot fail: whoever calls them has checked the request."""
+
+from collections.abc import Generator
+from struct import Struct
+from typing import Protocol, Self
+
+from petcd.api import errors
+from petcd.api.encoding import varint
+from petcd.api.pb.kv_pb2 import KeyValue
+from petcd.mvcc import history, layout
+from petcd.mvcc.index import Index
+from petcd.mvcc.layout import (
+    KV_TAG,
+    LEASE,
+    LINK_BYTES,
+    LOCATION_BYTES,
+    NO_LINK,
+    RECORD,
+    VERSION_OVERHEAD_BYTES,
+)
+from petcd.mvcc.span import Span
+from petcd.storage.buffer import Buffer
+from petcd.storage.protocols import KEYS, META, VERSIONS, Row, StorageError
+
+_COUNTERS_KEY = b"mvcc"
+_COUNTERS = Struct(">qqqq")
+_LOAD_KEYS = 2000
+
+# An empty etcd reports about this much, and tools divide by it.
+EMPTY_BYTES = 20480
+
+# key, revision, the row of VERSIONS, whether it is a deletion
+Change = tuple[bytes, int, bytes, bool]
+
+
+class Attachments(Protocol):
+    """Which keys belong to which lease."""
+
+    def __contains__(self, lease: int) -> bool: ...
+
+    def attach(self, lease: int, key: bytes) -> None: ...
+
+    def detach(self, lease: int, key: bytes) -> None: ...
+
+
+class Store:
+    def __init__(self, buffer: Buffer, leases: Attachments) -> None:
+        self.buffer = buffer
+        self.leases = leases
+        self._versions = buffer.tables[VERSIONS]
+        self._keys = buffer.tables[KEYS]
+        stored = buffer.get(META, _COUNTERS_KEY)
+        counters = _COUNTERS.unpack(stored) if stored else (1, -1, EMPTY_BYTES, EMPTY_BYTES)
+        self.revision: int = counters[0]
+        self.compacted: int = counters[1]
+        self.used_bytes: int = counters[2]
+        self.peak_bytes: int = counters[3]
+        self.index = Index({}, self.revision)
+        # Changes so far in the request under way. The first one opens a new revision.
+        self._place = 0
+        # What the watchers have yet to be told.
+        self.changes: list[Change] = []
+        # The revisions that unfinished reads are at. Their versions must stay.
+        self.pins: list[int] = []
+
+    @classmethod
+    def load(cls, buffer: Buffer, leases: Attachments) -> Generator[None, None, Self]:
+        store = cls(buffer, leases)
+        records: dict[bytes, bytes] = {}
+        start: bytes | None = b""
+        while start is not None:
+            page, start = history.page_at(buffer, Span(start, None), store.revision, _LOAD_KEYS)
+            records.update(page)
+            for key, record in page:
+                if lease := RECORD.unpack(record)[LEASE]:
+                    leases.attach(lease, key)
+            yield
+        store.index = Index(records, store.revision)
+        return store
+
+    def save(self) -> None:
+        counters = _COUNTERS.pack(self.revision, self.compacted, self.used_bytes, self.peak_bytes)
+        self.buffer.tables[META][_COUNTERS_KEY] = counters
+
+    # Writing
+
+    def put(self, key: bytes, value: bytes, lease: int) -> bytes | None:
+        """Returns the record that it replaces."""
+        place = self._place
+        if not place:
+            self.revision += 1
+        self._place = place + 1
+        revision = self.revision
+        records = self.index.records
+        old = records.get(key)
+        if old is None:
+            created, version, old_lease, link = revision, 1, 0, NO_LINK
+            self.index.created(key, revision)
+        else:
+            _, _, _, created, version, old_lease = RECORD.unpack(old)
+            version += 1
+            link = old[:LINK_BYTES]
+        if lease != old_lease:
+            if old_lease:
+                self.leases.detach(old_lease, key)
+            if lease:
+                self.leases.attach(lease, key)
+        encoded = KeyValue(
+            key=key,
+            create_revision=created,
+            mod_revision=revision,
+            version=version,
+            value=value,
+            lease=lease,
+        ).SerializeToString()
+        size = len(encoded) + len(key) + VERSION_OVERHEAD_BYTES
+        records[key] = record = RECORD.pack(revision, place, size, created, version, lease)
+        row = b"".join((link, KV_TAG, varint(len(encoded)), encoded))
+        self._versions[record[:LOCATION_BYTES]] = row
+        self._keys[layout.row_of(key, revision, place)] = record
+        self.used_bytes += size
+        self.changes.append((key, revision, row, False))
+        return old
+
+    def delete(self, key: bytes) -> bytes:
+        """Delete a live key, and return its last record."""
+        place = self._place
+        if not place:
+            self.revision += 1
+        self._place = place + 1
+        revision = self.revision
+        old = self.index.records[key]
+        self.index.remove(key, revision)
+        if lease := RECORD.unpack(old)[LEASE]:
+            self.leases.detach(lease, key)
+        encoded = KeyValue(key=key, mod_revision=revision).SerializeToString()
+        size = len(encoded) + len(key) + VERSION_OVERHEAD_BYTES
+        record = RECORD.pack(revision, place, size, 0, 0, 0)
+        row = b"".join((old[:LINK_BYTES], KV_TAG, varint(len(encoded)), encoded))
+        self._versions[record[:LOCATION_BYTES]] = row
+        self._keys[layout.row_of(key, revision, place)] = record
+        self.used_bytes += size
+        self.changes.append((key, revision, row, True))
+        return old
+
+    def end_request(self) -> None:
+        self._place = 0
+        if self.used_bytes > self.peak_bytes:
+            self.peak_bytes = self.used_bytes
+
+    def compact(self, revision: int) -> None:
+        """Takes effect at once. A Sweeper removes the versions."""
+        if revision <= self.compacted:
+            raise errors.Compacted
+        if revision > self.revision:
+            raise errors.FutureRev
+        self.compacted = revision
+
+    # Reading
+
+    def readable(self, revision: int) -> int:
+        """The revision that a request for this one reads at."""
+        if revision <= 0:
+            return self.revision
+        if revision > self.revision:
+            raise errors.FutureRev
+        if revision < self.compacted:
+            raise errors.Compacted
+        return revision
+
+    def record(self, key: bytes, revision: int) -> bytes | None:
+        record = self.index.records.get(key)
+        if revision == self.revision or (record and layout.revision_of(record) <= revision):
+            return record
+        return history.record_at(self.buffer, key, revision)
+
+    def page(self, span: Span, revision: int, keys: int) -> tuple[list[Row], bytes | None]:
+        """(key, record) for up to `keys` first keys, and where to go on, if there may be more."""
+        if not self.index.has_all(span, revision):
+            return history.page_at(self.buffer, span, revision, keys)
+        live = self.index.keys(span, keys)
+        records = self.index.records
+        page = [(key, records[key]) for key in live]
+        if revision < self.revision:
+            newer = layout.location(revision + 1)
+            page = [
+                (key, old)
+                for key, record in page
+                if (old := record if record < newer else self.record(key, revision))
+            ]
+        return page, live[-1] + b"\0" if len(live) == keys else None
+
+    def row(self, located: bytes) -> bytes:
+        """The row of VERSIONS that a record or link points to."""
+        row = self.buffer.get(VERSIONS, located[:LOCATION_BYTES])
+        if row is None:
+            raise _missing(located)
+        return row
+
+    def field(self, located: bytes) -> bytes:
+        """The KeyValue, framed as field 2."""
+        return self.row(located)[LINK_BYTES:]
+
+    def fields(self, records: list[bytes]) -> list[bytes]:
+        rows = self.buffer.get_many(VERSIONS, [record[:LOCATION_BYTES] for record in records])
+        if None in rows:
+            raise _missing(records[rows.index(None)])
+        return [row[LINK_BYTES:] for row in rows if row]
+
+
+def _missing(located: bytes) -> StorageError:
+    return StorageError(f"the state has lost a version of revision {layout.revision_of(located)}")

@@ -1,0 +1,77 @@
+"""Removes compacted versions, a slice at a time.
+
+It walks the changes up to the compacted revision and drops what each one replaced, so its cost
+follows the number of writes, not the number of keys. Each member sweeps at its own pace.
+"""
+
+from struct import Struct
+
+from petcd.api.encoding import unframed
+from petcd.api.pb.kv_pb2 import KeyValue
+from petcd.mvcc import layout
+from petcd.mvcc.layout import (
+    LINK_BYTES,
+    LOCATION,
+    LOCATION_BYTES,
+    NO_LINK,
+    VERSION_OVERHEAD_BYTES,
+)
+from petcd.mvcc.store import Store
+from petcd.storage.protocols import KEYS, META, VERSIONS
+
+_PROGRESS_KEY = b"sweep"
+_PROGRESS = Struct(f">qq{LOCATION_BYTES}s")
+
+
+class Sweeper:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        stored = store.buffer.get(META, _PROGRESS_KEY)
+        progress = _PROGRESS.unpack(stored) if stored else (-1, -1, layout.location(0))
+        # The last pass ended at `finished`. This one is bound for `target`, and is past `position`.
+        self.finished: int = progress[0]
+        self._target: int = progress[1]
+        self._position: bytes = progress[2]
+
+    @property
+    def pending(self) -> bool:
+        return self.finished < self._store.compacted
+
+    def step(self, limit: int) -> None:
+        """Buffers its deletions along with its progress."""
+        store = self._store
+        if self._target == self.finished:
+            self._target = store.compacted
+            # Deletions at the last compacted revision had to stay. Now they can go.
+            self._position = layout.location(max(self.finished, 1) - 1)
+        if store.pins and min(store.pins) < self._target:
+            return
+        end = layout.location(self._target + 1)
+        rows = store.buffer.scan(VERSIONS, self._position + b"\0", end, limit)
+        for location, row in rows:
+            self._sweep(location, row)
+        if rows:
+            self._position = rows[-1][0]
+        else:
+            self.finished = self._target
+        progress = _PROGRESS.pack(self.finished, self._target, self._position)
+        store.buffer.tables[META][_PROGRESS_KEY] = progress
+
+    def _sweep(self, location: bytes, row: bytes) -> None:
+        link = row[:LINK_BYTES]
+        if link == NO_LINK:
+            return
+        revision = layout.revision_of(location)
+        encoded = unframed(row, LINK_BYTES)
+        kv = KeyValue.FromString(encoded)
+        if revision > self.finished:
+            self._drop(kv.key, link[:LOCATION_BYTES], int.from_bytes(link[LOCATION_BYTES:]))
+        # A watch may still start at the compacted revision, and must see a deletion there.
+        if not kv.version and revision < self._target:
+            self._drop(kv.key, location, len(encoded) + len(kv.key) + VERSION_OVERHEAD_BYTES)
+
+    def _drop(self, key: bytes, location: bytes, size_bytes: int) -> None:
+        tables = self._store.buffer.tables
+        tables[VERSIONS][location] = None
+        tables[KEYS][layout.row_of(key, *LOCATION.unpack(location))] = None
+        self._store.used_bytes -= size_bytes

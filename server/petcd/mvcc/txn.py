@@ -1,0 +1,114 @@
+"""Txn: choose the path, check all of it, and only then run it."""
+
+import operator
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any
+
+from petcd.api import errors
+from petcd.api.encoding import framed, varint
+from petcd.api.pb.rpc_pb2 import Compare, DeleteRangeRequest, PutRequest, RangeRequest, TxnRequest
+from petcd.mvcc import ranges, writes
+from petcd.mvcc.layout import CREATE, LEASE, MOD, RECORD, VERSION
+from petcd.mvcc.span import Span
+from petcd.mvcc.store import Store
+
+_RESULTS: dict[int, Callable[[Any, Any], bool]] = {
+    Compare.EQUAL: operator.eq,
+    Compare.GREATER: operator.gt,
+    Compare.LESS: operator.lt,
+    Compare.NOT_EQUAL: operator.ne,
+}
+_TARGETS: dict[int, tuple[int, str]] = {
+    Compare.VERSION: (VERSION, "version"),
+    Compare.CREATE: (CREATE, "create_revision"),
+    Compare.MOD: (MOD, "mod_revision"),
+    Compare.LEASE: (LEASE, "lease"),
+}
+_ABSENT = bytes(RECORD.size)
+_HEADER, _SUCCEEDED, _RESPONSES = b"\x0a", b"\x10\x01", b"\x1a"
+_RANGE, _PUT, _DELETE_RANGE, _TXN = b"\x0a", b"\x12", b"\x1a", b"\x22"
+
+
+@dataclass(slots=True)
+class Path:
+    succeeded: bool
+    steps: list["RangeRequest | PutRequest | DeleteRangeRequest | Path"]
+
+
+def choose(store: Store, request: TxnRequest) -> Path:
+    """The operations that will run. Raises if any of them would fail."""
+    return _choose(store, request, [])
+
+
+def _choose(store: Store, request: TxnRequest, deletes: list[DeleteRangeRequest]) -> Path:
+    path = Path(all(_holds(store, compare) for compare in request.compare), [])
+    for op in request.success if path.succeeded else request.failure:
+        kind = op.WhichOneof("request")
+        if kind == "request_put":
+            _check_put(store, op.request_put, deletes)
+            path.steps.append(op.request_put)
+        elif kind == "request_range":
+            revision = op.request_range.revision
+            if revision < 0 and revision < store.compacted:
+                raise errors.Compacted
+            store.readable(revision)
+            path.steps.append(op.request_range)
+        elif kind == "request_delete_range":
+            deletes.append(op.request_delete_range)
+            path.steps.append(op.request_delete_range)
+        elif kind == "request_txn":
+            path.steps.append(_choose(store, op.request_txn, deletes))
+    return path
+
+
+def _check_put(store: Store, put: PutRequest, deletes: list[DeleteRangeRequest]) -> None:
+    writes.check_put(store, put)
+    # An open-ended delete passes the duplicate check, and may take the key that this put keeps.
+    if (put.ignore_value or put.ignore_lease) and any(
+        Span.of(delete.key, delete.range_end).holds(put.key) for delete in deletes
+    ):
+        raise errors.KeyNotFound
+
+
+def _holds(store: Store, compare: Compare) -> bool:
+    live = store.index.records
+    records = [live[key] for key in writes.live_keys(store, compare.key, compare.range_end)]
+    target = compare.target
+    if target == Compare.VALUE and not records:
+        return False
+    # As in etcd, an unknown result always holds, and an unknown target compares as equal.
+    test = _RESULTS.get(compare.result)
+    if test is None:
+        return True
+    if target == Compare.VALUE:
+        value = compare.value
+        return all(test(ranges.value_in(store.field(record)), value) for record in records)
+    if target not in _TARGETS:
+        return test(0, 0)
+    position, name = _TARGETS[target]
+    expected = getattr(compare, name)
+    return all(test(RECORD.unpack(record)[position], expected) for record in records or [_ABSENT])
+
+
+def run(store: Store, path: Path, at: int = 0, answer: bool = True) -> Generator[None, None, bytes]:
+    """An encoded TxnResponse without its header.
+
+    A read-only Txn passes the revision `at` which it chose its path, and may be interrupted.
+    Without `answer`, only the writes are done.
+    """
+    parts = [_SUCCEEDED] if path.succeeded else []
+    for step in path.steps:
+        if isinstance(step, PutRequest):
+            tag, body = _PUT, writes.put(store, step)
+        elif isinstance(step, DeleteRangeRequest):
+            tag, body = _DELETE_RANGE, writes.delete_range(store, step)
+        elif isinstance(step, Path):
+            tag, body = _TXN, (yield from run(store, step, at, answer))
+        elif answer:
+            revision = step.revision if step.revision > 0 else at or store.revision
+            tag, body = _RANGE, b"".join((yield from ranges.read(store, step, revision)))
+        if answer:
+            header = b"" if tag is _TXN else b"\x18" + varint(at or store.revision)
+            parts.append(framed(_RESPONSES, framed(tag, framed(_HEADER, header) + body)))
+    return b"".join(parts)

@@ -1,0 +1,112 @@
+"""Checks that need no state, made before a request is proposed or read."""
+
+from collections.abc import Sequence
+
+from petcd.api import errors
+from petcd.api.pb.rpc_pb2 import DeleteRangeRequest, PutRequest, RangeRequest, RequestOp, TxnRequest
+from petcd.mvcc.span import Span
+
+
+def check_range(request: RangeRequest) -> None:
+    if not request.key:
+        raise errors.EmptyKey
+    if not (0 <= request.sort_order <= 2 and 0 <= request.sort_target <= 4):
+        raise errors.InvalidSortOption
+
+
+def check_put(request: PutRequest) -> None:
+    if not request.key:
+        raise errors.EmptyKey
+    if request.ignore_value and request.value:
+        raise errors.ValueProvided
+    if request.ignore_lease and request.lease:
+        raise errors.LeaseProvided
+
+
+def check_delete(request: DeleteRangeRequest) -> None:
+    if not request.key:
+        raise errors.EmptyKey
+
+
+def check_txn(request: TxnRequest, max_ops: int) -> None:
+    _check_ops(request, max_ops)
+    for branch in (request.success, request.failure):
+        if len(branch) > 1 or (branch and branch[0].HasField("request_txn")):
+            _writes_of(branch)
+
+
+def _check_ops(request: TxnRequest, max_ops: int) -> None:
+    compares, success, failure = request.compare, request.success, request.failure
+    longest = max(len(compares), len(success), len(failure))
+    if longest > max_ops:
+        raise errors.TooManyOps
+    for compare in compares:
+        if not compare.key:
+            raise errors.EmptyKey
+    for op in (*success, *failure):
+        kind = op.WhichOneof("request")
+        if kind == "request_put":
+            check_put(op.request_put)
+        elif kind == "request_range":
+            check_range(op.request_range)
+        elif kind == "request_delete_range":
+            check_delete(op.request_delete_range)
+        elif kind == "request_txn":
+            _check_ops(op.request_txn, max_ops - longest)
+        else:
+            raise errors.KeyNotFound
+
+
+def _writes_of(branch: Sequence[RequestOp]) -> tuple[set[bytes], list[Span]]:
+    """The keys that a branch may put and the spans that it may delete, none of them twice."""
+    puts: set[bytes] = set()
+    deletes = [
+        # etcd reads an open end as the key "\0" here, and clients rely on what that lets through.
+        Span(delete.key, delete.range_end or delete.key + b"\0")
+        for delete in (op.request_delete_range for op in branch)
+        if delete.key
+    ]
+
+    def claim(keys: set[bytes]) -> None:
+        if keys & puts or any(span.holds(key) for span in deletes for key in keys):
+            raise errors.DuplicateKey
+
+    for op in branch:
+        if op.HasField("request_txn"):
+            then_puts, then_deletes = _writes_of(op.request_txn.success)
+            else_puts, else_deletes = _writes_of(op.request_txn.failure)
+            claim(then_puts | else_puts)
+            puts |= then_puts | else_puts
+            deletes += then_deletes + else_deletes
+    for op in branch:
+        if op.HasField("request_put"):
+            claim({op.request_put.key})
+            puts.add(op.request_put.key)
+    return puts, deletes
+
+
+def is_read_only(request: TxnRequest) -> bool:
+    return all(op.HasField("request_range") for op in (*request.success, *request.failure))
+
+
+def is_serializable(request: TxnRequest) -> bool:
+    return all(op.request_range.serializable for op in (*request.success, *request.failure))
+
+
+PUT_COST_BYTES = 256
+
+
+def quota_cost(request: TxnRequest) -> int:
+    """Of the dearer branch. Zero only if neither can put."""
+    return max(_branch_cost(request.success), _branch_cost(request.failure))
+
+
+def _branch_cost(branch: Sequence[RequestOp]) -> int:
+    cost = 0
+    for op in branch:
+        kind = op.WhichOneof("request")
+        if kind == "request_put":
+            cost += PUT_COST_BYTES + len(op.request_put.key) + len(op.request_put.value)
+        elif kind == "request_txn":
+            cost += quota_cost(op.request_txn)
+    return cost

@@ -1,0 +1,31 @@
+"""What the peer network needs from the member that it serves."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from petcd.api.pb.peer_pb2 import Hello, Welcome
+from petcd.storage.protocols import SnapshotWriter
+
+
+class Intake(Protocol):
+    @property
+    def writer(self) -> SnapshotWriter: ...
+
+    @property
+    def adopt(self) -> Callable[[Callable[[bool], None]], None]: ...
+
+    @property
+    def abandon(self) -> Callable[[], None]: ...
+
+
+class Host(Protocol):
+    def hello(self, peer: int, purpose: Hello.Purpose.ValueType) -> Hello: ...
+
+    def admit(self, hello: Hello) -> Welcome: ...
+
+    def welcomed(self, peer: int, welcome: Welcome) -> bool: ...
+
+    def receive(self, sender: int, packet: bytes) -> None:
+        """Raises DecodeError if it is not a packet."""
+
+    def receive_snapshot(self, sender: int, opening: bytes) -> Intake | None: ...

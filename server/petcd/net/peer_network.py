@@ -1,0 +1,163 @@
+"""This member's side of the peer protocol: its listeners, and a link to each peer."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from petcd.api.pb.peer_pb2 import Hello, Welcome
+from petcd.config.urls import Url
+from petcd.net import peer_snapshots
+from petcd.net.peer_dialing import DIAL_TIMEOUT_S, dial
+from petcd.net.peer_frames import FRAME_BYTES, Frames
+from petcd.net.peer_host import Host
+from petcd.net.peer_link import PING, SILENT_PINGS, PeerLink, watch_over
+from petcd.net.sockets import listen
+from petcd.storage.protocols import SnapshotError, SnapshotReader
+
+log = logging.getLogger(__name__)
+
+
+class PeerNetwork:
+    def __init__(self, on_fault: Callable[[Exception], None]) -> None:
+        # Until there is one, connections are closed at once: the dialler will be back.
+        self.host: Host | None = None
+        self._on_fault = on_fault
+        self._servers: list[asyncio.Server] = []
+        self._links: dict[int, tuple[PeerLink, asyncio.Task[None]]] = {}
+        self._inbound: dict[int, Frames] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def listen(self, url: Url) -> None:
+        bound = await listen(url.host, url.port)
+        loop = asyncio.get_running_loop()
+        self._servers.append(await loop.create_server(lambda: Frames(self._accept), sock=bound))
+
+    async def close(self) -> None:
+        self.host = None
+        for server in self._servers:
+            server.close()
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.ensure_future(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.remove(task)
+        if not task.cancelled() and isinstance(error := task.exception(), Exception):
+            self._on_fault(error)
+
+    # Outbound
+
+    def connect(self, peers: Mapping[int, Sequence[str]]) -> None:
+        if self.host is None:
+            return
+        for peer, (link, task) in list(self._links.items()):
+            if peers.get(peer) != link.urls:
+                task.cancel()
+                del self._links[peer]
+        for peer in peers.keys() - self._links.keys():
+            link = PeerLink(self.host, peer, peers[peer])
+            self._links[peer] = (link, self._spawn(link.run()))
+        # On dialling again, they are told why.
+        for peer in self._inbound.keys() - peers.keys():
+            self._inbound.pop(peer).close()
+
+    def send(self, peer: int, packet: bytes) -> None:
+        if (linked := self._links.get(peer)) and (frames := linked[0].frames):
+            frames.write(packet)
+
+    def linked_for_s(self, peer: int) -> float | None:
+        if (linked := self._links.get(peer)) and linked[0].frames:
+            return asyncio.get_running_loop().time() - linked[0].since_s
+        return None
+
+    def send_snapshot(
+        self, peer: int, opening: bytes, reader: SnapshotReader, done: Callable[[bool], None]
+    ) -> None:
+        async def transfer() -> None:
+            adopted = False
+            try:
+                adopted = await self._send_snapshot(peer, opening, reader)
+            except OSError as error:
+                fields = {"remote-peer-id": f"{peer:x}", "error": str(error) or "timed out"}
+                log.warning("failed to send database snapshot", extra={"fields": fields})
+            finally:
+                await asyncio.to_thread(reader.close)
+            done(adopted)
+
+        self._spawn(transfer())
+
+    async def _send_snapshot(self, peer: int, opening: bytes, reader: SnapshotReader) -> bool:
+        host = self.host
+        if host is None or peer not in self._links:
+            return False
+        frames, welcome = await dial(self._links[peer][0].urls, host.hello(peer, Hello.SNAPSHOT))
+        try:
+            return host.welcomed(peer, welcome) and await peer_snapshots.send(
+                frames, opening, reader
+            )
+        finally:
+            frames.close()
+
+    # Inbound
+
+    def _accept(self, frames: Frames) -> None:
+        if self.host is None:
+            frames.close()
+        else:
+            self._spawn(self._serve(self.host, frames))
+
+    async def _serve(self, host: Host, frames: Frames) -> None:
+        try:
+            async with asyncio.timeout(DIAL_TIMEOUT_S):
+                hello = Hello.FromString(await frames.read())
+            welcome = host.admit(hello)
+            frames.write(welcome.SerializeToString())
+            if welcome.verdict != Welcome.ADMITTED or hello.purpose == Hello.INQUIRY:
+                return
+            frames.limit_bytes = FRAME_BYTES
+            if hello.purpose == Hello.LINK:
+                await self._serve_link(host, hello.sender, frames)
+            elif hello.purpose == Hello.SNAPSHOT:
+                async with asyncio.timeout(DIAL_TIMEOUT_S):
+                    opening = await frames.read()
+                if intake := host.receive_snapshot(hello.sender, opening):
+                    await peer_snapshots.receive(frames, intake)
+        except (OSError, DecodeError, SnapshotError) as error:
+            # A connection that sends nothing is a probe.
+            if frames.received_bytes:
+                fields = {"error": str(error) or "timed out"}
+                log.warning("closed a connection on the peer port", extra={"fields": fields})
+        finally:
+            frames.close()
+
+    async def _serve_link(self, host: Host, sender: int, frames: Frames) -> None:
+        def on_frame(frame: bytes) -> None:
+            if frame == PING:
+                frames.write(PING)
+                return
+            try:
+                host.receive(sender, frame)
+            except DecodeError:
+                frames.abort("it sent a malformed packet")
+
+        if older := self._inbound.get(sender):
+            older.close()
+        self._inbound[sender] = frames
+        if linked := self._links.get(sender):
+            linked[0].hurry()
+        frames.stream(on_frame)
+        try:
+            await watch_over(frames, ping=False, patience=3 * SILENT_PINGS)
+        finally:
+            if self._inbound.get(sender) is frames:
+                del self._inbound[sender]

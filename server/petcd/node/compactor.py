@@ -1,0 +1,79 @@
+"""Compaction's background work: deciding when, automatically, and sweeping afterwards."""
+
+from collections import deque
+from collections.abc import Callable
+
+from petcd.api.pb import rpc_pb2, state_pb2
+from petcd.config.settings import Config
+from petcd.node.machine import Machine
+from petcd.node.proposals import Proposals
+from petcd.node.protocols import Runtime
+
+_REVISION_MODE_PERIOD_S = 300.0
+_LONGEST_PERIOD_S = 3600.0
+_SAMPLES_PER_PERIOD = 10
+_SHORTEST_SAMPLE_S = 0.01
+
+
+class Compactor:
+    def __init__(
+        self, config: Config, machine: Callable[[], Machine], proposals: Proposals, runtime: Runtime
+    ) -> None:
+        self._config = config
+        self._machine = machine
+        self._proposals = proposals
+        self._runtime = runtime
+        self._sweeping = False
+        self._awaiting_sweep: list[tuple[int, Callable[[], None]]] = []
+        # Followers sample too, so that a change of leader does not restart the wait.
+        self._samples: deque[tuple[float, int]] = deque()
+        self._next_periodic_s = 0.0
+        if config.retention_s:
+            runtime.soon(self._periodic)
+        elif config.retention_revisions:
+            runtime.later(_REVISION_MODE_PERIOD_S, self._by_revision)
+
+    def _periodic(self) -> None:
+        now_s, retention_s = self._runtime.now_s(), self._config.retention_s
+        period_s = min(retention_s, _LONGEST_PERIOD_S)
+        self._runtime.later(max(period_s / _SAMPLES_PER_PERIOD, _SHORTEST_SAMPLE_S), self._periodic)
+        samples = self._samples
+        samples.append((now_s, self._machine().store.revision))
+        while len(samples) > 1 and samples[1][0] <= now_s - retention_s:
+            samples.popleft()
+        if samples[0][0] <= now_s - retention_s and now_s >= self._next_periodic_s:
+            self._next_periodic_s = now_s + period_s
+            self._compact(samples[0][1])
+
+    def _by_revision(self) -> None:
+        self._runtime.later(_REVISION_MODE_PERIOD_S, self._by_revision)
+        self._compact(self._machine().store.revision - self._config.retention_revisions)
+
+    def _compact(self, revision: int) -> None:
+        if revision > max(self._machine().store.compacted, 0):
+            request = rpc_pb2.CompactionRequest(revision=revision).SerializeToString()
+            self._proposals.submit_as_leader(state_pb2.COMPACT, [request])
+
+    def when_swept(self, revision: int, done: Callable[[], None]) -> None:
+        self._awaiting_sweep.append((revision, done))
+        self.poke()
+
+    def poke(self) -> None:
+        if not self._sweeping and (self._awaiting_sweep or self._machine().sweeper.pending):
+            self._sweeping = True
+            self._runtime.soon(self._sweep)
+
+    def _sweep(self) -> None:
+        machine = self._machine()
+        if machine.sweeper.pending and machine.save():
+            machine.sweeper.step(self._config.compaction_batch_limit)
+            machine.save()
+        awaiting, self._awaiting_sweep = self._awaiting_sweep, []
+        for revision, done in awaiting:
+            if revision <= machine.sweeper.finished:
+                done()
+            else:
+                self._awaiting_sweep.append((revision, done))
+        self._sweeping = machine.sweeper.pending or bool(self._awaiting_sweep)
+        if self._sweeping:
+            self._runtime.later(self._config.compaction_sleep_interval_s, self._sweep)

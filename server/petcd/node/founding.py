@@ -1,0 +1,42 @@
+"""Writes the first contents of a member's disk."""
+
+from collections.abc import Sequence
+
+from petcd.api.pb.raft_pb2 import HardState
+from petcd.api.pb.state_pb2 import Local, LogBase, Member
+from petcd.mvcc.slices import finish
+from petcd.node.machine import Machine
+from petcd.raft.log import Position
+from petcd.storage.journal import Journal
+from petcd.storage.protocols import Disk, StorageError
+
+
+def found(disk: Disk, local: Local, members: Sequence[Member]) -> None:
+    """For a member of a new cluster.
+
+    All founders start from the same state, as if from a snapshot of entry 1. No log ever holds
+    that entry, so whoever joins later starts from a real snapshot.
+    """
+    machine = finish(Machine.load(disk.open_state(0, create=True)))
+    machine.roster.members = {member.id: member for member in members}
+    machine.roster.save()
+    machine.applied = Position(term=1, at=1)
+    _write(disk, local, machine)
+
+
+def join(disk: Disk, local: Local) -> None:
+    """For a member that was added to a running cluster. `local.seeds` says whom to talk to."""
+    _write(disk, local, finish(Machine.load(disk.open_state(0, create=True))))
+
+
+def _write(disk: Disk, local: Local, machine: Machine) -> None:
+    term, index = machine.applied
+    journal = Journal(disk.log)
+    if not (
+        machine.save()
+        and journal.write_local(local)
+        and journal.append(HardState(term=term, commit=index), [], LogBase(index=index, term=term))
+    ):
+        raise StorageError("a new database accepts no writes")
+    machine.buffer.database.sync()
+    journal.sync()

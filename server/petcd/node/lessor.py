@@ -1,0 +1,91 @@
+"""The leader's part in leases: renewing them, telling their time, and revoking the expired."""
+
+from collections.abc import Callable
+
+from petcd.api import errors
+from petcd.api.pb import rpc_pb2, state_pb2
+from petcd.lease.deadlines import REVOKES_PER_S, Deadlines
+from petcd.node.machine import Machine
+from petcd.node.proposals import Proposals
+from petcd.node.protocols import Runtime, Waiter
+from petcd.node.reads import Reads
+
+_SCAN_S = 0.5
+
+
+class Lessor:
+    def __init__(
+        self, machine: Callable[[], Machine], proposals: Proposals, reads: Reads, runtime: Runtime
+    ) -> None:
+        self._machine = machine
+        self._proposals = proposals
+        self._reads = reads
+        self._runtime = runtime
+        self._deadlines: Deadlines | None = None
+        runtime.later(_SCAN_S, self._expire)
+
+    def promote(self, grace_s: float) -> None:
+        leases = self._machine().leases.by_id.values()
+        self._deadlines = Deadlines(leases, self._runtime.now_s() + grace_s)
+
+    def demote(self) -> None:
+        self._deadlines = None
+
+    def applied(self) -> None:
+        machine = self._machine()
+        touched, machine.touched_leases = machine.touched_leases, []
+        if self._deadlines is None:
+            return
+        for lease_id in touched:
+            if lease := machine.leases.by_id.get(lease_id):
+                self._deadlines.extend(lease, self._runtime.now_s())
+            else:
+                self._deadlines.forget(lease_id)
+
+    def _expire(self) -> None:
+        self._runtime.later(_SCAN_S, self._expire)
+        if self._deadlines is None:
+            return
+        expired = self._deadlines.expired(self._runtime.now_s(), int(REVOKES_PER_S * _SCAN_S))
+        if expired:
+            revokes = [
+                rpc_pb2.LeaseRevokeRequest(ID=lease).SerializeToString() for lease in expired
+            ]
+            self._proposals.submit_as_leader(state_pb2.LEASE_REVOKE, revokes)
+
+    def keep_alive(self, waiter: Waiter, request: bytes) -> None:
+        lease_id = rpc_pb2.LeaseKeepAliveRequest.FromString(request).ID
+        # Renew at once as well, so that no lease runs out while its renewal waits for our disk.
+        self._renew(lease_id)
+        self._reads.submit(self._confirm, waiter, (lease_id, self._deadlines))
+
+    def _renew(self, lease_id: int) -> bool:
+        lease, now_s = self._machine().leases.by_id.get(lease_id), self._runtime.now_s()
+        if not lease or not self._deadlines or self._deadlines.remaining_s(lease_id, now_s) <= 0:
+            return False
+        self._deadlines.extend(lease, now_s)
+        return True
+
+    def _confirm(self, waiter: Waiter, asked: tuple[int, Deadlines | None]) -> None:
+        lease_id, deadlines = asked
+        lease = self._machine().leases.by_id.get(lease_id)
+        # An expired lease is not reported gone before its keys are.
+        if deadlines is not self._deadlines or (lease and not self._renew(lease_id)):
+            raise errors.NotLeader
+        response = rpc_pb2.LeaseKeepAliveResponse(ID=lease_id, TTL=lease.ttl_s if lease else 0)
+        waiter.reply(response.SerializeToString())
+
+    def time_to_live(self, waiter: Waiter, request: bytes) -> None:
+        self._reads.submit(self._tell, waiter, rpc_pb2.LeaseTimeToLiveRequest.FromString(request))
+
+    def _tell(self, waiter: Waiter, request: rpc_pb2.LeaseTimeToLiveRequest) -> None:
+        if self._deadlines is None:
+            raise errors.NotLeader
+        response = rpc_pb2.LeaseTimeToLiveResponse(ID=request.ID, TTL=-1)
+        if lease := self._machine().leases.by_id.get(request.ID):
+            remaining_s = self._deadlines.remaining_s(lease.id, self._runtime.now_s())
+            response.TTL = max(int(remaining_s), 0)
+            response.grantedTTL = lease.ttl_s
+            if request.keys:
+                response.keys.extend(sorted(lease.keys))
+        waiter.reply(response.SerializeToString())

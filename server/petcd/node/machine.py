@@ -1,0 +1,182 @@
+"""The replicated state machine. Given the same entries, every member ends up the same.
+
+So nothing here reads a clock, a random number or a local setting, and a request that fails does
+so before it changes anything.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Sequence
+from itertools import repeat
+from struct import Struct
+from typing import Self
+
+from petcd.api import errors
+from petcd.api.encoding import Headers
+from petcd.api.pb import rpc_pb2, state_pb2
+from petcd.api.pb.rpc_pb2 import CORRUPT, NOSPACE, PutRequest
+from petcd.api.pb.state_pb2 import MemberChange, Proposal
+from petcd.lease.table import Leases
+from petcd.mvcc import txn, validation, writes
+from petcd.mvcc.slices import finish
+from petcd.mvcc.store import Store
+from petcd.mvcc.sweeper import Sweeper
+from petcd.node.faults import MemberError
+from petcd.node.protocols import Waiter
+from petcd.node.roster import VERSION, Roster, public
+from petcd.raft.log import Position
+from petcd.storage.buffer import Buffer
+from petcd.storage.protocols import META, Database
+
+_APPLIED_KEY = b"applied"
+_APPLIED = Struct(">QQ")
+
+# Each goes in an entry of its own, and its response carries no revision.
+MEMBER_CHANGES = frozenset(
+    {
+        state_pb2.MEMBER_ADD,
+        state_pb2.MEMBER_REMOVE,
+        state_pb2.MEMBER_UPDATE,
+        state_pb2.MEMBER_PROMOTE,
+    }
+)
+
+# Takes the request and whether anyone awaits it. Gives the response without its header.
+_Operation = Callable[[bytes, bool], bytes]
+
+
+def applied_in(database: Database) -> Position:
+    stored = database.get(META, _APPLIED_KEY)
+    return Position(*_APPLIED.unpack(stored)) if stored else Position(0, 0)
+
+
+def _check_version(version: int) -> None:
+    if version > VERSION:
+        raise MemberError(
+            f"the cluster runs at version {version} of the log format, and this release "
+            f"knows up to {VERSION}. Run a newer petcd"
+        )
+
+
+class Machine:
+    def __init__(self, buffer: Buffer, leases: Leases, store: Store) -> None:
+        self.buffer = buffer
+        self.leases = leases
+        self.store = store
+        self.sweeper = Sweeper(store)
+        self.roster = Roster(buffer)
+        _check_version(self.roster.version)
+        # The last entry applied, and the last whose effects have left the buffer.
+        self.applied = self.saved = applied_in(buffer.database)
+        # Leases granted or revoked since the node last looked.
+        self.touched_leases: list[int] = []
+        self._operations: dict[int, _Operation] = {
+            state_pb2.PUT: self._put,
+            state_pb2.DELETE_RANGE: self._delete_range,
+            state_pb2.TXN: self._txn,
+            state_pb2.COMPACT: self._compact,
+            state_pb2.LEASE_GRANT: self._grant,
+            state_pb2.LEASE_REVOKE: self._revoke,
+            state_pb2.ALARM: self._alarm,
+            state_pb2.PUBLISH: self._publish,
+            state_pb2.MEMBER_ADD: self._add_member,
+            state_pb2.MEMBER_REMOVE: self._changing(self.roster.remove),
+            state_pb2.MEMBER_UPDATE: self._changing(self.roster.update),
+            state_pb2.MEMBER_PROMOTE: self._changing(self.roster.promote),
+        }
+
+    @classmethod
+    def load(cls, database: Database) -> Generator[None, None, Self]:
+        buffer = Buffer(database)
+        leases = Leases(buffer)
+        store = yield from Store.load(buffer, leases)
+        return cls(buffer, leases, store)
+
+    def apply(self, proposal: Proposal, waiters: Sequence[Waiter] | None, headers: Headers) -> None:
+        _check_version(proposal.version)
+        store, operations = self.store, self._operations
+        each: Iterable[Waiter | None] = waiters or repeat(None)
+        for operation, request, waiter in zip(proposal.operations, proposal.requests, each):  # noqa: B905
+            try:
+                body = operations[operation](request, waiter is not None)
+            except errors.EtcdError as error:
+                if waiter:
+                    waiter.fail(error)
+                continue
+            store.end_request()
+            if waiter:
+                revision = 0 if operation in MEMBER_CHANGES else store.revision
+                waiter.reply(headers.at(revision) + body)
+
+    def save(self) -> bool:
+        """Write the applied index along with its effects. False: the disk is behind, so retry."""
+        self.store.save()
+        self.buffer.tables[META][_APPLIED_KEY] = _APPLIED.pack(*self.applied)
+        if not self.buffer.commit():
+            return False
+        self.saved = self.applied
+        return True
+
+    def _check_alarms(self, *, grows: bool) -> None:
+        if CORRUPT in self.roster.raised:
+            raise errors.Corrupt
+        if grows and NOSPACE in self.roster.raised:
+            raise errors.NoSpace
+
+    def _put(self, encoded: bytes, _: bool) -> bytes:
+        if self.roster.raised:
+            self._check_alarms(grows=True)
+        request = PutRequest.FromString(encoded)
+        writes.check_put(self.store, request)
+        return writes.put(self.store, request)
+
+    def _delete_range(self, encoded: bytes, _: bool) -> bytes:
+        self._check_alarms(grows=False)
+        return writes.delete_range(self.store, rpc_pb2.DeleteRangeRequest.FromString(encoded))
+
+    def _txn(self, encoded: bytes, awaited: bool) -> bytes:
+        request = rpc_pb2.TxnRequest.FromString(encoded)
+        if self.roster.raised:
+            self._check_alarms(grows=validation.quota_cost(request) > 0)
+        return finish(txn.run(self.store, txn.choose(self.store, request), answer=awaited))
+
+    def _compact(self, encoded: bytes, _: bool) -> bytes:
+        self._check_alarms(grows=False)
+        self.store.compact(rpc_pb2.CompactionRequest.FromString(encoded).revision)
+        return b""
+
+    def _grant(self, encoded: bytes, _: bool) -> bytes:
+        self._check_alarms(grows=True)
+        request = rpc_pb2.LeaseGrantRequest.FromString(encoded)
+        self.leases.grant(request.ID, request.TTL)
+        self.touched_leases.append(request.ID)
+        return rpc_pb2.LeaseGrantResponse(ID=request.ID, TTL=request.TTL).SerializeToString()
+
+    def _revoke(self, encoded: bytes, _: bool) -> bytes:
+        self._check_alarms(grows=False)
+        lease = rpc_pb2.LeaseRevokeRequest.FromString(encoded).ID
+        for key in self.leases.keys(lease):
+            self.store.delete(key)
+        self.leases.remove(lease)
+        self.touched_leases.append(lease)
+        return b""
+
+    def _alarm(self, encoded: bytes, _: bool) -> bytes:
+        alarms = self.roster.alarm(rpc_pb2.AlarmRequest.FromString(encoded))
+        return rpc_pb2.AlarmResponse(alarms=alarms).SerializeToString()
+
+    def _publish(self, encoded: bytes, _: bool) -> bytes:
+        self.roster.publish(state_pb2.Member.FromString(encoded))
+        return b""
+
+    def _add_member(self, encoded: bytes, _: bool) -> bytes:
+        change = MemberChange.FromString(encoded)
+        self.roster.add(change)
+        added, members = public(change.member), self.roster.listing()
+        return rpc_pb2.MemberAddResponse(member=added, members=members).SerializeToString()
+
+    def _changing(self, make: Callable[[MemberChange], None]) -> _Operation:
+        def operation(encoded: bytes, _: bool) -> bytes:
+            make(MemberChange.FromString(encoded))
+            # The responses to all three changes have this shape.
+            return rpc_pb2.MemberListResponse(members=self.roster.listing()).SerializeToString()
+
+        return operation

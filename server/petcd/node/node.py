@@ -1,0 +1,298 @@
+"""One member's Raft, state machine and disk, moved along a turn at a time.
+
+Requests and packets only queue things up. A turn then does each job once for all of them: one
+entry, one log write, one sync, one ReadIndex round, one packet per peer, one write of the state.
+"""
+
+import logging
+from collections.abc import Callable, Generator
+from typing import Self
+
+from petcd.api.encoding import Headers
+from petcd.api.pb.peer_pb2 import Packet, Question
+from petcd.api.pb.raft_pb2 import Entry, Message
+from petcd.api.pb.state_pb2 import LogBase, Proposal
+from petcd.config.settings import Config
+from petcd.mvcc.feed import Feed
+from petcd.node import recovery
+from petcd.node.compactor import Compactor
+from petcd.node.faults import LostData
+from petcd.node.lessor import Lessor
+from petcd.node.machine import Machine
+from petcd.node.outbox import Outbox
+from petcd.node.peers import Peers
+from petcd.node.proposals import Proposals
+from petcd.node.protocols import Network, Runtime
+from petcd.node.publisher import Publisher
+from petcd.node.questions import Questions
+from petcd.node.reads import Reads
+from petcd.node.snapshots import Generation, Snapshots
+from petcd.node.truncation import Truncation
+from petcd.raft.core import LostEntriesError, Raft, Timing
+from petcd.raft.log import Log, Position
+from petcd.raft.ready import Write
+from petcd.storage.journal import Journal
+from petcd.storage.protocols import Disk
+
+# Small enough that a turn takes some milliseconds, however far behind the state is.
+_APPLY_BYTES = 256 << 10
+_STALL_RETRY_S = 0.005
+
+log = logging.getLogger(__name__)
+
+
+class Node:
+    def __init__(
+        self,
+        config: Config,
+        disk: Disk,
+        recovered: tuple[Journal, Log, Generation],
+        network: Network,
+        runtime: Runtime,
+    ) -> None:
+        journal, raft_log, generation = recovered
+        self.config = config
+        self.disk = disk
+        self.runtime = runtime
+        self.network = network
+        self.machine = generation.machine
+        self.peers = Peers(journal, lambda: self.machine.roster, network, runtime)
+        self.id = self.peers.local.member_id
+        self.headers = Headers(self.peers.local.cluster_id, self.id)
+        self.timeout_s = 5 + 2 * config.election_timeout_s
+        timing = Timing(
+            round(config.election_timeout_s / config.heartbeat_interval_s), config.pre_vote
+        )
+        self.raft = raft = Raft(
+            self.id, journal.hard_state(), raft_log, self.machine.roster.group, timing, runtime.rng
+        )
+        self._journal = journal
+        self._outbox = Outbox(network, lambda: None if self._turning else self.wake())
+        self.proposals = Proposals(raft, self._outbox, runtime, self.timeout_s, self.wake)
+        self.reads = Reads(raft, runtime, self.timeout_s, self.wake)
+        self.questions = Questions(raft, self._outbox, runtime, self.timeout_s)
+        self.snapshots = Snapshots(generation, raft, disk, network, runtime, self.wake)
+        self.feed = Feed(self.machine.store, self._wake_feed)
+        self.compactor = Compactor(config, self._machine, self.proposals, runtime)
+        self.publisher = Publisher(config, self.peers, self._machine, self.proposals)
+        self._lessor = Lessor(self._machine, self.proposals, self.reads, runtime)
+        self._truncation = Truncation(config, raft, journal, runtime)
+        self.questions.experts[Question.LEASE_KEEP_ALIVE] = self._lessor.keep_alive
+        self.questions.experts[Question.LEASE_TIME_TO_LIVE] = self._lessor.time_to_live
+        self.on_leader_change: list[Callable[[], None]] = []
+        self.on_tick: list[Callable[[], None]] = []
+        self.halted = False
+        self._led_by = (0, 0)
+        self._started = self._turning = self._feed_woken = False
+        # Nothing may ask for a turn before `start`.
+        self._woken = True
+        self._sync_began_s = 0.0
+
+    @classmethod
+    def recover(
+        cls, config: Config, disk: Disk, network: Network, runtime: Runtime
+    ) -> Generator[None, None, Self]:
+        """Replays all that is known to be committed, so that it votes and serves as it left off."""
+        node = cls(config, disk, (yield from recovery.recover(disk)), network, runtime)
+        while node.raft.log.applied < node.raft.log.commit:
+            node._apply()
+            yield
+        return node
+
+    def _machine(self) -> Machine:
+        return self.machine
+
+    @property
+    def is_learner(self) -> bool:
+        member = self.peers.members.get(self.id)
+        return member is not None and member.learner
+
+    def header(self) -> bytes:
+        """Field 1 of a response, at the current revision."""
+        return self.headers.at(self.machine.store.revision)
+
+    def start(self) -> None:
+        self._started = True
+        self.peers.refresh()
+        self.compactor.poke()
+        if self.config.initial_election_tick_advance:
+            self.raft.hasten()
+        self.raft.lead_if_alone()
+        self.runtime.later(self.config.heartbeat_interval_s, self._tick)
+        self._turn()
+
+    def halt(self) -> None:
+        """The runtime has stopped, perhaps halfway through an entry: nothing more may be served."""
+        self.halted = True
+        self.raft.leader = 0
+
+    def wake(self) -> None:
+        if not self._woken:
+            self._woken = True
+            self.runtime.soon(self._turn)
+
+    def receive(self, sender: int, packet: Packet) -> None:
+        if sender in self.machine.roster.removed:
+            return
+        try:
+            for message in packet.messages:
+                # Only its own connection can bring a snapshot.
+                if message.kind != Message.SNAPSHOT:
+                    self.raft.step(sender, message)
+        except LostEntriesError as error:
+            raise LostData(self.id) from error
+        for forward in packet.forwards:
+            self.proposals.on_forward(sender, forward)
+        for refusal in packet.refusals:
+            self.proposals.on_refusal(refusal)
+        for question in packet.questions:
+            self.questions.on_question(sender, question)
+        for answer in packet.answers:
+            self.questions.on_answer(answer)
+        self.wake()
+
+    def hand_over(self) -> bool:
+        """Start to pass leadership on, if we have it and somebody can take it."""
+        leadership = self.raft.leadership
+        if leadership and not leadership.transferee and (successor := leadership.successor()):
+            leadership.transfer_to(successor)
+            self.wake()
+        return bool(leadership and leadership.transferee)
+
+    def _tick(self) -> None:
+        # Ticks missed while the loop was busy are not made up: we were not listening then.
+        self.runtime.later(self.config.heartbeat_interval_s, self._tick)
+        self.raft.tick()
+        stalled_s = self.runtime.now_s() - self._sync_began_s
+        # Heartbeats do not wait for the disk, so followers would never notice that it is stuck.
+        if self.raft.syncing and stalled_s > 2 * self.config.election_timeout_s:
+            self.hand_over()
+        self.proposals.tick()
+        self.reads.tick()
+        self.questions.tick()
+        self.snapshots.tick()
+        self._truncation.tick(self.machine)
+        self.publisher.publish()
+        for listener in self.on_tick:
+            listener()
+        self.wake()
+
+    def _turn(self) -> None:
+        self._woken, self._turning = False, True
+        raft = self.raft
+        if (raft.term, raft.leader) != self._led_by:
+            self._leader_changed()
+        self.proposals.flush()
+        self.reads.flush()
+        ready = raft.ready()
+        for peer, message in ready.messages:
+            self._outbox.to(peer).messages.append(message)
+        self._outbox.flush()
+        if ready.write:
+            self._sync_began_s = self.runtime.now_s()
+            self._write(ready.write)
+        for peer in ready.snapshots:
+            self.snapshots.send(peer)
+        for token, index in ready.reads:
+            self.reads.on_index(token, index)
+        self._apply()
+        self.reads.release(self.machine.applied.at)
+        self._outbox.flush()
+        self._turning = False
+        stalled = self.machine.saved != self.machine.applied
+        if (raft.has_ready and not stalled) or (raft.term, raft.leader) != self._led_by:
+            self.wake()
+
+    def _leader_changed(self) -> None:
+        raft = self.raft
+        if raft.leader or self._led_by[1]:
+            fields = {"leader-id": f"{raft.leader:x}", "term": raft.term}
+            log.info("elected leader" if raft.leader else "lost leader", extra={"fields": fields})
+        self._led_by = (raft.term, raft.leader)
+        self.headers.set_term(raft.term)
+        if raft.leadership:
+            self._lessor.promote(grace_s=self.config.election_timeout_s)
+        else:
+            self._lessor.demote()
+        self.reads.leader_changed()
+        self.questions.leader_changed()
+        self.publisher.publish()
+        for listener in list(self.on_leader_change):
+            listener()
+
+    def _write(self, write: Write) -> None:
+        base = None
+        if write.snapshot:
+            assert self.snapshots.accepted
+            term, index = write.snapshot
+            base = LogBase(index=index, term=term, generation=self.snapshots.accepted.number)
+        if self._journal.append(write.hard_state, write.entries, base):
+            self.runtime.sync(self._journal.sync, self._adopted if base else self._synced)
+        else:
+            self.runtime.later(_STALL_RETRY_S, lambda: self._write(write))
+
+    def _synced(self) -> None:
+        self.raft.synced()
+        self._turn()
+
+    def _adopted(self) -> None:
+        self.snapshots.adopt()
+        self.machine = self.snapshots.current.machine
+        self.feed.switch(self.machine.store)
+        self.proposals.entries_skipped()
+        self.compactor.poke()
+        self._reconfigure()
+        self._synced()
+
+    def _apply(self) -> None:
+        machine = self.machine
+        if machine.saved != machine.applied and not self._save():
+            return
+        entries = self.raft.committed(_APPLY_BYTES)
+        if not entries:
+            return
+        term = machine.applied.term
+        for entry in entries:
+            if entry.term != term:
+                term = entry.term
+                self.proposals.term_applied(term)
+            if entry.kind != Entry.EMPTY:
+                proposal = Proposal.FromString(entry.data)
+                machine.apply(proposal, self.proposals.claim(proposal), self.headers)
+        machine.applied = Position(term, entry.index)
+        self.feed.publish()
+        self._save()
+        if machine.touched_leases:
+            self._lessor.applied()
+        self.compactor.poke()
+        if entry.kind == Entry.MEMBERSHIP:
+            self._reconfigure()
+
+    def _save(self) -> bool:
+        saved = self.machine.save()
+        if not saved and self._started:
+            self.runtime.later(_STALL_RETRY_S, self.wake)
+        return saved
+
+    def _reconfigure(self) -> None:
+        group = self.machine.roster.group
+        self.raft.reconfigure(group)
+        if not self._started:
+            return
+        fields = {
+            "voters": [f"{member:x}" for member in sorted(group.voters)],
+            "learners": [f"{member:x}" for member in sorted(group.learners)],
+        }
+        log.info("membership changed", extra={"fields": fields})
+        self.peers.refresh()
+        self.publisher.publish()
+        self.wake()
+
+    def _wake_feed(self) -> None:
+        if not self._feed_woken:
+            self._feed_woken = True
+            self.runtime.soon(self._run_feed)
+
+    def _run_feed(self) -> None:
+        self._feed_woken = False
+        self.feed.catch_up()

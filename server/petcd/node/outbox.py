@@ -1,0 +1,25 @@
+"""Gathers what one turn of the loop has for each peer into one packet."""
+
+from collections.abc import Callable
+
+from petcd.api.pb.peer_pb2 import Packet
+from petcd.node.protocols import Network
+
+
+class Outbox:
+    def __init__(self, network: Network, wake: Callable[[], None]) -> None:
+        self._network = network
+        self._wake = wake
+        self._packets: dict[int, Packet] = {}
+
+    def to(self, peer: int) -> Packet:
+        packet = self._packets.get(peer)
+        if packet is None:
+            packet = self._packets[peer] = Packet()
+            self._wake()
+        return packet
+
+    def flush(self) -> None:
+        packets, self._packets = self._packets, {}
+        for peer, packet in packets.items():
+            self._network.send(peer, packet.SerializeToString())

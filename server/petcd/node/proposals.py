@@ -1,0 +1,192 @@
+"""Takes writes to the leader's log, in batches, and remembers who awaits each.
+
+A batch is offered to the leader of one term. Entries apply in order, so once an entry of a later
+term, or a later batch of ours, has been applied, that batch is known to be lost and is offered
+again. Writes thus outlast a change of leader, and none is applied twice.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from petcd.api import errors
+from petcd.api.pb.peer_pb2 import Forward, Refusal
+from petcd.api.pb.raft_pb2 import Entry
+from petcd.api.pb.state_pb2 import Proposal
+from petcd.node.outbox import Outbox
+from petcd.node.protocols import Runtime, Waiter
+from petcd.raft.core import Raft
+
+BATCH_BYTES = 1 << 20
+MAX_PENDING_BYTES = 256 << 20
+# What a waiting call costs besides its request. It bounds the number of small ones.
+_CALL_BYTES = 1024
+
+
+@dataclass(slots=True)
+class _Batch:
+    deadline_s: float
+    kind: Entry.Kind.ValueType = Entry.REQUESTS
+    operations: bytearray = field(default_factory=bytearray)
+    requests: list[bytes] = field(default_factory=list)
+    waiters: list[Waiter] = field(default_factory=list)
+    size_bytes: int = 0
+    term: int = 0
+
+    def encode(self, origin: int, sequence: int) -> bytes:
+        return Proposal(
+            version=1,
+            origin=origin,
+            sequence=sequence,
+            operations=bytes(self.operations),
+            requests=self.requests,
+        ).SerializeToString()
+
+
+class Proposals:
+    def __init__(
+        self,
+        raft: Raft,
+        outbox: Outbox,
+        runtime: Runtime,
+        timeout_s: float,
+        wake: Callable[[], None],
+    ) -> None:
+        self._raft = raft
+        self._outbox = outbox
+        self._runtime = runtime
+        self._timeout_s = timeout_s
+        self._wake = wake
+        self._origin = runtime.rng.getrandbits(64) | 1
+        self._sequence = 0
+        self._open: _Batch | None = None
+        self._queued: deque[_Batch] = deque()
+        self._refused: list[_Batch] = []
+        self._offered: dict[int, _Batch] = {}
+        self._pending_bytes = 0
+        # As leader: the last sequence number seen from each origin in `_forwarded_term`.
+        self._forwarded: dict[int, int] = {}
+        self._forwarded_term = 0
+
+    def submit(self, operation: int, request: bytes, waiter: Waiter) -> None:
+        batch = self._open
+        if batch is None or batch.size_bytes > BATCH_BYTES:
+            batch = self._open = self._new_batch()
+        batch.operations.append(operation)
+        batch.requests.append(request)
+        batch.waiters.append(waiter)
+        size_bytes = len(request) + _CALL_BYTES
+        batch.size_bytes += size_bytes
+        self._pending_bytes += size_bytes
+
+    def submit_member_change(self, operation: int, request: bytes, waiter: Waiter) -> None:
+        self._open = self._new_batch()
+        self._open.kind = Entry.MEMBERSHIP
+        self.submit(operation, request, waiter)
+        self._open = None
+
+    def submit_as_leader(self, operation: int, requests: list[bytes]) -> None:
+        """For decisions that hold only in this term: they are never forwarded or offered again."""
+        if leadership := self._raft.leadership:
+            batch = _Batch(0, operations=bytearray([operation] * len(requests)), requests=requests)
+            leadership.propose(Entry.REQUESTS, batch.encode(0, 0))
+            self._wake()
+
+    @property
+    def overloaded(self) -> bool:
+        return self._pending_bytes > MAX_PENDING_BYTES
+
+    def _new_batch(self) -> _Batch:
+        batch = _Batch(self._runtime.now_s() + self._timeout_s)
+        self._queued.append(batch)
+        self._wake()
+        return batch
+
+    def flush(self) -> None:
+        raft = self._raft
+        # While the leader's disk is busy, the batch may as well grow.
+        if not self._queued or not raft.leader or (raft.leadership and raft.syncing):
+            return
+        self._open = None
+        while self._queued:
+            batch = self._queued.popleft()
+            self._sequence += 1
+            data = batch.encode(self._origin, self._sequence)
+            if not raft.leadership:
+                self._outbox.to(raft.leader).forwards.add(
+                    term=raft.term,
+                    origin=self._origin,
+                    sequence=self._sequence,
+                    kind=batch.kind,
+                    data=data,
+                )
+            elif not raft.leadership.propose(batch.kind, data):
+                self._refused.append(batch)
+                continue
+            batch.term = raft.term
+            self._offered[self._sequence] = batch
+
+    def on_forward(self, sender: int, forward: Forward) -> None:
+        raft = self._raft
+        if not raft.leadership or forward.term != raft.term:
+            return
+        if self._forwarded_term != raft.term:
+            self._forwarded, self._forwarded_term = {}, raft.term
+        if forward.sequence <= self._forwarded.get(forward.origin, 0):
+            return
+        self._forwarded[forward.origin] = forward.sequence
+        if not raft.leadership.propose(forward.kind, forward.data):
+            self._outbox.to(sender).refusals.add(origin=forward.origin, sequence=forward.sequence)
+
+    def on_refusal(self, refusal: Refusal) -> None:
+        if refusal.origin == self._origin and refusal.sequence in self._offered:
+            self._refused.append(self._offered.pop(refusal.sequence))
+
+    def claim(self, proposal: Proposal) -> list[Waiter] | None:
+        """Who awaits this proposal, which is about to be applied."""
+        if proposal.origin != self._origin:
+            return None
+        sequence = proposal.sequence
+        batch = self._offered.pop(sequence, None)
+        if batch is None:
+            return None
+        if self._offered and next(iter(self._offered)) < sequence:
+            self._offer_again([earlier for earlier in self._offered if earlier < sequence])
+        self._pending_bytes -= batch.size_bytes
+        return batch.waiters
+
+    def term_applied(self, term: int) -> None:
+        """An entry of this term has been applied."""
+        self._offer_again([sequence for sequence, it in self._offered.items() if it.term < term])
+
+    def _offer_again(self, sequences: list[int]) -> None:
+        batches = [*map(self._offered.pop, sequences), *self._refused]
+        if batches:
+            self._refused = []
+            self._queued.extendleft(reversed(batches))
+            self._wake()
+
+    def entries_skipped(self) -> None:
+        """A snapshot took the place of entries, and any batch on offer may have been in them."""
+        for sequence in list(self._offered):
+            self._fail(self._offered.pop(sequence), errors.TimeoutDueToConnectionLost())
+
+    def tick(self) -> None:
+        # Later requests must not inherit this batch's deadline.
+        self._open = None
+        self._offer_again([])
+        now_s = self._runtime.now_s()
+        late = [batch for batch in self._queued if batch.deadline_s <= now_s]
+        if late:
+            self._queued = deque(batch for batch in self._queued if batch.deadline_s > now_s)
+        for sequence, batch in list(self._offered.items()):
+            if batch.deadline_s <= now_s:
+                late.append(self._offered.pop(sequence))
+        for batch in late:
+            outlived = 0 < batch.term < self._raft.term
+            self._fail(batch, errors.TimeoutDueToLeaderFail() if outlived else errors.Timeout())
+
+    def _fail(self, batch: _Batch, error: errors.EtcdError) -> None:
+        self._pending_bytes -= batch.size_bytes
+        for waiter in batch.waiters:
+            waiter.fail(error)

@@ -1,0 +1,73 @@
+"""The world as a node sees it. `member` provides the real one; the simulation, a fake."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Protocol, TypeVar
+
+from petcd.api.errors import EtcdError
+from petcd.storage.protocols import SnapshotReader
+
+T = TypeVar("T")
+
+
+class Runtime(Protocol):
+    """Every callback runs on the one loop. An exception in any of them stops the member."""
+
+    @property
+    def rng(self) -> Random: ...
+
+    def now_s(self) -> float:
+        """Monotonic."""
+
+    def soon(self, callback: Callable[[], None]) -> None: ...
+
+    def later(self, delay_s: float, callback: Callable[[], None]) -> None: ...
+
+    def sync(self, work: Callable[[], None], done: Callable[[], None]) -> None:
+        """Run `work` on the thread that does nothing but sync the log."""
+
+    def background(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
+        """Run `work` off the loop, after all background work given before."""
+
+    def stop(self, cause: Exception) -> None:
+        """End the member. No callback runs after this one."""
+
+
+class Network(Protocol):
+    """Links to peers. Any packet may be lost."""
+
+    def connect(self, peers: Mapping[int, Sequence[str]]) -> None:
+        """Keep links to these, by their URLs, and to nobody else."""
+
+    def send(self, peer: int, packet: bytes) -> None: ...
+
+    def linked_for_s(self, peer: int) -> float | None:
+        """None if the link is down."""
+
+    def send_snapshot(
+        self, peer: int, opening: bytes, reader: SnapshotReader, done: Callable[[bool], None]
+    ) -> None:
+        """Closes the reader, and reports whether the peer now has that state."""
+
+
+class Waiter(Protocol):
+    """Whoever awaits the outcome of a request: usually a client's call itself."""
+
+    def reply(self, message: bytes) -> None: ...
+
+    def fail(self, error: EtcdError) -> None: ...
+
+
+@dataclass(slots=True)
+class Then:
+    """A Waiter made of two functions. By default the outcome is dropped."""
+
+    on_reply: Callable[[bytes], None] = lambda _: None
+    on_error: Callable[[EtcdError], None] = lambda _: None
+
+    def reply(self, message: bytes) -> None:
+        self.on_reply(message)
+
+    def fail(self, error: EtcdError) -> None:
+        self.on_error(error)

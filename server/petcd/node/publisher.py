@@ -1,0 +1,50 @@
+"""Tells the cluster this member's name, client URLs and version, whenever they differ."""
+
+from collections.abc import Callable
+
+from petcd.api.pb import state_pb2
+from petcd.config.settings import Config
+from petcd.node.machine import Machine
+from petcd.node.peers import Peers
+from petcd.node.proposals import Proposals
+from petcd.node.protocols import Then
+from petcd.node.roster import VERSION
+
+
+class Publisher:
+    def __init__(
+        self, config: Config, peers: Peers, machine: Callable[[], Machine], proposals: Proposals
+    ) -> None:
+        self._machine = machine
+        self._proposals = proposals
+        self._under_way = False
+        self._own = state_pb2.Member(
+            id=peers.local.member_id,
+            name=config.name,
+            client_urls=map(str, config.advertise_client_urls),
+            incarnation=peers.local.incarnation,
+            version=VERSION,
+        )
+
+    @property
+    def started(self) -> bool:
+        """Whether the cluster has ever heard from this member."""
+        listed = self._machine().roster.members.get(self._own.id)
+        return listed is not None and listed.version > 0
+
+    def publish(self) -> None:
+        own = self._own
+        listed = self._machine().roster.members.get(own.id)
+        if listed is None or self._under_way:
+            return
+        if (listed.name, listed.client_urls, listed.version) != (
+            own.name,
+            own.client_urls,
+            VERSION,
+        ):
+            self._under_way = True
+            waiter = Then(self._ended, self._ended)
+            self._proposals.submit(state_pb2.PUBLISH, own.SerializeToString(), waiter)
+
+    def _ended(self, _: object) -> None:
+        self._under_way = False

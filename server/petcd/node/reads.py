@@ -1,0 +1,108 @@
+"""Holds linearizable reads until the local state is known to be recent enough (ReadIndex).
+
+The reads of one turn share one request for an index. If the leader changes or the answer is lost,
+they ask again: an index obtained at any time after a read arrived is good for it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from petcd.api import errors
+from petcd.node.protocols import Runtime, Waiter
+from petcd.raft.core import Raft
+
+MAX_PENDING_READS = 200_000
+_ASK_AGAIN_TICKS = 5
+
+W = TypeVar("W", bound=Waiter)
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class _Batch:
+    deadline_s: float
+    reads: list[tuple[Callable[[Any, Any], None], Waiter, Any]] = field(default_factory=list)
+    ticks: int = 0
+    index: int | None = None
+
+
+class Reads:
+    def __init__(
+        self, raft: Raft, runtime: Runtime, timeout_s: float, wake: Callable[[], None]
+    ) -> None:
+        self._raft = raft
+        self._runtime = runtime
+        self._timeout_s = timeout_s
+        self._wake = wake
+        # An answer meant for an earlier run of this member must match no token of this one.
+        self._token = runtime.rng.getrandbits(62)
+        self._open: _Batch | None = None
+        self._batches: dict[int, _Batch] = {}
+        self._pending = 0
+
+    def submit(self, serve: Callable[[W, T], None], waiter: W, request: T) -> None:
+        """Call `serve(waiter, request)` when it is safe. An EtcdError from it fails the waiter."""
+        batch = self._open
+        if batch is None:
+            if self._pending > MAX_PENDING_READS:
+                waiter.fail(errors.RequestTooManyRequests())
+                return
+            batch = self._open = _Batch(self._runtime.now_s() + self._timeout_s)
+            self._wake()
+        batch.reads.append((serve, waiter, request))
+
+    def flush(self) -> None:
+        batch = self._open
+        if batch is not None:
+            self._open = None
+            self._token += 1
+            self._batches[self._token] = batch
+            self._pending += len(batch.reads)
+            self._ask(self._token, batch)
+
+    def _ask(self, token: int, batch: _Batch) -> None:
+        if self._raft.leader:
+            batch.ticks = 0
+            self._raft.read_index(token)
+
+    def on_index(self, token: int, index: int) -> None:
+        batch = self._batches.get(token)
+        if batch is not None and batch.index is None:
+            batch.index = index
+
+    def release(self, applied: int) -> None:
+        if not self._batches:
+            return
+        for token, batch in list(self._batches.items()):
+            if batch.index is not None and batch.index <= applied:
+                for serve, waiter, request in self._take(token).reads:
+                    try:
+                        serve(waiter, request)
+                    except errors.EtcdError as error:
+                        waiter.fail(error)
+
+    def _take(self, token: int) -> _Batch:
+        batch = self._batches.pop(token)
+        self._pending -= len(batch.reads)
+        return batch
+
+    def leader_changed(self) -> None:
+        for token, batch in self._batches.items():
+            if batch.index is None:
+                self._ask(token, batch)
+
+    def tick(self) -> None:
+        now_s = self._runtime.now_s()
+        for token, batch in list(self._batches.items()):
+            batch.ticks += 1
+            if batch.deadline_s <= now_s:
+                for _, waiter, _ in self._take(token).reads:
+                    waiter.fail(errors.Timeout())
+            # A leader keeps what it was asked; only a follower's request can be lost.
+            elif (
+                batch.index is None
+                and batch.ticks >= _ASK_AGAIN_TICKS
+                and not self._raft.leadership
+            ):
+                self._ask(token, batch)

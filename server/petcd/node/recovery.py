@@ -1,0 +1,33 @@
+"""Opens what a member left on its disk, and checks that its log and state belong together."""
+
+from collections.abc import Generator
+
+from petcd.node.machine import Machine
+from petcd.node.snapshots import Generation
+from petcd.raft.log import Log, Position
+from petcd.storage.journal import Journal
+from petcd.storage.protocols import Disk, StorageError
+
+
+def open_log(journal: Journal, applied: Position) -> Log:
+    base = Position(journal.base.term, journal.base.index)
+    log = Log(base, journal.replay(), journal.read, journal.hard_state().commit, applied.at)
+    if applied.at < log.base or log.term_at(applied.at) != applied.term or log.commit > log.last:
+        raise StorageError(
+            f"the log and the state do not match: the log runs from entry {log.base} to "
+            f"{log.last}, {log.commit} is committed, and the state is at {applied.at}"
+        )
+    return log
+
+
+def recover(disk: Disk) -> Generator[None, None, tuple[Journal, Log, Generation]]:
+    journal = Journal(disk.log)
+    # What a killed process left in the page cache is about to be counted as durable.
+    journal.sync()
+    number = journal.base.generation
+    machine = yield from Machine.load(disk.open_state(number))
+    log = open_log(journal, machine.applied)
+    for leftover in disk.generations():
+        if leftover != number:
+            disk.drop_state(leftover)
+    return journal, log, Generation(number, machine)

@@ -1,0 +1,138 @@
+"""Brings a follower up to date with a copy of the whole state, when the log no longer can."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from petcd.api.pb.raft_pb2 import Message
+from petcd.node.machine import Machine
+from petcd.node.protocols import Network, Runtime
+from petcd.node.tasks import run_sliced
+from petcd.raft.core import Raft
+from petcd.raft.log import Position
+from petcd.storage.protocols import Disk, SnapshotWriter, StorageError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Generation:
+    number: int
+    machine: Machine
+
+
+@dataclass(frozen=True)
+class Intake:
+    """A snapshot on its way in. Feed the writer, close it, then call one of the other two."""
+
+    writer: SnapshotWriter
+    adopt: Callable[[Callable[[bool], None]], None]
+    abandon: Callable[[], None]
+
+
+class Snapshots:
+    def __init__(
+        self,
+        current: Generation,
+        raft: Raft,
+        disk: Disk,
+        network: Network,
+        runtime: Runtime,
+        wake: Callable[[], None],
+    ) -> None:
+        self.current = current
+        # Raft has accepted it. It becomes current once the log has synced its name.
+        self.accepted: Generation | None = None
+        self._raft = raft
+        self._disk = disk
+        self._network = network
+        self._runtime = runtime
+        self._wake = wake
+        self._last_number = current.number
+        self._receiving = False
+        self._on_adopted: Callable[[bool], None] = lambda _: None
+        self._retired: list[Generation] = []
+
+    def send(self, peer: int) -> None:
+        term = self._raft.term
+        flush = self.current.machine.buffer.database.flush
+        self._runtime.background(flush, lambda _: self._export(peer, term))
+
+    def _export(self, peer: int, term: int) -> None:
+        if not self._raft.leadership or self._raft.term != term:
+            return
+        log_term, index = self.current.machine.saved
+        opening = Message(kind=Message.SNAPSHOT, term=term, index=index, log_term=log_term)
+        fields = {"remote-peer-id": f"{peer:x}", "snapshot-index": index}
+        log.info("sending database snapshot", extra={"fields": fields})
+
+        def ended(adopted: bool) -> None:
+            self._raft.snapshot_ended(peer, term, index if adopted else None)
+            self._wake()
+
+        reader = self._disk.export_state(self.current.number)
+        self._network.send_snapshot(peer, opening.SerializeToString(), reader, ended)
+
+    def receive(self, sender: int, opening: Message) -> Intake | None:
+        """One at a time. A leader that is turned away tries again."""
+        if self._receiving or opening.kind != Message.SNAPSHOT or opening.term < self._raft.term:
+            return None
+        self._receiving = True
+        self._last_number += 1
+        number = self._last_number
+        return Intake(
+            self._disk.import_state(number),
+            adopt=lambda done: self._load(number, sender, opening, done),
+            abandon=lambda: self._discard(number),
+        )
+
+    def _load(
+        self, number: int, sender: int, opening: Message, done: Callable[[bool], None]
+    ) -> None:
+        def loaded(machine: Machine) -> None:
+            position = Position(opening.log_term, opening.index)
+            if machine.applied != position:
+                refuse(f"it holds entry {machine.applied.at}, not {position.at}")
+                return
+            self._raft.step(sender, opening)
+            self._wake()
+            if self._raft.restoring:
+                self.accepted, self._on_adopted = Generation(number, machine), done
+            else:
+                self._discard(number)
+                done(True)
+
+        def refuse(reason: str) -> None:
+            log.warning("refused a database snapshot", extra={"fields": {"error": reason}})
+            self._discard(number)
+            done(False)
+
+        try:
+            database = self._disk.open_state(number)
+        except StorageError as error:
+            refuse(str(error))
+        else:
+            run_sliced(self._runtime, Machine.load(database), loaded)
+
+    def _discard(self, number: int) -> None:
+        self._receiving = False
+        self._drop(number)
+
+    def _drop(self, number: int) -> None:
+        self._runtime.background(lambda: self._disk.drop_state(number), lambda _: None)
+
+    def adopt(self) -> None:
+        assert self.accepted
+        self._retired.append(self.current)
+        self.current, self.accepted = self.accepted, None
+        self._receiving = False
+        fields = {"snapshot-index": self.current.machine.applied.at}
+        log.info("applied snapshot", extra={"fields": fields})
+        self._on_adopted(True)
+
+    def tick(self) -> None:
+        for generation in list(self._retired):
+            # Long reads finish on the state that they began on.
+            if not generation.machine.store.pins:
+                self._retired.remove(generation)
+                self._drop(generation.number)

@@ -1,0 +1,245 @@
+"""One term of leading: replication, the commit index, ReadIndex and handing over."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from petcd.api.pb.raft_pb2 import Entry, Message
+from petcd.raft.log import Log
+from petcd.raft.progress import Flow, Progress
+from petcd.raft.quorum import Group, reached_by_majority
+from petcd.raft.ready import Ready
+
+MAX_APPEND_BYTES = 1 << 20
+MAX_UNAPPLIED_BYTES = 256 << 20
+
+
+class _Read(NamedTuple):
+    round: int
+    asker: int
+    token: int
+    at: int
+
+
+class Leadership:
+    def __init__(
+        self,
+        member_id: int,
+        term: int,
+        log: Log,
+        group: Group,
+        election_ticks: int,
+        send: Callable[[int, Message], None],
+    ) -> None:
+        self._id = member_id
+        self._term = term
+        self._log = log
+        self._election_ticks = election_ticks
+        self._send = send
+        self._ticks = 0
+        self._quorum_checked_at = 0
+        self._round = 0
+        self._reads: deque[_Read] = deque()
+        self._transfer_deadline = 0
+        self.transferee = 0
+        self.followers: dict[int, Progress] = {}
+        self.reconfigure(group)
+        log.append(Entry(index=log.last + 1, term=term))
+        self._first_index = log.last
+        # The inherited tail may hold a membership change.
+        self._membership_index = log.last
+
+    def reconfigure(self, group: Group) -> None:
+        self._group = group
+        self.followers = {
+            member: self.followers.get(member) or Progress(self._log.last + 1)
+            for member in sorted((group.voters | group.learners) - {self._id})
+        }
+        self._voting = [self.followers[voter] for voter in sorted(group.voters - {self._id})]
+        # A new voter gets a whole period in which to answer.
+        self._quorum_checked_at = self._ticks
+        if self.transferee not in group.voters:
+            self.transferee = 0
+
+    def propose(self, kind: Entry.Kind.ValueType, data: bytes) -> bool:
+        log = self._log
+        if self.transferee or log.bytes_after(log.applied) > MAX_UNAPPLIED_BYTES:
+            return False
+        if kind == Entry.MEMBERSHIP:
+            if log.applied < self._membership_index:
+                return False
+            self._membership_index = log.last + 1
+        log.append(Entry(index=log.last + 1, term=self._term, kind=kind, data=data))
+        return True
+
+    def read_index(self, asker: int, token: int) -> None:
+        index = max(self._log.commit, self._first_index)
+        self._reads.append(_Read(self._round + 1, asker, token, index))
+
+    def transfer_to(self, target: int) -> None:
+        self.transferee = target
+        self._transfer_deadline = self._ticks + self._election_ticks
+        self._offer_leadership()
+
+    def successor(self) -> int | None:
+        """The responsive voter with the longest log."""
+        candidates = [
+            (progress.heard_within(2), progress.match, member)
+            for member, progress in self.followers.items()
+            if member in self._group.voters and progress.heard_within(self._election_ticks)
+        ]
+        return max(candidates)[2] if candidates else None
+
+    def _offer_leadership(self) -> None:
+        if self.transferee and self.followers[self.transferee].match == self._log.last:
+            self._send(self.transferee, Message(kind=Message.TIMEOUT_NOW, term=self._term))
+
+    def tick(self) -> bool:
+        """Returns false if a quorum has been silent for an election timeout."""
+        self._ticks += 1
+        if self._ticks >= self._transfer_deadline:
+            self.transferee = 0
+        for member, progress in self.followers.items():
+            self._tick_follower(member, progress)
+        self._send_heartbeats()
+        if self._ticks - self._quorum_checked_at < self._election_ticks:
+            return True
+        heard = sum(progress.heard_within(self._election_ticks) for progress in self._voting)
+        return heard + 1 >= self._group.quorum
+
+    def _tick_follower(self, member: int, progress: Progress) -> None:
+        if progress.silent_ticks is not None:
+            progress.silent_ticks += 1
+        if not progress.heard_within(self._election_ticks):
+            if progress.flow is not Flow.SNAPSHOT:
+                progress.needs_after = None
+            return
+        progress.pause_ticks = max(progress.pause_ticks - 1, 0)
+        stuck = progress.match == progress.match_at_tick and progress.match < progress.next - 1
+        progress.match_at_tick = progress.match
+        if stuck and progress.flow is Flow.STREAM:
+            # An append or its answer may be lost. An empty one brings out which.
+            if progress.next > self._log.base:
+                self._send_append(member, progress, [])
+            else:
+                progress.enter(Flow.PROBE, progress.next)
+
+    def _send_heartbeats(self) -> None:
+        for member, progress in self.followers.items():
+            commit = min(progress.match, self._log.commit)
+            self._send(
+                member,
+                Message(kind=Message.HEARTBEAT, term=self._term, commit=commit, token=self._round),
+            )
+
+    def step(self, sender: int, message: Message) -> None:
+        progress = self.followers.get(sender)
+        if progress is None:
+            return
+        progress.silent_ticks = 0
+        kind = message.kind
+        if kind == Message.APPEND_REPLY:
+            if message.reject:
+                self._rejected(progress, message)
+            else:
+                self._accepted(sender, progress, message.index)
+        elif kind == Message.HEARTBEAT_REPLY:
+            progress.read_round = max(progress.read_round, message.token)
+        elif kind == Message.READ_INDEX:
+            self.read_index(sender, message.token)
+
+    def _accepted(self, member: int, progress: Progress, index: int) -> None:
+        progress.acknowledged(index)
+        if progress.flow is Flow.PROBE and progress.match >= self._log.base:
+            progress.enter(Flow.STREAM, progress.match + 1)
+        if progress.needs_after is not None and progress.flow is Flow.STREAM:
+            progress.needs_after = None if index >= self._log.applied else progress.match
+        if member == self.transferee:
+            self._offer_leadership()
+
+    def _rejected(self, progress: Progress, message: Message) -> None:
+        if progress.flow is Flow.SNAPSHOT or message.index <= progress.match:
+            return
+        if progress.flow is Flow.PROBE and message.index != progress.next - 1:
+            return
+        # Skip every entry whose term is too high to match: one round trip per term, not per entry.
+        guess = self._log.last_not_after(message.log_term, min(message.hint, message.index - 1))
+        progress.enter(Flow.PROBE, guess + 1)
+
+    def snapshot_ended(self, member: int, index: int | None) -> None:
+        progress = self.followers.get(member)
+        if progress is None or progress.flow is not Flow.SNAPSHOT:
+            return
+        if index is None:
+            progress.needs_after = None
+            progress.enter(Flow.PROBE, progress.next, pause_ticks=self._election_ticks)
+        else:
+            progress.enter(Flow.PROBE, index + 1)
+
+    def flush(self, ready: Ready) -> None:
+        """Act once on all that has happened since the last call."""
+        log = self._log
+        index = reached_by_majority([log.stable, *[progress.match for progress in self._voting]])
+        # An entry of an earlier term can still be overwritten, however many hold it (Raft §5.4.2).
+        if index > log.commit and index >= self._first_index:
+            log.commit = index
+        for member, progress in self.followers.items():
+            self._replicate(member, progress, ready)
+        if self._reads:
+            self._confirm_reads(ready)
+
+    def _replicate(self, member: int, progress: Progress, ready: Ready) -> None:
+        log = self._log
+        while progress.can_send and (progress.next <= log.last or progress.flow is Flow.PROBE):
+            if progress.next <= log.base:
+                if progress.heard_within(self._election_ticks):
+                    progress.enter(Flow.SNAPSHOT, progress.next)
+                    progress.needs_after = log.applied
+                    ready.snapshots.append(member)
+                return
+            entries = []
+            if progress.next <= log.last:
+                entries = log.entries(progress.next, log.last, MAX_APPEND_BYTES)
+            previous, last = progress.next - 1, progress.next - 1 + len(entries)
+            self._send_append(member, progress, entries)
+            progress.sent(last, log.bytes_after(previous) - log.bytes_after(last))
+        commit = min(log.commit, progress.next - 1)
+        if progress.flow is Flow.STREAM and progress.told_commit < commit >= log.base:
+            progress.told_commit = commit
+            log_term = log.term_at(commit)
+            self._send(
+                member,
+                Message(kind=Message.COMMIT, term=self._term, commit=commit, log_term=log_term),
+            )
+
+    def _send_append(self, member: int, progress: Progress, entries: list[Entry]) -> None:
+        previous = progress.next - 1
+        progress.told_commit = min(self._log.commit, previous + len(entries))
+        message = Message(
+            kind=Message.APPEND,
+            term=self._term,
+            index=previous,
+            log_term=self._log.term_at(previous),
+            entries=entries,
+            commit=self._log.commit,
+        )
+        self._send(member, message)
+
+    def _confirm_reads(self, ready: Ready) -> None:
+        """A read is safe once a quorum has answered a heartbeat sent after it arrived."""
+        reads = self._reads
+        if reads[-1].round > self._round:
+            self._round += 1
+            if self._voting:
+                self._send_heartbeats()
+        if self._log.commit < self._first_index:
+            return
+        rounds = [self._round, *[progress.read_round for progress in self._voting]]
+        confirmed = reached_by_majority(rounds)
+        while reads and reads[0].round <= confirmed:
+            _, asker, token, index = reads.popleft()
+            if asker == self._id:
+                ready.reads.append((token, index))
+            else:
+                kind = Message.READ_INDEX_REPLY
+                self._send(asker, Message(kind=kind, term=self._term, token=token, index=index))

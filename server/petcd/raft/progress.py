@@ -1,0 +1,63 @@
+"""What a leader knows of one follower, and how much it may send there."""
+
+from collections import deque
+from enum import Enum, auto
+
+MAX_INFLIGHT_MESSAGES = 256
+MAX_INFLIGHT_BYTES = 16 << 20
+
+
+class Flow(Enum):
+    PROBE = auto()  # Where the logs part is unknown: one append at a time.
+    STREAM = auto()  # Appends are pipelined.
+    SNAPSHOT = auto()  # Nothing until the transfer ends.
+
+
+class Progress:
+    def __init__(self, next_index: int) -> None:
+        self.flow = Flow.PROBE
+        self.match = 0
+        self.next = next_index
+        self.pause_ticks = 0
+        self.told_commit = 0
+        self.read_round = 0
+        self.match_at_tick = 0
+        # None until it has answered in this term.
+        self.silent_ticks: int | None = None
+        # From a snapshot until it has caught up, it needs the log after this index.
+        self.needs_after: int | None = None
+        self._inflight: deque[tuple[int, int]] = deque()
+        self._inflight_bytes = 0
+
+    @property
+    def can_send(self) -> bool:
+        if self.flow is Flow.STREAM:
+            return (
+                len(self._inflight) < MAX_INFLIGHT_MESSAGES
+                and self._inflight_bytes < MAX_INFLIGHT_BYTES
+            )
+        return self.flow is Flow.PROBE and not self.pause_ticks
+
+    def heard_within(self, ticks: int) -> bool:
+        return self.silent_ticks is not None and self.silent_ticks <= ticks
+
+    def enter(self, flow: Flow, next_index: int, pause_ticks: int = 0) -> None:
+        self.flow = flow
+        self.next = max(next_index, self.match + 1)
+        self.pause_ticks = pause_ticks
+        self._inflight.clear()
+        self._inflight_bytes = 0
+
+    def sent(self, last_index: int, size_bytes: int) -> None:
+        if self.flow is Flow.PROBE:
+            self.pause_ticks = 1
+        else:
+            self.next = last_index + 1
+            self._inflight.append((last_index, size_bytes))
+            self._inflight_bytes += size_bytes
+
+    def acknowledged(self, index: int) -> None:
+        self.match = max(self.match, index)
+        self.next = max(self.next, index + 1)
+        while self._inflight and self._inflight[0][0] <= index:
+            self._inflight_bytes -= self._inflight.popleft()[1]

@@ -1,0 +1,27 @@
+"""Who belongs to the group, and what a majority of it has reached."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Group:
+    voters: frozenset[int] = frozenset()
+    learners: frozenset[int] = frozenset()
+
+    @property
+    def quorum(self) -> int:
+        return majority_of(len(self.voters))
+
+    def is_quorum(self, members: Iterable[int]) -> bool:
+        return len(self.voters.intersection(members)) >= self.quorum
+
+
+def majority_of(voters: int) -> int:
+    return voters // 2 + 1
+
+
+def reached_by_majority(values: list[int]) -> int:
+    """The highest value that a majority is at or above, given one value per voter."""
+    values.sort()
+    return values[(len(values) - 1) // 2]

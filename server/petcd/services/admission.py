@@ -1,0 +1,54 @@
+"""Decides whether a write may be proposed: its size, the load, the quota and the disk."""
+
+import logging
+
+from petcd.api import errors
+from petcd.api.pb import rpc_pb2, state_pb2
+from petcd.node.node import Node
+from petcd.node.protocols import Then, Waiter
+
+# Enough to go on deleting, compacting and flushing.
+DISK_RESERVE_BYTES = 128 << 20
+_DISK_CHECK_S = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Admission:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._max_request_bytes = node.config.max_request_bytes
+        self._check_disk()
+
+    def _check_disk(self) -> None:
+        node = self._node
+        node.runtime.later(_DISK_CHECK_S, self._check_disk)
+        self._disk_full = node.disk.free_bytes() < DISK_RESERVE_BYTES
+        self._limit_bytes = 0 if self._disk_full else node.config.quota_bytes or 1 << 63
+
+    def propose(self, operation: int, request: bytes, waiter: Waiter, cost_bytes: int = 0) -> None:
+        """`cost_bytes` is what the request may add to the database."""
+        node = self._node
+        if len(request) > self._max_request_bytes:
+            raise errors.RequestTooLarge
+        if node.proposals.overloaded:
+            raise errors.RequestTooManyRequests
+        if cost_bytes and node.machine.store.peak_bytes + cost_bytes >= self._limit_bytes:
+            self._refuse(waiter)
+        else:
+            node.proposals.submit(operation, request, waiter)
+
+    def _refuse(self, waiter: Waiter) -> None:
+        node = self._node
+        if (node.id, rpc_pb2.NOSPACE) in node.machine.roster.alarms:
+            raise errors.NoSpace
+        cause = "the disk is nearly full" if self._disk_full else "the quota is reached"
+        log.warning("raising the NOSPACE alarm", extra={"fields": {"cause": cause}})
+        alarm = rpc_pb2.AlarmRequest(
+            action=rpc_pb2.AlarmRequest.ACTIVATE, memberID=node.id, alarm=rpc_pb2.NOSPACE
+        )
+
+        def refuse(_: object) -> None:
+            waiter.fail(errors.NoSpace())
+
+        node.proposals.submit(state_pb2.ALARM, alarm.SerializeToString(), Then(refuse, refuse))

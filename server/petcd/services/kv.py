@@ -1,0 +1,120 @@
+"""The KV service. A write goes into the log as the very bytes that the client sent."""
+
+from collections.abc import Generator
+
+from petcd.api import errors
+from petcd.api.pb import state_pb2
+from petcd.api.pb.rpc_pb2 import (
+    CompactionRequest,
+    DeleteRangeRequest,
+    PutRequest,
+    RangeRequest,
+    TxnRequest,
+)
+from petcd.mvcc import ranges, txn, validation
+from petcd.mvcc.store import Store
+from petcd.net.call import Call
+from petcd.node.node import Node
+from petcd.node.protocols import Then
+from petcd.node.tasks import run_sliced
+from petcd.services.admission import Admission
+
+_MAX_RESPONSE_BYTES = (1 << 31) - 1
+
+
+class KV:
+    def __init__(self, node: Node, admission: Admission) -> None:
+        self._node = node
+        self._propose = admission.propose
+
+    def range(self, call: Call, encoded: bytes) -> None:
+        request = RangeRequest.FromString(encoded)
+        validation.check_range(request)
+        node = self._node
+        if request.serializable:
+            self._serve_range(call, request)
+        elif node.id not in node.raft.group.voters and node.is_learner:
+            raise errors.NotSupportedForLearner
+        else:
+            node.reads.submit(self._serve_range, call, request)
+
+    def _serve_range(self, call: Call, request: RangeRequest) -> None:
+        store = self._node.machine.store
+        revision = store.readable(request.revision)
+        if request.range_end:
+            self._serve_sliced(call, store, ranges.read(store, request, revision))
+        else:
+            header = self._node.headers.at(store.revision)
+            call.reply(header + ranges.read_key(store, request, revision))
+
+    def _serve_sliced(self, call: Call, store: Store, read: ranges.Sliced) -> None:
+        header = self._node.headers.at(store.revision)
+
+        def answer(parts: list[bytes] | None) -> None:
+            if parts is None:
+                return
+            size_bytes = len(header) + sum(map(len, parts))
+            if size_bytes > _MAX_RESPONSE_BYTES:
+                message = (
+                    "grpc: trying to send message larger than max "
+                    f"({size_bytes} vs. {_MAX_RESPONSE_BYTES})"
+                )
+                call.fail(errors.Status(errors.Code.RESOURCE_EXHAUSTED, message))
+            else:
+                call.reply(b"".join([header, *parts]))
+
+        run_sliced(self._node.runtime, _pinned(store, read, call), answer)
+
+    def put(self, call: Call, encoded: bytes) -> None:
+        validation.check_put(PutRequest.FromString(encoded))
+        self._propose(state_pb2.PUT, encoded, call, validation.PUT_COST_BYTES + len(encoded))
+
+    def delete_range(self, call: Call, encoded: bytes) -> None:
+        validation.check_delete(DeleteRangeRequest.FromString(encoded))
+        self._propose(state_pb2.DELETE_RANGE, encoded, call)
+
+    def txn(self, call: Call, encoded: bytes) -> None:
+        request = TxnRequest.FromString(encoded)
+        validation.check_txn(request, self._node.config.max_txn_ops)
+        if not validation.is_read_only(request):
+            self._propose(state_pb2.TXN, encoded, call, validation.quota_cost(request))
+        elif validation.is_serializable(request):
+            self._serve_txn(call, request)
+        else:
+            self._node.reads.submit(self._serve_txn, call, request)
+
+    def _serve_txn(self, call: Call, request: TxnRequest) -> None:
+        store = self._node.machine.store
+        path = txn.choose(store, request)
+
+        def read(revision: int) -> ranges.Sliced:
+            return [(yield from txn.run(store, path, at=revision))]
+
+        self._serve_sliced(call, store, read(store.revision))
+
+    def compact(self, call: Call, encoded: bytes) -> None:
+        request = CompactionRequest.FromString(encoded)
+
+        def await_sweep(response: bytes) -> None:
+            self._node.compactor.when_swept(request.revision, lambda: call.reply(response))
+
+        waiter = Then(await_sweep, call.fail) if request.physical else call
+        self._propose(state_pb2.COMPACT, encoded, waiter)
+
+
+def _pinned(
+    store: Store, read: ranges.Sliced, call: Call
+) -> Generator[None, None, list[bytes] | None]:
+    """Keeps all that is readable now until the read ends, or until the client gives up."""
+    pin = store.compacted
+    store.pins.append(pin)
+    try:
+        while not call.ended:
+            next(read)
+            yield
+    except StopIteration as stopped:
+        parts: list[bytes] = stopped.value
+        return parts
+    finally:
+        store.pins.remove(pin)
+    return None

@@ -1,0 +1,85 @@
+"""The Lease service."""
+
+import math
+from collections import deque
+
+from petcd.api import errors
+from petcd.api.pb import rpc_pb2, state_pb2
+from petcd.api.pb.peer_pb2 import Question
+from petcd.lease.table import MAX_TTL_S
+from petcd.net.call import Call
+from petcd.node.node import Node
+from petcd.node.protocols import Then
+from petcd.services.admission import Admission
+
+_GRANT_COST_BYTES = 64
+
+
+class Leases:
+    def __init__(self, node: Node, admission: Admission) -> None:
+        self._node = node
+        self._propose = admission.propose
+        # A shorter lease could run out during an ordinary election.
+        self._min_ttl_s = math.ceil(1.5 * node.config.election_timeout_s)
+
+    def grant(self, call: Call, encoded: bytes) -> None:
+        request = rpc_pb2.LeaseGrantRequest.FromString(encoded)
+        if request.TTL > MAX_TTL_S:
+            raise errors.LeaseTTLTooLarge
+        request.TTL = max(request.TTL, self._min_ttl_s)
+        request.ID = request.ID or self._node.runtime.rng.randrange(1 << 60, 1 << 63)
+        self._propose(state_pb2.LEASE_GRANT, request.SerializeToString(), call, _GRANT_COST_BYTES)
+
+    def revoke(self, call: Call, encoded: bytes) -> None:
+        rpc_pb2.LeaseRevokeRequest.FromString(encoded)
+        self._propose(state_pb2.LEASE_REVOKE, encoded, call)
+
+    def time_to_live(self, call: Call, encoded: bytes) -> None:
+        rpc_pb2.LeaseTimeToLiveRequest.FromString(encoded)
+        waiter = Then(lambda body: call.reply(self._node.header() + body), call.fail)
+        self._node.questions.ask(Question.LEASE_TIME_TO_LIVE, encoded, waiter)
+
+    def list(self, call: Call, _: bytes) -> None:
+        leases = [rpc_pb2.LeaseStatus(ID=lease) for lease in self._node.machine.leases.by_id]
+        body = rpc_pb2.LeaseLeasesResponse(leases=leases).SerializeToString()
+        call.reply(self._node.header() + body)
+
+
+class KeepAliveStream:
+    """Renewals overlap, and are answered in the order they came."""
+
+    def __init__(self, node: Node, call: Call) -> None:
+        self._node = node
+        self._call = call
+        # One slot per renewal, filled when the leader has answered.
+        self._slots: deque[list[bytes]] = deque()
+        self._half_closed = False
+
+    def on_message(self, message: bytes) -> None:
+        rpc_pb2.LeaseKeepAliveRequest.FromString(message)
+        slot: list[bytes] = []
+        self._slots.append(slot)
+
+        def answered(body: bytes) -> None:
+            slot.append(self._node.header() + body)
+            self._drain()
+
+        self._node.questions.ask(
+            Question.LEASE_KEEP_ALIVE, message, Then(answered, self._call.fail)
+        )
+
+    def _drain(self) -> None:
+        while self._slots and self._slots[0]:
+            self._call.send(self._slots.popleft()[0])
+        if self._half_closed and not self._slots:
+            self._call.finish()
+
+    def on_half_close(self) -> None:
+        self._half_closed = True
+        self._drain()
+
+    def on_writable(self) -> None:
+        """It sends no more than it is asked for, and the listener bounds that."""
+
+    def on_end(self) -> None:
+        self._slots.clear()

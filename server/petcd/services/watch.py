@@ -1,0 +1,195 @@
+"""The Watch service: one stream, many watchers.
+
+Everything for a stream goes out through one queue, in order. That is what makes a progress
+response true: it cannot overtake the events that it speaks for.
+"""
+
+from dataclasses import dataclass
+
+from petcd.api import errors
+from petcd.api.encoding import varint
+from petcd.api.pb.rpc_pb2 import WatchCreateRequest, WatchRequest, WatchResponse
+from petcd.mvcc.span import Span
+from petcd.mvcc.watchers import View, Watcher
+from petcd.net.call import Call
+from petcd.node.node import Node
+
+GRPC_OVERHEAD_BYTES = 512 << 10
+
+_NO_WATCH = -1
+_WATCH_ID, _FRAGMENT = b"\x10", b"\x38\x01"
+
+
+@dataclass(slots=True)
+class _Watch:
+    watcher: Watcher
+    start_revision: int
+    fragment: bool
+    progress_notify: bool
+    id_field: bytes
+    quiet: bool = True
+    compacted: bool = False
+
+
+class WatchStream:
+    def __init__(self, node: Node, call: Call, notifier: "ProgressNotifier") -> None:
+        self._node = node
+        self._call = call
+        self._notifier = notifier
+        self._watches: dict[int, _Watch] = {}
+        self._next_id = 0
+        self._fragment_bytes = node.config.max_request_bytes + GRPC_OVERHEAD_BYTES
+
+    # From the client
+
+    def on_message(self, message: bytes) -> None:
+        request = WatchRequest.FromString(message)
+        kind = request.WhichOneof("request_union")
+        if kind == "create_request":
+            self._create(request.create_request)
+        elif kind == "cancel_request":
+            self._cancel(request.cancel_request.watch_id)
+        elif kind == "progress_request":
+            watches = self._watches.values()
+            if watches and all(map(self._is_current, watches)):
+                self._respond(WatchResponse(watch_id=_NO_WATCH))
+
+    def on_half_close(self) -> None:
+        """Events keep flowing."""
+
+    def on_writable(self) -> None:
+        self._node.feed.resume()
+
+    def on_end(self) -> None:
+        self._notifier.remove(self)
+        for watch in self._watches.values():
+            self._node.feed.remove(watch.watcher)
+        self._watches.clear()
+
+    def _create(self, request: WatchCreateRequest) -> None:
+        span = Span.of(request.key or b"\0", request.range_end)
+        if reason := self._objection(request, span):
+            self._respond(
+                WatchResponse(watch_id=_NO_WATCH, created=True, canceled=True, cancel_reason=reason)
+            )
+            return
+        watch_id = request.watch_id or self._free_id()
+        self._respond(WatchResponse(watch_id=watch_id, created=True))
+        if self._call.ended:
+            return
+        view = View(
+            prev_kv=request.prev_kv,
+            puts=request.NOPUT not in request.filters,
+            deletes=request.NODELETE not in request.filters,
+        )
+        first = request.start_revision or self._node.machine.store.revision + 1
+        watcher = Watcher(watch_id, self, span, view, first)
+        self._watches[watch_id] = _Watch(
+            watcher,
+            request.start_revision,
+            request.fragment,
+            request.progress_notify,
+            id_field=_WATCH_ID + varint(watch_id),
+        )
+        if request.progress_notify:
+            self._notifier.add(self)
+        self._node.feed.add(watcher)
+
+    def _objection(self, request: WatchCreateRequest, span: Span) -> str:
+        if request.start_revision < 0:
+            return errors.Compacted.message
+        if span.is_empty:
+            return "mvcc: watcher range is empty"
+        if request.watch_id and request.watch_id in self._watches:
+            return "mvcc: duplicate watch ID provided on the WatchStream"
+        return ""
+
+    def _free_id(self) -> int:
+        while self._next_id in self._watches:
+            self._next_id += 1
+        self._next_id += 1
+        return self._next_id - 1
+
+    def _cancel(self, watch_id: int) -> None:
+        if watch := self._watches.pop(watch_id, None):
+            self._node.feed.remove(watch.watcher)
+            self._respond(WatchResponse(watch_id=watch_id, canceled=True))
+
+    def _is_current(self, watch: _Watch) -> bool:
+        return (
+            not watch.compacted
+            and not self._node.feed.is_behind(watch.watcher)
+            and watch.start_revision <= self._node.machine.store.revision
+        )
+
+    def _respond(self, response: WatchResponse) -> None:
+        self._call.send(self._node.header() + response.SerializeToString())
+
+    def notify_progress(self) -> None:
+        for watch in list(self._watches.values()):
+            if (
+                watch.progress_notify
+                and watch.quiet
+                and self._is_current(watch)
+                and not self.congested
+            ):
+                self._respond(WatchResponse(watch_id=watch.watcher.id))
+            watch.quiet = True
+
+    # From the feed
+
+    @property
+    def congested(self) -> bool:
+        return self._call.congested
+
+    def deliver(self, watcher: Watcher, events: list[bytes]) -> None:
+        watch = self._watches.get(watcher.id)
+        if watch is None:
+            return
+        watch.quiet = False
+        parts = [self._node.header(), watch.id_field]
+        if not watch.fragment:
+            self._call.send(b"".join(parts + events))
+            return
+        size_bytes = empty_bytes = sum(map(len, parts))
+        for event in events:
+            if size_bytes + len(event) >= self._fragment_bytes and size_bytes > empty_bytes:
+                self._call.send(b"".join([*parts, _FRAGMENT]))
+                del parts[2:]
+                size_bytes = empty_bytes
+            parts.append(event)
+            size_bytes += len(event)
+        self._call.send(b"".join(parts))
+
+    def overtaken(self, watcher: Watcher, compacted: int) -> None:
+        if watch := self._watches.get(watcher.id):
+            watch.compacted = True
+            response = WatchResponse(watch_id=watcher.id, canceled=True, compact_revision=compacted)
+            self._call.send(self._node.headers.at(0) + response.SerializeToString())
+
+
+class ProgressNotifier:
+    """Calls each stream that asked for it once per interval, with a jitter of its own."""
+
+    def __init__(self, node: Node) -> None:
+        self._runtime = node.runtime
+        self._interval_s = node.config.watch_progress_notify_interval_s
+        # Stream -> when it is next due, and its period. A timer each would outlive its stream.
+        self._due: dict[WatchStream, tuple[float, float]] = {}
+        self._runtime.soon(self._notify)
+
+    def add(self, stream: WatchStream) -> None:
+        if stream not in self._due:
+            period_s = self._interval_s * (1 + self._runtime.rng.random() / 10)
+            self._due[stream] = (self._runtime.now_s() + period_s, period_s)
+
+    def remove(self, stream: WatchStream) -> None:
+        self._due.pop(stream, None)
+
+    def _notify(self) -> None:
+        self._runtime.later(min(self._interval_s / 10, 1.0), self._notify)
+        now_s = self._runtime.now_s()
+        for stream, (due_s, period_s) in list(self._due.items()):
+            if due_s <= now_s:
+                self._due[stream] = (max(due_s + period_s, now_s), period_s)
+                stream.notify_progress()

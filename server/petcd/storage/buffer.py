@@ -1,0 +1,42 @@
+"""Collects changes to the state so that they are written at once, and reads through them."""
+
+from petcd.storage.protocols import Database, Row
+
+
+class Buffer:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        # By table. Writers keep references to these and fill them directly. None deletes.
+        self.tables: tuple[dict[bytes, bytes | None], ...] = ({}, {}, {})
+
+    def commit(self) -> bool:
+        """Returns false, and keeps the changes, if the disk is too far behind."""
+        if not self.database.write(self.tables):
+            return False
+        for rows in self.tables:
+            rows.clear()
+        return True
+
+    def get(self, table: int, key: bytes) -> bytes | None:
+        pending = self.tables[table]
+        return pending[key] if key in pending else self.database.get(table, key)
+
+    def get_many(self, table: int, keys: list[bytes]) -> list[bytes | None]:
+        values = self.database.get_many(table, keys)
+        if pending := self.tables[table]:
+            return [pending.get(key, value) for key, value in zip(keys, values, strict=True)]
+        return values
+
+    def scan(self, table: int, start: bytes, end: bytes, limit: int) -> list[Row]:
+        """Some first rows of [start, end), at most `limit`. Only no rows means the end."""
+        pending = self.tables[table]
+        while True:
+            rows = self.database.scan(table, start, end, limit)
+            if not pending:
+                return rows
+            stop = rows[-1][0] + b"\0" if rows else end
+            merged = dict(rows) | {key: pending[key] for key in pending if start <= key < stop}
+            found = sorted((key, value) for key, value in merged.items() if value is not None)
+            if found or not rows:
+                return found[:limit]
+            start = stop

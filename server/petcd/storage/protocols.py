@@ -1,0 +1,83 @@
+"""What the rest of the server needs from a disk. RocksDB provides it; so does the simulation."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+# The tables of the state database. The log database has only the first.
+META, VERSIONS, KEYS = range(3)
+
+Row = tuple[bytes, bytes]
+# One mapping per table. None deletes.
+Changes = Sequence[Mapping[bytes, bytes | None]]
+
+SCAN_BYTES = 4 << 20
+
+
+class StorageError(Exception):
+    """The data can no longer be trusted, or written. The member must stop."""
+
+
+class SnapshotError(Exception):
+    """A snapshot arrived damaged. The member's own data is unharmed."""
+
+
+class Database(Protocol):
+    def get(self, table: int, key: bytes) -> bytes | None: ...
+
+    def get_many(self, table: int, keys: list[bytes]) -> list[bytes | None]: ...
+
+    def scan(self, table: int, start: bytes, end: bytes, limit: int) -> list[Row]:
+        """The first rows of [start, end), cut off past SCAN_BYTES. Only no rows means the end."""
+
+    def write(self, changes: Changes, clear: tuple[bytes, bytes] | None = None) -> bool:
+        """Atomically drop the range `clear` of META, then make the changes. Not yet durable.
+
+        Returns false, with nothing written, if the disk is too far behind. Try again later.
+        """
+
+    def sync(self) -> None:
+        """Make every earlier write durable. Blocks; safe to call from another thread."""
+
+    def flush(self) -> None:
+        """Move what is buffered in memory to its final files. Blocks; safe from another thread."""
+
+    def close(self) -> None: ...
+
+
+class SnapshotReader(Protocol):
+    """Both methods block, and are safe to call from another thread."""
+
+    def read(self) -> bytes | None:
+        """The next chunk, or None after the last."""
+
+    def close(self) -> None: ...
+
+
+class SnapshotWriter(Protocol):
+    """Both methods block, and are safe to call from another thread."""
+
+    def write(self, chunk: bytes) -> bool:
+        """Returns true after the last chunk, when the whole is verified and durable."""
+
+    def close(self) -> None: ...
+
+
+class Disk(Protocol):
+    """One log, and states numbered by generation, of which the log names the current one."""
+
+    @property
+    def log(self) -> Database: ...
+
+    def open_state(self, generation: int, *, create: bool = False) -> Database: ...
+
+    def drop_state(self, generation: int) -> None:
+        """Close it, if it is open, and delete it. Blocks."""
+
+    def generations(self) -> list[int]: ...
+
+    def export_state(self, generation: int) -> SnapshotReader:
+        """The state as it is now. Quick if it was flushed a moment ago."""
+
+    def import_state(self, generation: int) -> SnapshotWriter: ...
+
+    def free_bytes(self) -> int: ...

@@ -1,0 +1,93 @@
+"""A checkpoint's files as a stream of checksummed chunks, and back."""
+
+import os
+import re
+import shutil
+from collections.abc import Generator
+from pathlib import Path
+from typing import BinaryIO
+from zlib import crc32
+
+from google.protobuf.message import DecodeError
+
+from petcd.api.pb.peer_pb2 import SnapshotChunk
+from petcd.storage.protocols import SnapshotError
+
+_CHUNK_BYTES = 1 << 20
+_FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+
+
+def sync_directory(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class CheckpointReader:
+    """Deletes the checkpoint when closed."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._chunks = self._stream()
+
+    def _stream(self) -> Generator[bytes, None, None]:
+        checksum = 0
+        for path in sorted(self._path.iterdir()):
+            with path.open("rb") as file:
+                while True:
+                    data = file.read(_CHUNK_BYTES)
+                    checksum = crc32(data, crc32(path.name.encode(), checksum))
+                    chunk = SnapshotChunk(file=path.name, data=data, checksum=checksum)
+                    yield chunk.SerializeToString()
+                    if len(data) < _CHUNK_BYTES:
+                        break
+        yield SnapshotChunk(checksum=checksum).SerializeToString()
+
+    def read(self) -> bytes | None:
+        return next(self._chunks, None)
+
+    def close(self) -> None:
+        self._chunks.close()
+        shutil.rmtree(self._path, ignore_errors=True)
+
+
+class CheckpointWriter:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._checksum = 0
+        self._name = ""
+        self._file: BinaryIO | None = None
+
+    def write(self, chunk: bytes) -> bool:
+        try:
+            return self._write(SnapshotChunk.FromString(chunk))
+        except (OSError, DecodeError) as error:
+            raise SnapshotError(str(error)) from error
+
+    def _write(self, chunk: SnapshotChunk) -> bool:
+        name, data = chunk.file, chunk.data
+        self._checksum = crc32(data, crc32(name.encode(), self._checksum))
+        if self._checksum != chunk.checksum:
+            raise SnapshotError(f"wrong checksum in {name or 'the last chunk'}")
+        if self._file and name != self._name:
+            os.fsync(self._file.fileno())
+            self.close()
+        if not name:
+            sync_directory(self._path)
+            sync_directory(self._path.parent)
+            return True
+        if self._file is None:
+            if not _FILE_NAME.fullmatch(name):
+                raise SnapshotError(f"{name!r} is not the name of a database file")
+            self._path.mkdir(mode=0o700, exist_ok=True)
+            self._name, self._file = name, (self._path / name).open("xb")
+        self._file.write(data)
+        self._file.flush()
+        return False
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            file.close()
