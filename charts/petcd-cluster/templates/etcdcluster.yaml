@@ -1,0 +1,10 @@
+apiVersion: petcd.io/v1alpha1
+kind: EtcdCluster
+metadata:
+  name: {{ .Release.Name | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    app.kubernetes.io/name: {{ .Chart.Name }}
+    app.kubernetes.io/instance: {{ .Release.Name | quote }}
+spec:
+  {{- omit .Values "global" | toYaml | nindent 2 }}

@@ -1,0 +1,18 @@
+# These values are the EtcdCluster's spec: `kubectl explain etcdcluster.spec` lists every field.
+
+# Left unset, it is 3 and `kubectl scale` does not conflict with Helm.
+# replicas: 5
+
+# This release has no TLS. A cluster keeps its mode for life, so repeat this in your own values.
+tls:
+  enabled: false
+
+# extraArgs:
+#   - quota-backend-bytes=5368709120
+#   - auto-compaction-mode=periodic
+#   - auto-compaction-retention=5h
+# storage:
+#   size: 16Gi
+#   storageClassName: fast
+# liveness:
+#   enabled: false

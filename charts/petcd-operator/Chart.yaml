@@ -1,0 +1,8 @@
+apiVersion: v2
+name: petcd-operator
+description: The operator that runs petcd clusters, and its EtcdCluster resource
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.29.0-0"
+keywords: [etcd, operator]

@@ -1,0 +1,70 @@
+{{- if .Values.rbac.create }}
+{{- range $namespace := .Values.watchNamespaces | default (list "") }}
+{{- $kind := empty $namespace | ternary "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ include "petcd-operator.name" $ | quote }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "petcd-operator.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [petcd.io]
+    resources: [etcdclusters]
+    verbs: [get, list, watch]
+  - apiGroups: [petcd.io]
+    resources: [etcdclusters/status]
+    verbs: [patch]
+  # Some clusters demand this of whoever sets an owner reference.
+  - apiGroups: [petcd.io]
+    resources: [etcdclusters/finalizers]
+    verbs: [update]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch, create, patch, delete]
+  # Patched to deliver start tickets.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # Patched to record the cluster ID, and deleted after their member is removed.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ include "petcd-operator.name" $ | quote }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "petcd-operator.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ include "petcd-operator.name" $ | quote }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "petcd-operator.serviceAccount" $ | quote }}
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,42 @@
+# One image holds the operator and the server. New clusters run it unless their spec names another.
+image:
+  # No public registry holds it: `make release` pushes it to yours.
+  repository: petcd
+  # Empty: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+# For the operator's pod, each as {name: NAME}. A cluster names its own in spec.imagePullSecrets.
+imagePullSecrets: []
+
+# Empty: all namespaces, under a ClusterRole. Otherwise a Role in each of these.
+watchNamespaces: []
+# The DNS domain for new clusters. Empty: read from the pod's resolv.conf.
+clusterDomain: ""
+# debug, info, warning or error.
+logLevel: info
+
+crds:
+  # The CRD is upgraded with the chart, and kept when the chart is uninstalled.
+  install: true
+rbac:
+  create: true
+serviceAccount:
+  create: true
+  # Empty: named like the Deployment.
+  name: ""
+  annotations: {}
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+podLabels: {}
+podAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""

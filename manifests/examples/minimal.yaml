@@ -1,0 +1,8 @@
+# Three members on volumes of the default StorageClass.
+apiVersion: petcd.io/v1alpha1
+kind: EtcdCluster
+metadata:
+  name: example
+spec:
+  tls:
+    enabled: false

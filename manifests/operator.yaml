@@ -1,0 +1,208 @@
+# Written by scripts/generate-manifests from charts/petcd-operator.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: petcd-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: petcd-operator
+  namespace: petcd-system
+  labels:
+    app.kubernetes.io/name: petcd-operator
+    app.kubernetes.io/instance: petcd-operator
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: petcd-operator
+  labels:
+    app.kubernetes.io/name: petcd-operator
+    app.kubernetes.io/instance: petcd-operator
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - petcd.io
+  resources:
+  - etcdclusters
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - petcd.io
+  resources:
+  - etcdclusters/status
+  verbs:
+  - patch
+- apiGroups:
+  - petcd.io
+  resources:
+  - etcdclusters/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - services
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
+  - watch
+  - patch
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - pods/eviction
+  verbs:
+  - create
+- apiGroups:
+  - ''
+  resources:
+  - persistentvolumeclaims
+  verbs:
+  - get
+  - list
+  - patch
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: petcd-operator
+  labels:
+    app.kubernetes.io/name: petcd-operator
+    app.kubernetes.io/instance: petcd-operator
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: petcd-operator
+subjects:
+- kind: ServiceAccount
+  name: petcd-operator
+  namespace: petcd-system
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: petcd-operator
+  namespace: petcd-system
+  labels:
+    app.kubernetes.io/name: petcd-operator
+    app.kubernetes.io/instance: petcd-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  replicas: 1
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: petcd-operator
+      app.kubernetes.io/instance: petcd-operator
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: petcd-operator
+        app.kubernetes.io/name: petcd-operator
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: petcd-operator
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: operator
+        image: petcd:0.1.0
+        imagePullPolicy: IfNotPresent
+        command:
+        - petcd-operator
+        args:
+        - --log-level=info
+        env:
+        - name: PETCD_MEMBER_IMAGE
+          value: petcd:0.1.0
+        - name: POD_ID
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        ports:
+        - name: health
+          containerPort: 8080
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: health
+          periodSeconds: 1
+          timeoutSeconds: 5
+          failureThreshold: 180
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: health
+          periodSeconds: 20
+          timeoutSeconds: 10
+        resources:
+          requests:
+            cpu: 50m
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL

@@ -1,0 +1,104 @@
+"""An accepted spec, with the pod template and config file that were rendered from it.
+
+It is kept in the status. So a refused spec leaves the last good one in force and in repair, and an
+operator with other templates restarts nobody until the spec is edited.
+"""
+
+import base64
+import hashlib
+import zlib
+from typing import Any, Self
+
+from petcd_operator import extra_args, names, render
+from petcd_operator.model import Json, Model
+from petcd_operator.names import Names
+from petcd_operator.spec import Spec, SpecRefused
+
+_FORMAT = "1"
+
+
+class Blueprint(Model):
+    generation: int
+    spec: Spec
+    image: str
+    # What extraArgs must come to in a running member, by flag.
+    settings: dict[str, Any]
+    config_file: str
+    config_map: str
+    pod_template: Json
+
+    def covers(self, spec: Spec) -> bool:
+        """Scaling alone is no reason to render again."""
+        return self.spec.model_copy(update={"replicas": spec.replicas}) == spec
+
+    def encode(self) -> str:
+        packed = zlib.compress(self.model_dump_json(by_alias=True).encode())
+        return f"{_FORMAT}:{base64.b64encode(packed).decode()}"
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        version, _, packed = text.partition(":")
+        if version != _FORMAT:
+            raise ValueError(
+                f"status.blueprint has format {version[:10]!r} and this operator reads {_FORMAT}; "
+                "run the release that wrote it"
+            )
+        return cls.model_validate_json(zlib.decompress(base64.b64decode(packed)))
+
+
+def draft(
+    spec: Spec, generation: int, cluster: Names, default_image: str, last: Blueprint | None
+) -> Blueprint:
+    """Raises SpecRefused."""
+    if last and last.covers(spec):
+        return last.model_copy(update={"generation": generation, "spec": spec})
+    extra = extra_args.check(spec.extra_args)
+    config_file = render.text("config", extra=extra.file)
+    config_map = cluster.config_map(hashlib.sha256(config_file.encode()).hexdigest()[:10])
+    image = spec.image or default_image
+
+    def pod_template(spec: Spec) -> Json:
+        return render.document("pod", spec=spec, names=cluster, image=image, config_map=config_map)
+
+    _refuse_clashes(spec, pod_template(Spec(tls=spec.tls))["spec"])
+    return Blueprint(
+        generation=generation,
+        spec=spec,
+        image=image,
+        settings=extra.settings,
+        config_file=config_file,
+        config_map=config_map,
+        pod_template=pod_template(spec),
+    )
+
+
+def _refuse_clashes(spec: Spec, plain_pod: Json) -> None:
+    for field, keys in (("podLabels", spec.pod_labels), ("podAnnotations", spec.pod_annotations)):
+        for key in keys:
+            if key.startswith(f"{names.GROUP}/"):
+                raise SpecRefused(f'{field} "{key}": that prefix is the operator\'s; use another')
+    for index, variable in enumerate(spec.env):
+        if str(variable.get("name")).startswith("ETCD_"):
+            raise SpecRefused(
+                f'env[{index}] "{variable["name"]}": members read a config file and would ignore '
+                "it; use extraArgs"
+            )
+    (container,) = plain_pod["containers"]
+    mounts = container["volumeMounts"]
+    for field, items, key, own in (
+        ("env", spec.env, "name", container["env"]),
+        ("extraVolumes", spec.extra_volumes, "name", mounts),
+        ("extraVolumeMounts", spec.extra_volume_mounts, "mountPath", mounts),
+    ):
+        for index, item in enumerate(items):
+            if any(item.get(key) == each[key] for each in own):
+                raise SpecRefused(
+                    f'{field}[{index}] "{item[key]}": the operator uses that {key}; choose another'
+                )
+    volumes = [each["name"] for each in mounts] + [each.get("name") for each in spec.extra_volumes]
+    for index, mount in enumerate(spec.extra_volume_mounts):
+        if mount.get("name") not in volumes:
+            raise SpecRefused(
+                f'extraVolumeMounts[{index}] "{mount.get("name")}": no such volume; '
+                "add it to extraVolumes"
+            )

@@ -1,0 +1,165 @@
+"""The objects that a cluster should have, how the live ones differ, and how they are put right."""
+
+import hashlib
+import json
+import time
+from http import HTTPStatus
+
+from petcd_operator import names, render
+from petcd_operator.blueprint import Blueprint
+from petcd_operator.kube import Kube, KubeError
+from petcd_operator.live import Key, Live, belongs, leaving
+from petcd_operator.model import Json
+from petcd_operator.names import Names
+from petcd_operator.observation import Child, Observation, State
+from petcd_operator.plan.layout import Layout
+from petcd_operator.spec import SpecRefused
+
+RETRY_REJECTED_S = 10
+
+
+def wanted(
+    blueprint: Blueprint, cluster: Names, uid: str, layout: Layout, live: Live
+) -> dict[Key, Json]:
+    """In the order of creation: what a pod needs comes before the StatefulSet."""
+    owner = {
+        "apiVersion": names.API_VERSION,
+        "kind": names.KIND,
+        "name": cluster.cluster,
+        "uid": uid,
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
+    templates = {"configmap": blueprint.config_map, "peer-service": cluster.peer_service}
+    if layout.min_available:
+        templates["budget"] = cluster.cluster
+    templates["statefulset"] = cluster.cluster
+    if layout.client_service:
+        templates["client-service"] = cluster.cluster
+    live_spec = live.objects.get(("StatefulSet", cluster.cluster), {}).get("spec", {})
+    bodies = [
+        render.document(
+            template,
+            name=name,
+            names=cluster,
+            owner=owner,
+            blueprint=blueprint,
+            layout=layout,
+            claim_templates=live_spec.get("volumeClaimTemplates"),
+        )
+        for template, name in templates.items()
+    ]
+    return {(body["kind"], body["metadata"]["name"]): body for body in bodies}
+
+
+async def try_out(kube: Kube, blueprint: Blueprint, cluster: Names, uid: str, live: Live) -> None:
+    """Let the API server judge the fields that pass through, before a pod is touched for them."""
+    layout = Layout(blueprint.spec.replicas, min_available=0, client_service=True)
+    for key, body in wanted(blueprint, cluster, uid, layout, live).items():
+        if key in live.objects and not belongs(live.objects[key], cluster, uid):
+            continue
+        try:
+            await kube.apply(body, force=True, dry_run=True)
+        except KubeError as error:
+            if error.refused:
+                raise SpecRefused(f"Kubernetes refuses the {key[0]}: {error}") from None
+            raise
+
+
+class Ledger:
+    """Remembers how each object looked when it was last applied.
+
+    The API server defaults and normalises what it is sent, so only applying can tell whether an
+    object matches. That is needed again only once the object, or our wish, has changed.
+    """
+
+    def __init__(self) -> None:
+        self._applied: dict[Key, str] = {}
+        self._rejected: dict[Key, tuple[str, float, str]] = {}
+
+    def compare(
+        self, bodies: dict[Key, Json], live: Live, seen: Observation, uid: str
+    ) -> tuple[Child, ...]:
+        in_use = {("ConfigMap", pod.config_map) for pod in seen.pods.values()}
+        children = []
+        keys = [*bodies, *(key for key in live.objects if key not in bodies)]
+        for key in keys:
+            found, body = live.objects.get(key), bodies.get(key)
+            ours = found is None or belongs(found, seen.names, uid)
+            if body is None and key[0] == "ConfigMap" and (key in in_use or not ours):
+                continue
+            if found and leaving(found, seen.names, uid):
+                children.append(Child(*key, State.LEAVING))
+            elif not ours:
+                children.append(Child(*key, State.FOREIGN))
+            elif body or key[0] != "Service":
+                children.append(self._judge(key, found, body))
+        self._applied = {key: self._applied[key] for key in keys if key in self._applied}
+        return tuple(children)
+
+    async def settle(self, kube: Kube, child: Child) -> bool:
+        """Whether that changed anything. A refusal is kept for `compare`, and holds up no other."""
+        key = (child.kind, child.name)
+        try:
+            result = await _write(kube, child)
+        except KubeError as error:
+            if not error.refused:
+                raise
+            retry_at = time.monotonic() + RETRY_REJECTED_S
+            self._rejected[key] = (_digest(child.live, child.wanted), retry_at, str(error))
+            return False
+        self._rejected.pop(key, None)
+        self._applied[key] = _digest(result, child.wanted)
+        return self._applied[key] != _digest(child.live, child.wanted)
+
+    def _judge(self, key: Key, found: Json | None, body: Json | None) -> Child:
+        digest = _digest(found, body)
+        if self._applied.get(key) == digest:
+            return Child(*key, State.CURRENT, live=found)
+        rejected, retry_at, why = self._rejected.get(key, ("", 0.0, ""))
+        if rejected == digest and time.monotonic() < retry_at:
+            return Child(*key, State.REJECTED, why, live=found)
+        return Child(*key, State.STALE if body else State.UNWANTED, live=found, wanted=body)
+
+
+def _digest(found: Json | None, body: Json | None) -> str:
+    content = None
+    if found:
+        metadata = found["metadata"]
+        content = [metadata.get(key) for key in ("uid", "labels", "annotations", "ownerReferences")]
+        content += [found.get("spec"), found.get("data")]
+    return hashlib.sha256(json.dumps([content, body], sort_keys=True).encode()).hexdigest()
+
+
+async def _write(kube: Kube, child: Child) -> Json | None:
+    if child.live is None:
+        assert child.wanted is not None
+        # Without force, this fails on an object that someone else has created meanwhile.
+        return await kube.apply(child.wanted, force=False)
+    metadata = child.live["metadata"]
+    if child.wanted is None:
+        await kube.delete(child.kind, child.name, metadata["uid"])
+        return None
+    try:
+        return await kube.apply(_at_version(child.wanted, child.live), force=True)
+    except KubeError as error:
+        if error.status != HTTPStatus.UNPROCESSABLE_ENTITY:
+            raise
+    # Someone's edit cannot be merged with ours: a renumbered port, a probe of another kind.
+    if child.kind == "ConfigMap":
+        await kube.delete(child.kind, child.name, metadata["uid"])
+        return await kube.apply(child.wanted, force=False)
+    patch = [
+        {"op": "add", "path": "/metadata/resourceVersion", "value": metadata["resourceVersion"]}
+    ]
+    for field, value in child.wanted["spec"].items():
+        patch.append({"op": "add", "path": f"/spec/{field}", "value": value})
+    if child.kind == "PodDisruptionBudget":
+        patch.append({"op": "add", "path": "/spec/maxUnavailable", "value": None})
+    patched = await kube.patch(child.kind, child.name, patch)
+    return await kube.apply(_at_version(child.wanted, patched), force=True)
+
+
+def _at_version(body: Json, found: Json) -> Json:
+    version = {"resourceVersion": found["metadata"]["resourceVersion"]}
+    return body | {"metadata": body["metadata"] | version}

@@ -1,0 +1,76 @@
+"""Reads a cluster's Kubernetes objects afresh. No decision rests on a cache."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from petcd_operator import names
+from petcd_operator.kube import Kube
+from petcd_operator.model import Json
+from petcd_operator.names import Names
+from petcd_operator.spec import Spec
+
+Key = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Live:
+    # By kind and name, whoever they belong to.
+    objects: Mapping[Key, Json]
+    pods: list[Json]
+    claims: list[Json]
+
+
+def controller_of(body: Json) -> Json | None:
+    owners = body["metadata"].get("ownerReferences", [])
+    return next((owner for owner in owners if owner.get("controller")), None)
+
+
+def belongs(body: Json, cluster: Names, uid: str) -> bool:
+    """It is this EtcdCluster's, or was left without an owner by an earlier one of its name."""
+    if owner := controller_of(body):
+        return bool(owner["uid"] == uid)
+    labels = body["metadata"].get("labels", {})
+    return all(labels.get(key) == value for key, value in cluster.labels.items())
+
+
+def leaving(body: Json, cluster: Names, uid: str) -> bool:
+    owner = controller_of(body)
+    if owner and (owner["kind"], owner["name"]) == (names.KIND, cluster.cluster):
+        return owner["uid"] != uid or "deletionTimestamp" in body["metadata"]
+    return belongs(body, cluster, uid) and "deletionTimestamp" in body["metadata"]
+
+
+async def read(kube: Kube, cluster: Names, spec: Spec) -> Live:
+    keys = [
+        ("StatefulSet", cluster.cluster),
+        ("Service", cluster.cluster),
+        ("Service", cluster.peer_service),
+        ("PodDisruptionBudget", cluster.cluster),
+    ]
+    named, config_maps, claims = await asyncio.gather(
+        asyncio.gather(*(kube.get(*key) for key in keys)),
+        kube.select("ConfigMap", cluster.selector_text),
+        _claims(kube, cluster, spec),
+    )
+    objects = {key: body for key, body in zip(keys, named, strict=True) if body}
+    objects |= {("ConfigMap", body["metadata"]["name"]): body for body in config_maps}
+    # After the StatefulSet, so that no pod is older than the revision it is compared with.
+    return Live(objects, await kube.select("Pod", cluster.selector_text), claims)
+
+
+async def with_config_map(kube: Kube, live: Live, name: str) -> Live:
+    """One of this name may exist without our label."""
+    key = ("ConfigMap", name)
+    body = live.objects.get(key) or await kube.get(*key)
+    return Live({**live.objects, key: body}, live.pods, live.claims) if body else live
+
+
+async def _claims(kube: Kube, cluster: Names, spec: Spec) -> list[Json]:
+    if spec.storage.ephemeral:
+        return []
+    kind = "PersistentVolumeClaim"
+    claims = await kube.select(kind, cluster.selector_text)
+    unseen = {cluster.volume(n) for n in range(spec.replicas)}
+    unseen -= {claim["metadata"]["name"] for claim in claims}
+    return claims + [c for c in await asyncio.gather(*(kube.get(kind, n) for n in unseen)) if c]

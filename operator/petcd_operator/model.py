@@ -1,0 +1,31 @@
+"""The base of the custom resource's types, from which its schemas and reference are generated."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, WithJsonSchema
+from pydantic.alias_generators import to_camel
+from pydantic.config import JsonDict
+
+Json = dict[str, Any]
+
+# One of Kubernetes' own types. The API server checks it when the operator tries the spec out.
+Passthrough = Annotated[
+    Json, WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})
+]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        frozen=True,
+        populate_by_name=True,
+        use_attribute_docstrings=True,
+    )
+
+    def to_json(self) -> Json:
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def cel(*rules: tuple[str, str]) -> JsonDict:
+    """Schema keywords for (rule, message) pairs, which the API server enforces."""
+    return {"x-kubernetes-validations": [{"rule": rule, "message": why} for rule, why in rules]}

@@ -1,0 +1,166 @@
+"""Everything that one pass saw of a cluster. The planner knows nothing else."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from petcd.api.tickets import Phase, Report, Ticket
+from petcd_operator.model import Json
+from petcd_operator.names import Names
+
+
+def majority(voters: int) -> int:
+    return voters // 2 + 1
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Why Kubernetes is not running a pod's container."""
+
+    reason: str
+    message: str
+    needs_person: bool
+
+
+@dataclass(frozen=True)
+class Pod:
+    ordinal: int
+    name: str
+    uid: str
+    address: str = ""
+    node_address: str = ""
+    terminating: bool = False
+    has_started: bool = True
+    kubelet_ready: bool = False
+    outdated: bool = False
+    problem: Problem | None = None
+    config_map: str = ""
+    ticket: Ticket | None = None
+    # Read after the member list, and from this very pod. None is silence, which proves nothing.
+    report: Report | None = None
+    serving: bool = False
+
+    @property
+    def phase(self) -> Phase | None:
+        return self.report.phase if self.report else None
+
+    @property
+    def holds_ticket(self) -> bool:
+        """A ticket is on its way to the process that is waiting now."""
+        return bool(self.ticket and self.report and self.ticket.nonce == self.report.nonce)
+
+    @property
+    def has_no_data(self) -> bool:
+        return bool(self.report and self.report.awaits_ticket)
+
+
+@dataclass(frozen=True)
+class Member:
+    id: int
+    name: str
+    # None for a member that the operator did not add.
+    ordinal: int | None
+    learner: bool = False
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What a volume remembers for a later EtcdCluster of the same name."""
+
+    cluster_id: int = 0
+    image: str = ""
+    domain: str = ""
+
+
+@dataclass(frozen=True)
+class Volume:
+    ordinal: int
+    name: str
+    uid: str
+    marks: Marks = Marks()
+    size_bytes: int = 0
+    foreign: bool = False
+    terminating: bool = False
+
+
+class State(Enum):
+    CURRENT = auto()
+    # Missing, edited, or not yet as the spec asks.
+    STALE = auto()
+    UNWANTED = auto()
+    FOREIGN = auto()
+    # Being deleted, or soon to be with an earlier EtcdCluster of this name.
+    LEAVING = auto()
+    # The API server refused it a moment ago.
+    REJECTED = auto()
+
+
+@dataclass(frozen=True)
+class Child:
+    """One of the objects that the operator renders."""
+
+    kind: str
+    name: str
+    state: State
+    detail: str = ""
+    live: Json | None = field(default=None, repr=False)
+    wanted: Json | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Observation:
+    names: Names
+    image: str = ""
+    settings: Mapping[str, object] = field(default_factory=dict)
+    # From the status or the volumes; 0 if the cluster has never formed.
+    cluster_id: int = 0
+    # The leader of a cluster that has just answered a linearizable MemberList.
+    leader: Pod | None = None
+    # That answer, or the last one if there is no leader.
+    members: tuple[Member, ...] = ()
+    pods: Mapping[int, Pod] = field(default_factory=dict)
+    volumes: Mapping[int, Volume] = field(default_factory=dict)
+    # The StatefulSet's replicas; 0 if we have none.
+    pod_count: int = 0
+    # Whether its controller has seen its latest template, so that `Pod.outdated` can be trusted.
+    revision_known: bool = True
+    children: tuple[Child, ...] = ()
+
+    @property
+    def voters(self) -> tuple[Member, ...]:
+        return tuple(member for member in self.members if not member.learner)
+
+    @property
+    def marks(self) -> Marks:
+        return Marks(self.cluster_id, self.image, self.names.domain)
+
+    def member_at(self, ordinal: int) -> Member | None:
+        return next((member for member in self.members if member.ordinal == ordinal), None)
+
+    def pod_of(self, member: Member) -> Pod | None:
+        return None if member.ordinal is None else self.pods.get(member.ordinal)
+
+    def runs(self, member: Member) -> bool:
+        pod = self.pod_of(member)
+        if pod is None or pod.terminating or pod.report is None or pod.phase != Phase.RUNNING:
+            return False
+        return (pod.report.cluster_id, pod.report.member_id) == (self.cluster_id, member.id)
+
+    def healthy(self, member: Member) -> bool:
+        """A voter that has caught up, and that the Service and the disruption budget count."""
+        pod = self.pod_of(member)
+        ready = pod is not None and pod.serving and pod.kubelet_ready
+        return ready and not member.learner and self.runs(member)
+
+    def leads(self, member: Member) -> bool:
+        return self.leader is not None and member.ordinal == self.leader.ordinal
+
+    def lost(self, member: Member) -> bool:
+        """Its pod says that it has no data, and is not just about to start as this member."""
+        pod = self.pod_of(member)
+        if pod is None or not pod.has_no_data:
+            return False
+        return not (pod.holds_ticket and pod.ticket and pod.ticket.member_id == member.id)
+
+    def children_in(self, *states: State) -> tuple[Child, ...]:
+        return tuple(child for child in self.children if child.state in states)

@@ -1,0 +1,32 @@
+"""Every decision, as a pure function of the spec and one observation."""
+
+from petcd_operator.observation import Observation
+from petcd_operator.plan import bootstrap, membership, rollout, upkeep
+from petcd_operator.plan.diagnosis import diagnose
+from petcd_operator.plan.steps import Settled, Step
+from petcd_operator.spec import Spec
+
+# Resizing comes before a roll: a larger cluster rolls more safely, a smaller one has fewer pods to
+# restart, and the disruption budget, sized for the target, admits no eviction until it is reached.
+_RULES = (
+    upkeep.mark_volume,
+    upkeep.repair_children,
+    bootstrap.record_cluster,
+    rollout.replace_broken_pod,
+    bootstrap.start_seed,
+    membership.remove_lost_member,
+    membership.promote_learner,
+    membership.add_learner,
+    membership.shrink,
+    rollout.roll,
+    upkeep.delete_spare_volume,
+)
+
+
+def next_step(spec: Spec, seen: Observation) -> Step:
+    """The one change that brings the cluster closest to its spec without risking its data."""
+    for rule in _RULES:
+        if step := rule(spec, seen):
+            return step
+    # Growth can be refused for ever, so it must not hide anything else.
+    return diagnose(spec, seen) or upkeep.grow_volume(spec, seen) or Settled()

@@ -1,0 +1,49 @@
+"""Which pod gets the new template next. The StatefulSet only recreates what is deleted here."""
+
+from petcd_operator.observation import Observation, Pod, State, majority
+from petcd_operator.plan.steps import MoveLeader, ReplacePod
+from petcd_operator.spec import Spec
+
+
+def replace_broken_pod(spec: Spec, seen: Observation) -> ReplacePod | None:
+    """An outdated pod that does not work goes first, quorum or not, so that a revert heals."""
+    for pod in _outdated(seen):
+        # Both must agree: our own view fails when only the operator is cut off, and the kubelet's
+        # lags behind a pod that has just begun to serve.
+        if not (pod.serving or pod.kubelet_ready) and not _would_lose_data(spec, seen, pod):
+            return ReplacePod(pod, "it is outdated and not ready", evict=False)
+    return None
+
+
+def roll(spec: Spec, seen: Observation) -> ReplacePod | MoveLeader | None:
+    outdated = [pod for pod in _outdated(seen) if seen.member_at(pod.ordinal)]
+    whole = {member.ordinal for member in seen.members} == set(range(spec.replicas))
+    if not (outdated and seen.leader and whole and all(map(seen.healthy, seen.members))):
+        return None
+    leader = seen.leader.ordinal
+    pod = max(outdated, key=lambda each: (each.ordinal != leader, each.ordinal))
+    if _would_lose_data(spec, seen, pod):
+        return None
+    if pod.ordinal == leader and spec.replicas > 1:
+        return MoveLeader(next(member for member in seen.members if not seen.leads(member)))
+    if spec.replicas - 1 < majority(spec.replicas):
+        return ReplacePod(pod, "it is outdated; a cluster this small pauses meanwhile", evict=False)
+    return ReplacePod(pod, "it is outdated", evict=True)
+
+
+def _outdated(seen: Observation) -> list[Pod]:
+    """Nothing, unless a pod that was deleted now would come back as the spec asks."""
+    unsettled = seen.children_in(State.STALE, State.REJECTED, State.FOREIGN, State.LEAVING)
+    if not seen.revision_known or any(c.kind in ("StatefulSet", "ConfigMap") for c in unsettled):
+        return []
+    return [pod for pod in seen.pods.values() if pod.outdated and not pod.terminating]
+
+
+def _would_lose_data(spec: Spec, seen: Observation, pod: Pod) -> bool:
+    """An emptyDir goes with its pod, and only a quorum of the others can refill it."""
+    if not spec.storage.ephemeral or not seen.cluster_id:
+        return False
+    if pod.has_no_data or not pod.has_started:
+        return False
+    others = [v for v in seen.voters if v.ordinal != pod.ordinal and seen.healthy(v)]
+    return not seen.leader or len(others) < majority(len(seen.voters))

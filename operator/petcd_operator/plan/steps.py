@@ -1,0 +1,155 @@
+"""What the planner can decide. `reason` and `message` go to conditions and Events."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from petcd_operator.observation import Child, Marks, Member, Pod, Volume
+
+
+@dataclass(frozen=True)
+class Settled:
+    reason: ClassVar[str] = "UpToDate"
+    message: ClassVar[str] = "every member runs this spec"
+
+
+@dataclass(frozen=True)
+class Wait:
+    """There is nothing safe to do. If `stalled`, that will not change without a person."""
+
+    reason: str
+    message: str
+    stalled: bool = False
+
+
+@dataclass(frozen=True)
+class Apply:
+    children: tuple[Child, ...]
+    reason: ClassVar[str] = "ApplyObjects"
+
+    @property
+    def message(self) -> str:
+        return "apply " + ", ".join(f"{child.kind} {child.name}" for child in self.children)
+
+
+@dataclass(frozen=True)
+class StartSeed:
+    pod: Pod
+    reason: ClassVar[str] = "Bootstrap"
+
+    @property
+    def message(self) -> str:
+        return f"form a new cluster on {self.pod.name}"
+
+
+@dataclass(frozen=True)
+class RecordCluster:
+    cluster_id: int
+    reason: ClassVar[str] = "RecordCluster"
+
+    @property
+    def message(self) -> str:
+        return f"record cluster ID {self.cluster_id:x}"
+
+
+@dataclass(frozen=True)
+class AddLearner:
+    """Add the member and ticket the pod. If only the first half happens, the member is lost."""
+
+    pod: Pod
+    reason: ClassVar[str] = "AddLearner"
+
+    @property
+    def message(self) -> str:
+        return f"add {self.pod.name} as a learner"
+
+
+@dataclass(frozen=True)
+class Promote:
+    member: Member
+    reason: ClassVar[str] = "PromoteLearner"
+
+    @property
+    def message(self) -> str:
+        return f"promote {self.member.name} ({self.member.id:x}) to voter"
+
+
+@dataclass(frozen=True)
+class RemoveMember:
+    member: Member
+    why: str
+    reason: ClassVar[str] = "RemoveMember"
+
+    @property
+    def message(self) -> str:
+        return f"remove {self.member.name} ({self.member.id:x}): {self.why}"
+
+
+@dataclass(frozen=True)
+class MoveLeader:
+    target: Member
+    reason: ClassVar[str] = "MoveLeader"
+
+    @property
+    def message(self) -> str:
+        return f"move leadership to {self.target.name}"
+
+
+@dataclass(frozen=True)
+class ReplacePod:
+    pod: Pod
+    why: str
+    # An eviction shares the disruption budget with node drains; a deletion ignores it.
+    evict: bool
+    reason: ClassVar[str] = "ReplacePod"
+
+    @property
+    def message(self) -> str:
+        return f"replace pod {self.pod.name}: {self.why}"
+
+
+@dataclass(frozen=True)
+class MarkVolume:
+    volume: Volume
+    marks: Marks
+    reason: ClassVar[str] = "MarkVolume"
+
+    @property
+    def message(self) -> str:
+        return f"mark {self.volume.name} as holding cluster {self.marks.cluster_id:x}"
+
+
+@dataclass(frozen=True)
+class GrowVolume:
+    volume: Volume
+    size: str
+    reason: ClassVar[str] = "GrowVolume"
+
+    @property
+    def message(self) -> str:
+        return f"grow {self.volume.name} to {self.size}"
+
+
+@dataclass(frozen=True)
+class DeleteVolume:
+    volume: Volume
+    reason: ClassVar[str] = "DeleteVolume"
+
+    @property
+    def message(self) -> str:
+        return f"delete {self.volume.name}, which belongs to no member"
+
+
+Action = (
+    Apply
+    | StartSeed
+    | RecordCluster
+    | AddLearner
+    | Promote
+    | RemoveMember
+    | MoveLeader
+    | ReplacePod
+    | MarkVolume
+    | GrowVolume
+    | DeleteVolume
+)
+Step = Action | Wait | Settled

@@ -1,0 +1,46 @@
+"""The Kubernetes objects around the members: the rendered ones, and the volumes."""
+
+from petcd.api.tickets import Phase
+from petcd_operator.observation import Observation, State
+from petcd_operator.plan.steps import Apply, DeleteVolume, GrowVolume, MarkVolume
+from petcd_operator.spec import Spec
+
+
+def repair_children(spec: Spec, seen: Observation) -> Apply | None:
+    taken = seen.children_in(State.FOREIGN, State.LEAVING)
+    if not seen.pod_count and (taken or any(volume.foreign for volume in seen.volumes.values())):
+        # Half a cluster is of no use. One that runs already is kept in repair.
+        return None
+    children = seen.children_in(State.STALE, State.UNWANTED)
+    return Apply(children) if children else None
+
+
+def mark_volume(spec: Spec, seen: Observation) -> MarkVolume | None:
+    """The status does not survive deleting and recreating the EtcdCluster; the volumes do."""
+    for volume in seen.volumes.values():
+        pod = seen.pods.get(volume.ordinal)
+        if volume.foreign or volume.terminating or volume.marks == seen.marks:
+            continue
+        running = pod.report if pod and pod.phase == Phase.RUNNING else None
+        if running and running.cluster_id == seen.cluster_id:
+            return MarkVolume(volume, seen.marks)
+    return None
+
+
+def delete_spare_volume(spec: Spec, seen: Observation) -> DeleteVolume | None:
+    if not seen.leader:
+        return None
+    for ordinal, volume in seen.volumes.items():
+        in_use = ordinal < max(spec.replicas, seen.pod_count) or ordinal in seen.pods
+        ours = not volume.foreign and volume.marks.cluster_id in (0, seen.cluster_id)
+        if ours and not (in_use or volume.terminating or seen.member_at(ordinal)):
+            return DeleteVolume(volume)
+    return None
+
+
+def grow_volume(spec: Spec, seen: Observation) -> GrowVolume | None:
+    for volume in seen.volumes.values():
+        small = volume.size_bytes < spec.storage.size_bytes
+        if small and seen.member_at(volume.ordinal) and not (volume.foreign or volume.terminating):
+            return GrowVolume(volume, spec.storage.size)
+    return None

@@ -1,0 +1,55 @@
+"""Turns the Jinja2 templates into Kubernetes objects and the config file."""
+
+import json
+import re
+
+import jinja2
+import yaml
+
+from petcd_operator import names
+from petcd_operator.model import Json
+
+# JSON leaves these raw; YAML forbids them, or takes them for line breaks.
+_UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_PLAIN_KEY = re.compile(r"[a-z]+(-[a-z0-9]+)+")
+
+
+class _Encoded(str):
+    """Already YAML."""
+
+
+def _encode(value: object) -> str:
+    """Every `{{ }}` becomes one YAML value, so no text of a user's can add structure."""
+    if isinstance(value, _Encoded):
+        return value
+    if isinstance(value, jinja2.Undefined):
+        return str(value)
+    text = json.dumps(value, ensure_ascii=False)
+    return _UNSAFE_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _key(name: str) -> str:
+    return _Encoded(name) if _PLAIN_KEY.fullmatch(name) else name
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__name__),
+    undefined=jinja2.StrictUndefined,
+    finalize=_encode,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters["key"] = _key
+_TEMPLATES.globals |= {key: value for key, value in vars(names).items() if key.isupper()}
+_TEMPLATES.globals["url"] = names.url
+
+
+def text(template: str, **values: object) -> str:
+    return _TEMPLATES.get_template(f"{template}.yaml.j2").render(values)
+
+
+def document(template: str, **values: object) -> Json:
+    rendered: Json = yaml.load(
+        text(template, **values), getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    )
+    return rendered

@@ -1,0 +1,131 @@
+"""The CRD and the cluster chart's values schema, derived from the spec and status types."""
+
+from typing import Any
+
+from petcd_operator import names
+from petcd_operator.model import Json, Model, cel
+from petcd_operator.spec import Spec
+from petcd_operator.status import Status
+
+# Leaves room for the suffixes of pod names, revision labels and Services within 63 characters.
+MAX_NAME_LENGTH = 50
+
+
+def custom_resource_definition() -> Json:
+    version = {
+        "name": names.VERSION,
+        "served": True,
+        "storage": True,
+        "subresources": {
+            "status": {},
+            "scale": {
+                "specReplicasPath": ".spec.replicas",
+                "statusReplicasPath": ".status.replicas",
+                "labelSelectorPath": ".status.selector",
+            },
+        },
+        "additionalPrinterColumns": [
+            _column("Ready", "string", '.status.conditions[?(@.type=="Ready")].status'),
+            _column("Replicas", "integer", ".spec.replicas"),
+            _column("Serving", "integer", ".status.readyReplicas"),
+            _column("Leader", "string", ".status.leader"),
+            _column("State", "string", '.status.conditions[?(@.type=="UpToDate")].reason'),
+            _column("Age", "date", ".metadata.creationTimestamp"),
+            _column("Endpoints", "string", ".status.endpoints", priority=1),
+            _column("Image", "string", ".status.image", priority=1),
+            _column(
+                "Message", "string", '.status.conditions[?(@.type=="UpToDate")].message', priority=1
+            ),
+        ],
+        "schema": {"openAPIV3Schema": resource_schema()},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{names.PLURAL}.{names.GROUP}"},
+        "spec": {
+            "group": names.GROUP,
+            "scope": "Namespaced",
+            "names": {
+                "kind": names.KIND,
+                "plural": names.PLURAL,
+                "singular": names.KIND.lower(),
+                "shortNames": ["petcd"],
+            },
+            "versions": [version],
+        },
+    }
+
+
+def resource_schema() -> Json:
+    name_rule = (
+        f"size(self.metadata.name) <= {MAX_NAME_LENGTH} && "
+        "self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')",
+        f"the name must be at most {MAX_NAME_LENGTH} lower-case letters, digits and dashes, "
+        "and start with a letter",
+    )
+    return {
+        "type": "object",
+        "description": "A cluster of petcd members, which speak etcd's v3 API.",
+        "required": ["spec"],
+        "properties": {
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            "metadata": {"type": "object"},
+            "spec": {"description": "The cluster that is wanted.", **_structural(Spec)},
+            "status": {
+                "description": "The cluster that the operator last saw.",
+                "default": {"observedGeneration": Status().observed_generation},
+                **_structural(Status),
+            },
+        },
+        **cel(name_rule),
+    }
+
+
+def values_schema() -> Json:
+    """The spec as Helm checks it. Unlike a CRD, JSON Schema must be told to refuse a typo."""
+    schema = _closed(_structural(Spec))
+    schema["properties"]["global"] = {"type": "object", "description": "Set by a parent chart."}
+    return {"$schema": "http://json-schema.org/draft-07/schema#", **schema}
+
+
+def _column(name: str, kind: str, path: str, **more: int) -> Json:
+    return {"name": name, "type": kind, "jsonPath": path, **more}
+
+
+def _structural(model: type[Model]) -> Json:
+    """Pydantic's schema in the subset that Kubernetes takes: no references, no nulls."""
+    root = model.model_json_schema()
+    definitions = root.pop("$defs", {})
+
+    def convert(source: Json) -> Json:
+        node = {key: value for key, value in source.items() if key != "title"}
+        if "anyOf" in node:
+            (present,) = (each for each in node.pop("anyOf") if each != {"type": "null"})
+            return convert(present | node)
+        if "$ref" in node:
+            # An empty default lets the fields' own defaults apply.
+            default: Json = {"default": {}} if "default" in node else {}
+            return convert(definitions[node.pop("$ref").rpartition("/")[2]] | node | default)
+        if node.get("default") is None:
+            node.pop("default", None)
+        if "description" in node:
+            node["description"] = " ".join(node["description"].split())
+        if "properties" in node:
+            node["properties"] = {key: convert(each) for key, each in node["properties"].items()}
+        if "items" in node:
+            node["items"] = convert(node["items"])
+        return node
+
+    return convert(root)
+
+
+def _closed(node: Json) -> Json:
+    closed: dict[str, Any] = {k: v for k, v in node.items() if not k.startswith("x-kubernetes-")}
+    if "properties" in node:
+        closed["properties"] = {key: _closed(each) for key, each in node["properties"].items()}
+        closed["additionalProperties"] = False
+    if "items" in node:
+        closed["items"] = _closed(node["items"])
+    return closed

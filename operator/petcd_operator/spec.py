@@ -1,0 +1,203 @@
+"""What a user can ask for: the one source of the CRD, the chart's schema and the reference."""
+
+from typing import Literal
+
+from kubernetes.utils import parse_quantity
+from pydantic import ConfigDict, Field
+
+from petcd_operator.model import Model, Passthrough, cel
+
+MAX_REPLICAS = 7
+
+_SIZE = r"^[0-9]+(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?$"
+_HOST = r"^[A-Za-z0-9:]([-A-Za-z0-9.:]*[A-Za-z0-9:])?$"
+
+
+def quantity_bytes(quantity: str) -> int:
+    return int(parse_quantity(quantity))  # type: ignore[no-untyped-call]
+
+
+class Storage(Model):
+    model_config = ConfigDict(
+        json_schema_extra=cel(
+            (
+                "has(self.storageClassName) == has(oldSelf.storageClassName) && "
+                "(!has(self.storageClassName) || "
+                "self.storageClassName == oldSelf.storageClassName)",
+                "storageClassName cannot change; create another cluster",
+            ),
+            (
+                "self.ephemeral == oldSelf.ephemeral",
+                "ephemeral cannot change; create another cluster",
+            ),
+            (
+                "!self.ephemeral || !has(self.storageClassName)",
+                "ephemeral storage has no class; drop storageClassName or ephemeral",
+            ),
+        )
+    )
+
+    size: str = Field(
+        default="8Gi",
+        pattern=_SIZE,
+        max_length=32,
+        json_schema_extra=cel(
+            ("quantity(self).isGreaterThan(quantity('0'))", "size must be above zero"),
+            ("!quantity(self).isLessThan(quantity(oldSelf))", "size cannot shrink"),
+        ),
+    )
+    """Size of each member's volume. Allow three times quota-backend-bytes: compaction and
+    snapshots need the room. Not used when ephemeral."""
+
+    storage_class_name: str | None = Field(default=None, max_length=253)
+    """StorageClass of the volumes. Unset: the default class."""
+
+    ephemeral: bool = False
+    """Keep the data in an emptyDir. A member whose pod is deleted rejoins from the others; the
+    cluster is lost if half of the pods go at once."""
+
+    @property
+    def size_bytes(self) -> int:
+        return quantity_bytes(self.size)
+
+
+class Liveness(Model):
+    enabled: bool = True
+    """Whether pods have the liveness probe, and the startup probe that precedes it."""
+
+    initial_delay_seconds: int = Field(default=90, ge=0)
+    """Time from the container's start to the first probe."""
+
+    period_seconds: int = Field(default=30, ge=1)
+    """Time between probes."""
+
+    timeout_seconds: int = Field(default=5, ge=1)
+    """Time that a probe may take."""
+
+    failure_threshold: int = Field(default=3, ge=1)
+    """Failures in a row after which the container is restarted."""
+
+
+class Service(Model):
+    model_config = ConfigDict(
+        json_schema_extra=cel(
+            (
+                "self.type != 'ClusterIP' || !(has(self.nodePort) || has(self.externalHost))",
+                "nodePort and externalHost need type NodePort or LoadBalancer",
+            ),
+            (
+                "self.type == 'LoadBalancer' || "
+                "!(has(self.loadBalancerClass) || has(self.loadBalancerSourceRanges))",
+                "loadBalancerClass and loadBalancerSourceRanges need type LoadBalancer",
+            ),
+        )
+    )
+
+    type: Literal["ClusterIP", "NodePort", "LoadBalancer"] = "ClusterIP"
+    """Type of the Service."""
+
+    annotations: dict[str, str] = Field(default_factory=dict)
+    """Annotations of the Service."""
+
+    node_port: int | None = Field(default=None, ge=1, le=65535)
+    """Port on the nodes. Unset: Kubernetes picks one."""
+
+    load_balancer_class: str | None = None
+    """Which load balancer implementation serves it."""
+
+    load_balancer_source_ranges: list[str] = Field(default_factory=list)
+    """CIDR ranges that the load balancer admits."""
+
+    external_host: str | None = Field(default=None, pattern=_HOST, max_length=253)
+    """Name or address to publish in status.endpoints, without a port. Unset: the load
+    balancer's, or a node's."""
+
+
+class Tls(Model):
+    enabled: bool = Field(
+        json_schema_extra=cel(
+            ("!self", "TLS is not available in this release; set tls.enabled to false"),
+            ("self == oldSelf", "tls.enabled cannot change; create another cluster"),
+        )
+    )
+    """Must be false: this release has no TLS. It has no default, so that no cluster changes mode
+    when TLS becomes the default."""
+
+
+class Spec(Model):
+    replicas: int = Field(default=3, ge=1, le=MAX_REPLICAS)
+    """Number of members. Three survive the loss of one, five of two. `kubectl scale` sets it."""
+
+    image: str | None = Field(default=None, pattern=r"^\S+$")
+    """Image of the members. Unset: the one in status.image, which starts as the operator's own."""
+
+    extra_args: list[str] = Field(default_factory=list)
+    """Server options as `flag=value`, with or without leading dashes, merged into the config
+    file. An unknown option, a bad value or an option that the operator sets is refused in the
+    Stalled condition, and the last accepted spec stays in force."""
+
+    storage: Storage = Storage()
+    """Where members keep their data. Volumes outlive the EtcdCluster."""
+
+    liveness: Liveness = Liveness()
+    """The TCP liveness probe on the client port."""
+
+    service: Service = Service()
+    """The client Service, which has the cluster's name and routes to ready members."""
+
+    tls: Tls
+    """Transport security."""
+
+    resources: Passthrough | None = None
+    """Requests and limits of the container (core/v1 ResourceRequirements). Unset: requests of
+    100m CPU and 256Mi of memory."""
+
+    pod_labels: dict[str, str] = Field(default_factory=dict)
+    """More labels for the pods."""
+
+    pod_annotations: dict[str, str] = Field(default_factory=dict)
+    """Annotations for the pods."""
+
+    node_selector: dict[str, str] = Field(default_factory=dict)
+    """Labels that a member's node must have."""
+
+    tolerations: list[Passthrough] = Field(default_factory=list)
+    """Taints that the pods tolerate (core/v1 Toleration)."""
+
+    affinity: Passthrough | None = None
+    """Scheduling rules (core/v1 Affinity). Unless it has a podAntiAffinity, members also prefer
+    separate nodes and zones."""
+
+    topology_spread_constraints: list[Passthrough] = Field(default_factory=list)
+    """How to spread the pods (core/v1 TopologySpreadConstraint). Without a labelSelector, a
+    constraint selects this cluster's pods."""
+
+    priority_class_name: str | None = None
+    """PriorityClass of the pods."""
+
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
+    """When to pull the image."""
+
+    image_pull_secrets: list[Passthrough] = Field(default_factory=list)
+    """Secrets for pulling the image, each as `{name: NAME}`."""
+
+    service_account_name: str | None = None
+    """ServiceAccount of the pods. Members need no API access, so its token is not mounted."""
+
+    pod_security_context: Passthrough | None = None
+    """Replaces the default user, group and fsGroup of 65532 (core/v1 PodSecurityContext). Give
+    `{}` where the platform assigns them. runAsNonRoot and the RuntimeDefault seccomp profile stay
+    unless overridden."""
+
+    env: list[Passthrough] = Field(default_factory=list)
+    """More environment variables (core/v1 EnvVar). `ETCD_*` names are refused: use extraArgs."""
+
+    extra_volumes: list[Passthrough] = Field(default_factory=list)
+    """More volumes for the pods (core/v1 Volume)."""
+
+    extra_volume_mounts: list[Passthrough] = Field(default_factory=list)
+    """Where the container mounts extraVolumes (core/v1 VolumeMount)."""
+
+
+class SpecRefused(Exception):
+    """The spec passed the schema but cannot be run. The message names the field and the cause."""

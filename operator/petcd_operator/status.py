@@ -1,0 +1,94 @@
+"""What the operator reports on an EtcdCluster, and the little that it must remember there."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from petcd_operator.model import Model
+
+Role = Literal["leader", "follower", "learner", "unknown"]
+
+
+class Condition(Model):
+    type: str
+    """Ready, UpToDate, Reconciling or Stalled."""
+
+    status: Literal["True", "False", "Unknown"]
+    """Whether the condition holds."""
+
+    reason: str
+    """The cause, in one word."""
+
+    message: str
+    """The cause, for a person."""
+
+    last_transition_time: str = Field(json_schema_extra={"format": "date-time"})
+    """When status last changed."""
+
+    observed_generation: int
+    """The generation that the condition describes."""
+
+
+class MemberStatus(Model):
+    name: str
+    """The member's pod, or the peer URL of a member that the operator did not add."""
+
+    id: str
+    """Member ID, in hexadecimal."""
+
+    role: Role
+    """Its part in Raft. Unknown while it does not answer."""
+
+    ready: bool
+    """Whether it serves linearizable reads."""
+
+
+class Status(Model):
+    observed_generation: int = -1
+    """The generation that this status describes. -1 until the operator has seen the cluster."""
+
+    ready: bool | None = None
+    """Whether the cluster serves: the Ready condition."""
+
+    initialized: bool | None = None
+    """Whether the cluster has ever formed."""
+
+    endpoints: str | None = None
+    """Client URLs, separated by commas."""
+
+    cluster_id: str | None = Field(default=None, alias="clusterID")
+    """Cluster ID, in hexadecimal. Once it is set, the operator never forms another cluster."""
+
+    replicas: int | None = None
+    """Number of voting members."""
+
+    ready_replicas: int | None = None
+    """Number of members that serve."""
+
+    selector: str | None = None
+    """Label selector of the pods."""
+
+    leader: str | None = None
+    """The leader's pod."""
+
+    image: str | None = None
+    """The image that members are given."""
+
+    cluster_domain: str | None = None
+    """The DNS domain in the members' URLs, fixed at creation."""
+
+    members: list[MemberStatus] = Field(default_factory=list)
+    """The membership, as last confirmed by a quorum."""
+
+    conditions: list[Condition] = Field(
+        default_factory=list,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
+    )
+    """Ready: it serves. UpToDate: size and running settings match this generation. Reconciling:
+    the operator is at work. Stalled: it needs a person."""
+
+    blueprint: str | None = None
+    """For the operator alone: the last accepted spec and what was rendered from it."""
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((each for each in self.conditions if each.type == kind), None)

@@ -1,0 +1,32 @@
+"""Writes the member's own config file: the shared one, plus who it is and how it starts."""
+
+import yaml
+
+from petcd.api.tickets import ClusterState, Ticket
+from petcd.config import ConfigError, sources
+from petcd.config.settings import Config
+from petcd.launcher.command import Launch
+
+
+def write(launch: Launch, ticket: Ticket | None) -> Config:
+    """The settings as the server reads them back. Raises ConfigError."""
+    # First the server's own reader, which has the better complaints.
+    sources.load_file(launch.shared_config)
+    settings = yaml.safe_load(launch.shared_config.read_bytes()) or {}
+    settings |= {
+        "name": launch.name,
+        "initial-advertise-peer-urls": launch.peer_url,
+        "advertise-client-urls": launch.client_url,
+        "initial-cluster": ticket.initial_cluster if ticket else f"{launch.name}={launch.peer_url}",
+        # Should its data vanish just after the inspection, a member still founds nothing.
+        "initial-cluster-state": str(ticket.state if ticket else ClusterState.EXISTING),
+    }
+    if ticket and ticket.token:
+        settings["initial-cluster-token"] = ticket.token
+    try:
+        launch.member_config.write_text(yaml.safe_dump(settings), encoding="utf-8")
+    except OSError as error:
+        raise ConfigError(
+            f"--member-config {launch.member_config}: cannot write it: {error.strerror}"
+        ) from None
+    return sources.load_file(launch.member_config)

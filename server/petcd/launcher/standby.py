@@ -1,0 +1,56 @@
+"""Holds a member's ports while there is no member yet.
+
+The client port stays open so that the TCP liveness probe passes however long the wait. It refuses
+every call as Unavailable, which sends a client to another member.
+"""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable, Mapping
+from http import HTTPStatus
+from typing import NoReturn
+
+from petcd.api.errors import Code, Status
+from petcd.api.methods import METHODS
+from petcd.api.tickets import REPORT_PATH, Report
+from petcd.config import ConfigError
+from petcd.config.settings import Config
+from petcd.net.call import Call, HttpHandler, HttpRequest, HttpResponse, Respond, Routes
+from petcd.net.listeners import Limits, Listener
+
+
+def report_routes(report: Callable[[], Report]) -> Mapping[str, HttpHandler]:
+    def serve(request: HttpRequest, respond: Respond) -> None:
+        respond(HttpResponse(HTTPStatus.OK, report().encode().encode(), "application/json"))
+
+    return {REPORT_PATH: serve}
+
+
+@contextlib.asynccontextmanager
+async def standing_by(config: Config, report: Callable[[], Report]) -> AsyncIterator[None]:
+    def why() -> str:
+        return f"petcd: this member has not started: its state is {report().phase}"
+
+    def refuse_call(call: Call) -> NoReturn:
+        raise Status(Code.UNAVAILABLE, why())
+
+    def unready(request: HttpRequest, respond: Respond) -> None:
+        respond(HttpResponse(HTTPStatus.SERVICE_UNAVAILABLE, f"{why()}\n".encode()))
+
+    def alive(request: HttpRequest, respond: Respond) -> None:
+        respond(HttpResponse(HTTPStatus.OK, b"ok\n"))
+
+    health: dict[str, HttpHandler] = {"/": unready, "/livez": alive}
+    calls = {method.path.encode(): refuse_call for method in METHODS.values()}
+    async with contextlib.AsyncExitStack() as ports:
+        for urls, routes in (
+            (config.listen_client_urls, Routes(streams=calls, http=health)),
+            (config.listen_metrics_urls, Routes(http={**health, **report_routes(report)})),
+        ):
+            for url in urls:
+                try:
+                    listener = await Listener.bind(url.host, url.port, Limits())
+                except OSError as error:
+                    raise ConfigError(str(error.strerror)) from None
+                ports.push_async_callback(listener.close, grace_s=0)
+                listener.serve(routes)
+        yield

@@ -1,0 +1,126 @@
+"""An EtcdCluster as its user sees it."""
+
+import json
+
+import yaml
+
+from tests.e2e.operator.tools import CommandFailed, until
+
+EXTRA_ARGS = [
+    "quota-backend-bytes=5368709120",
+    "auto-compaction-mode=periodic",
+    "auto-compaction-retention=5h",
+]
+
+
+def manifest(name, **spec):
+    return {
+        "apiVersion": "petcd.io/v1alpha1",
+        "kind": "EtcdCluster",
+        "metadata": {"name": name},
+        "spec": {"tls": {"enabled": False}, **spec},
+    }
+
+
+class Cluster:
+    def __init__(self, namespace, name="e"):
+        self.namespace = namespace
+        self.name = name
+        self.ref = f"etcdcluster/{name}"
+        self._selector = f"--selector=petcd.io/cluster={name}"
+
+    def create(self, **spec):
+        self.namespace.apply(manifest(self.name, **spec))
+        return self
+
+    def edit(self, **spec):
+        self.namespace.patch(self.ref, {"spec": spec})
+
+    def scale(self, replicas):
+        self.namespace.kubectl("scale", self.ref, f"--replicas={replicas}")
+
+    def status(self):
+        return self.namespace.get(self.ref)["status"]
+
+    def conditions(self):
+        """By type, and only those that describe the present generation."""
+        body = self.namespace.get(self.ref)
+        current = body["status"]["observedGeneration"] == body["metadata"]["generation"]
+        return {each["type"]: each for each in body["status"]["conditions"]} if current else {}
+
+    def wait_for(self, kind, reason, status="True"):
+        def holds():
+            found = self.conditions().get(kind, {})
+            return (found.get("status"), found.get("reason")) == (status, reason) and found
+
+        return until(holds)
+
+    def settle(self):
+        self.wait_for("UpToDate", "UpToDate")
+        return self
+
+    def member_ids(self):
+        return {member["name"]: member["id"] for member in self.status().get("members", [])}
+
+    def wait_for_new_id(self, pod, old_id):
+        until(lambda: self.member_ids().get(pod, old_id) != old_id)
+        self.settle()
+
+    def pods(self):
+        return {p["metadata"]["name"]: p for p in self.namespace.items("pods", self._selector)}
+
+    def processes(self):
+        """Changes whenever a pod is replaced or a container restarts."""
+        return {
+            name: (
+                pod["metadata"]["uid"],
+                sum(each["restartCount"] for each in pod["status"].get("containerStatuses", [])),
+            )
+            for name, pod in self.pods().items()
+        }
+
+    def ready_pods(self):
+        return {
+            name
+            for name, pod in self.pods().items()
+            for each in pod["status"].get("conditions", [])
+            if (each["type"], each["status"]) == ("Ready", "True")
+        }
+
+    def volumes(self):
+        return {v["metadata"]["name"]: v for v in self.namespace.items("pvc", self._selector)}
+
+    def events(self, reason):
+        """Their messages, oldest first."""
+        fields = f"--field-selector=involvedObject.kind=EtcdCluster,reason={reason}"
+        found = self.namespace.items("events", f"{fields},involvedObject.name={self.name}")
+        found.sort(key=lambda event: event["firstTimestamp"])
+        return [event["message"] for event in found]
+
+    def report(self, pod):
+        """What the pod's launcher says; empty while it is silent."""
+        path = f"/api/v1/namespaces/{self.namespace.name}/pods/{pod}:2381/proxy/launcher/report"
+        try:
+            return json.loads(self.namespace.kubectl("get", "--raw", path, "--request-timeout=3s"))
+        except CommandFailed:
+            return {}
+
+    def config_file(self, pod):
+        text = self.namespace.kubectl("exec", pod, "--", "cat", "/run/petcd/petcd.yaml")
+        return yaml.safe_load(text)
+
+    def startup_line(self, pod):
+        lines = self.namespace.kubectl("logs", pod).splitlines()
+        return next(json.loads(line) for line in lines if "starting an etcd server" in line)
+
+    def delete_pods(self, *pods):
+        """Returns once each has a successor that is ready."""
+        self.namespace.kubectl("delete", "pod", *pods)
+        until(lambda: self.ready_pods() >= set(pods))
+
+    def wipe_volumes(self, *pods):
+        self.namespace.kubectl("delete", "pvc", *(f"data-{pod}" for pod in pods), "--wait=false")
+        self.namespace.kubectl("delete", "pod", *pods)
+
+    def url(self, pod):
+        return f"http://{pod}.{self.name}-peers:2379"

@@ -1,0 +1,58 @@
+"""The client, run in a pod so that it needs no route from the tests to the cluster's network."""
+
+import asyncio
+import itertools
+import json
+import sys
+
+from petcd.api.errors import EtcdError
+from petcd.client.client import Client
+
+PAUSE_S = 0.05
+
+
+async def write(url):
+    """Print each acknowledged put. No key is sent twice, so none can hide the loss of another."""
+    numbers = itertools.count()
+    while True:
+        # Each new connection lets the Service choose a member again.
+        async with Client(url, timeout_s=2) as client:
+            try:
+                for number in itertools.islice(numbers, 10):
+                    key = f"w/{number}"
+                    header = (await client.put(key.encode(), key.encode())).header
+                    print(json.dumps([key, header.revision, f"{header.cluster_id:x}"]), flush=True)
+                    await asyncio.sleep(PAUSE_S)
+            except EtcdError:
+                await asyncio.sleep(PAUSE_S)
+
+
+async def look(*urls):
+    views = []
+    for url in urls:
+        async with Client(url) as client:
+            status, listed = await client.status(), await client.member_list()
+            stored = await client.range(b"w/", b"w0")
+        views.append(
+            {
+                "cluster": f"{status.header.cluster_id:x}",
+                "quota": status.dbSizeQuota,
+                "voters": {m.name: f"{m.ID:x}" for m in listed.members if not m.isLearner},
+                "members": len(listed.members),
+                "revisions": {kv.key.decode(): kv.mod_revision for kv in stored.kvs},
+            }
+        )
+    print(json.dumps(views))
+
+
+async def put(url):
+    async with Client(url) as client:
+        try:
+            await client.put(b"once", b"")
+            print("OK")
+        except EtcdError as error:
+            print(error.code.name)
+
+
+if __name__ == "__main__":
+    asyncio.run({"write": write, "look": look, "put": put}[sys.argv[1]](*sys.argv[2:]))

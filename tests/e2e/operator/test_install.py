@@ -1,0 +1,47 @@
+"""The other ways to install the operator."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+from tests.e2e.operator.cluster import Cluster
+from tests.e2e.operator.conftest import Operator, restricted_namespace
+from tests.e2e.operator.tools import CRD, ROOT, run, setting, until
+
+
+def test_the_plain_manifests_are_current():
+    subprocess.run([sys.executable, ROOT / "scripts/generate-manifests", "--check"], check=True)
+
+
+def test_the_plain_manifests_run_the_minimal_example(no_crd, tmp_path):
+    assert not run("kubectl", "get", "namespace/petcd-system", "--ignore-not-found")
+    shutil.copytree(ROOT / "manifests", tmp_path, dirs_exist_ok=True)
+    repository, _, tag = setting("E2E_IMAGE").rpartition(":")
+    kustomization = tmp_path / "kustomization.yaml"
+    image = f"newName: {repository}\n    newTag: {json.dumps(tag)}"
+    kustomization.write_text(kustomization.read_text().replace("newName: petcd", image))
+    with restricted_namespace() as namespace:
+        try:
+            run("kubectl", "apply", "--kustomize", tmp_path)
+            run("kubectl", "wait", CRD, "--for=condition=Established")
+            namespace.kubectl("apply", "--filename", tmp_path / "examples/minimal.yaml")
+            status = Cluster(namespace, "example").settle().status()
+            assert (status["readyReplicas"], status["image"]) == (3, setting("E2E_IMAGE"))
+        finally:
+            run("kubectl", "delete", "--kustomize", tmp_path, "--ignore-not-found")
+
+
+def test_one_namespace_needs_no_cluster_role_and_members_outlive_the_operator(no_crd):
+    with restricted_namespace() as home, restricted_namespace() as watched:
+        Operator(home).install(watchNamespaces=[watched.name])
+        assert "ClusterRole" not in home.helm("get", "manifest", "petcd-operator")
+        cluster = Cluster(watched).create(replicas=1).settle()
+        before = cluster.processes()
+        home.helm("uninstall", "petcd-operator", "--wait")
+        until(lambda: not home.items("pods"))
+        assert (cluster.processes(), cluster.ready_pods()) == (before, {"e-0"})
+
+        watched.kubectl("delete", cluster.ref)
+        until(lambda: not cluster.pods())
+        assert list(cluster.volumes()) == ["data-e-0"]

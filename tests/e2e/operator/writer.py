@@ -1,0 +1,68 @@
+"""A pod that writes through the client Service, and the check that none of it is lost."""
+
+import json
+from pathlib import Path
+
+from tests.e2e.operator.tools import setting, until
+
+_COMMAND = ["python", "-c", Path(__file__).with_name("in_pod.py").read_text()]
+
+
+class Writer:
+    def __init__(self, cluster):
+        self._cluster = cluster
+        self._kubectl = cluster.namespace.kubectl
+        status = cluster.status()
+        self.cluster_id = status["clusterID"]
+        container = {
+            "name": "writer",
+            "image": setting("E2E_IMAGE"),
+            "imagePullPolicy": "IfNotPresent",
+            "command": [*_COMMAND, "write", status["endpoints"]],
+            "securityContext": {
+                "allowPrivilegeEscalation": False,
+                "capabilities": {"drop": ["ALL"]},
+            },
+        }
+        spec = {
+            "containers": [container],
+            "restartPolicy": "Never",
+            "terminationGracePeriodSeconds": 0,
+            "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        }
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "writer"}, "spec": spec}
+        cluster.namespace.apply(pod)
+        self._kubectl("wait", "pod/writer", "--for=condition=Ready", "--timeout=180s")
+        self.wait_for_more()
+
+    def acknowledged(self):
+        lines = self._kubectl("logs", "writer").splitlines()
+        return [json.loads(line) for line in lines if line.startswith('["w/')]
+
+    def wait_for_more(self, count=20):
+        goal = len(self.acknowledged()) + count
+        until(lambda: len(self.acknowledged()) >= goal)
+
+    def put(self, url):
+        return self._kubectl("exec", "writer", "--", *_COMMAND, "put", url).strip()
+
+    def look(self):
+        """Each member's own answers."""
+        pods = self._cluster.pods()
+        hosts = [pods[name]["status"]["podIP"] for name in self._cluster.member_ids()]
+        urls = [f"http://[{h}]:2379" if ":" in h else f"http://{h}:2379" for h in hosts]
+        return json.loads(self._kubectl("exec", "writer", "--", *_COMMAND, "look", *urls))
+
+    def check(self):
+        """It still writes; every member has every write; one cluster ID; no learner is left."""
+        self.wait_for_more()
+        acknowledged = self.acknowledged()
+        assert {cluster_id for *_, cluster_id in acknowledged} == {self.cluster_id}
+        assert self._cluster.status()["clusterID"] == self.cluster_id
+        members, views = self._cluster.member_ids(), self.look()
+        assert len(views) == len(members) > 0
+        for view in views:
+            assert view["cluster"] == self.cluster_id
+            assert (view["voters"], view["members"]) == (members, len(members))
+            lost = [key for key, rev, _ in acknowledged if view["revisions"].get(key) != rev]
+            assert not lost
