@@ -1,0 +1,184 @@
+"""`petcd launch` as a real process, with the test as its operator."""
+
+import contextlib
+import shutil
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+import yaml
+
+from petcd.api import errors, identity
+from petcd.api.tickets import REPORT_PATH, ClusterState, Phase, Report, Ticket
+from tests.harness.client import Client
+from tests.harness.ports import Port
+from tests.harness.waiting import PATIENCE_S, eventually
+
+PETCD = Path(sys.executable).with_name("petcd")
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class Pod:
+    def __init__(self, folder, name):
+        self.name, self.folder, self.data = name, folder / name, folder / name / "data"
+        self.data.mkdir(parents=True)
+        self.client_port, self.peer_port, self.status_port = self._ports = Port(), Port(), Port()
+        self.client = Client(self.client_port.url)
+        self.process = None
+        shared = {
+            "data-dir": str(self.data),
+            "listen-client-urls": self.client_port.url,
+            "listen-peer-urls": self.peer_port.url,
+            "listen-metrics-urls": self.status_port.url,
+            "auto-compaction-retention": "5h",
+        }
+        (self.folder / "shared").write_text(yaml.safe_dump(shared))
+
+    def start(self):
+        flags = {
+            "name": self.name,
+            "pod-uid": "uid",
+            "peer-url": self.peer_port.url,
+            "client-url": self.client_port.url,
+            "shared-config": "shared",
+            "member-config": "member.yaml",
+            "ticket-file": "ticket",
+        }
+        with (self.folder / "log").open("w") as log:
+            command = [PETCD, "launch", *(f"--{flag}={value}" for flag, value in flags.items())]
+            self.process = subprocess.Popen(command, cwd=self.folder, stderr=log)
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(PATIENCE_S) == 0
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        print(self.log())
+        self.client.close()
+        for port in self._ports:
+            port.release()
+
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def get(self, path):
+        try:
+            with DIRECT.open(self.status_port.url + path, timeout=PATIENCE_S) as response:
+                return response.status, response.read()
+        except urllib.error.HTTPError as error:
+            with error:
+                return error.code, error.read()
+
+    def wait_for(self, phase):
+        def reported():
+            report = Report.decode(self.get(REPORT_PATH)[1])
+            return report.phase == phase and report
+
+        return eventually(reported, despite=OSError)
+
+    def deliver(self, text):
+        (self.folder / "next").write_text(text)
+        (self.folder / "next").replace(self.folder / "ticket")
+
+    def found(self):
+        url, nonce = self.peer_port.url, self.wait_for(Phase.EMPTY).nonce
+        member_id = identity.member_id([url], "token")
+        ids = (identity.cluster_id([member_id]), member_id)
+        self.deliver(Ticket(nonce, ClusterState.NEW, f"{self.name}={url}", "token", *ids).encode())
+        report = self.wait_for(Phase.RUNNING)
+        assert (report.cluster_id, report.member_id) == ids
+        eventually(lambda: self.client.put("k", "v"), despite=errors.EtcdError)
+        return report
+
+    def join(self, leader, phase):
+        nonce = self.wait_for(phase).nonce
+        added = eventually(
+            lambda: leader.client.call(
+                "Cluster.MemberAdd", peerURLs=[self.peer_port.url], isLearner=True
+            ),
+            despite=errors.Unhealthy,
+        )
+        peers = ",".join(f"{pod.name}={pod.peer_port.url}" for pod in (leader, self))
+        ids = (added.header.cluster_id, added.member.ID)
+        self.deliver(Ticket(nonce, ClusterState.EXISTING, peers, "", *ids).encode())
+        assert self.wait_for(Phase.RUNNING).member_id == added.member.ID
+        return added.member.ID
+
+
+@pytest.fixture
+def new_pod(tmp_path):
+    with contextlib.ExitStack() as pods:
+        yield lambda name: pods.enter_context(contextlib.closing(Pod(tmp_path, name).start()))
+
+
+@pytest.fixture
+def pod(new_pod):
+    return new_pod("e-0")
+
+
+def test_an_empty_pod_is_alive_but_serves_nothing_and_writes_nothing(pod):
+    assert pod.wait_for(Phase.EMPTY).pod_uid == "uid"
+    assert (pod.get("/readyz")[0], pod.get("/livez")[0]) == (503, 200)
+    with pytest.raises(errors.Status, match="has not started") as refusal:
+        pod.client.put("k", "v")
+    assert refusal.value.code is errors.Code.UNAVAILABLE
+    pod.deliver("not a ticket")
+    eventually(lambda: "ignoring the ticket file" in pod.log())
+    pod.stop()
+    assert not list(pod.data.iterdir())
+
+
+def test_a_member_with_data_starts_without_a_ticket_and_reports_its_settings(pod):
+    before = pod.found()
+    assert before.settings["auto-compaction-retention"] == "5h0m0s"
+    pod.stop()
+    (pod.folder / "ticket").unlink()
+    assert pod.start().wait_for(Phase.RUNNING).member_id == before.member_id
+    assert eventually(lambda: pod.client.kv("k"), despite=errors.EtcdError).value == b"v"
+
+
+def test_a_ticket_cannot_be_replayed_after_a_wipe(pod):
+    pod.found()
+    pod.stop()
+    shutil.rmtree(pod.data / "member")
+    pod.start()
+    eventually(lambda: "ignoring a ticket for an earlier start" in pod.log())
+    pod.wait_for(Phase.EMPTY)
+    assert not list(pod.data.iterdir())
+
+
+def test_unreadable_data_is_reported_and_left_alone(pod):
+    pod.found()
+    pod.stop()
+    files = [path for path in pod.data.rglob("*") if path.is_file()]
+    for path in files:
+        path.write_bytes(b"spoilt")
+    assert pod.start().wait_for(Phase.CORRUPT).reason
+    pod.stop()
+    assert {path.read_bytes() for path in files} == {b"spoilt"}
+
+
+@pytest.mark.parametrize("while_down", [False, True])
+def test_a_removed_member_waits_and_rejoins_with_its_old_data_set_aside(pod, new_pod, while_down):
+    second = new_pod("e-1")
+    pod.found()
+    old_id = second.join(pod, Phase.EMPTY)
+    if while_down:
+        second.stop()
+    pod.client.call("Cluster.MemberRemove", ID=old_id)
+    if while_down:
+        second.start()
+    assert second.wait_for(Phase.REMOVED).member_id == old_id
+    assert second.join(pod, Phase.REMOVED) != old_id
+    assert len(list(second.data.iterdir())) == 2
+
+
+def test_a_missing_flag_is_named():
+    done = subprocess.run([PETCD, "launch", "--name=e-0"], capture_output=True, text=True)
+    assert (done.returncode, "--pod-uid" in done.stderr) == (2, True)
