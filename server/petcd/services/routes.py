@@ -3,7 +3,7 @@
 from petcd.api.methods import METHODS
 from petcd.net.call import Routes, StreamHandler, UnaryHandler
 from petcd.node.node import Node
-from petcd.services import health
+from petcd.services import archive, health
 from petcd.services.admission import Admission
 from petcd.services.cluster import Cluster
 from petcd.services.gate import Gate
@@ -42,6 +42,9 @@ def client_routes(node: Node) -> Routes:
         "Lease.LeaseKeepAlive": gate.stream(lambda call: KeepAliveStream(node, call)),
         "Health.Watch": health.StatusStream,
     }
+    archive_unary, archive_streams = archive.handlers(node)
+    unary |= {name: gate.unary(handler) for name, handler in archive_unary.items()}
+    streams |= {name: gate.stream(it, on_learner=True) for name, it in archive_streams.items()}
     return Routes(
         unary={METHODS[name].path.encode(): handler for name, handler in unary.items()},
         streams={METHODS[name].path.encode(): handler for name, handler in streams.items()},

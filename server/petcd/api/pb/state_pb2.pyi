@@ -218,17 +218,21 @@ class Lease(_message.Message):
 
     ID_FIELD_NUMBER: _builtins.int
     TTL_FIELD_NUMBER: _builtins.int
+    REMAINING_TTL_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     ttl: _builtins.int
+    remaining_ttl: _builtins.int
+    """From the last checkpoint; 0 if there is none."""
     def __init__(
         self,
         *,
         id: _builtins.int = ...,
         ttl: _builtins.int = ...,
+        remaining_ttl: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "ttl", b"ttl"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "remaining_ttl", b"remaining_ttl", "ttl", b"ttl"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
