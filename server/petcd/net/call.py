@@ -22,6 +22,10 @@ class Call(Protocol):
     def congested(self) -> bool:
         """The client reads too slowly. Send no more until `Stream.on_writable`."""
 
+    @property
+    def common_name(self) -> str | None:
+        """The CN of the client's verified certificate. Always None through the JSON gateway."""
+
     def metadata(self, name: bytes) -> bytes | None:
         """The value of a request header, by its lower-case name."""
 

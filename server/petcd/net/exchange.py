@@ -35,6 +35,7 @@ class Carrier(Protocol):
     """The connection. What is sent on a stream that is gone is dropped."""
 
     max_message_bytes: int
+    common_name: str | None
 
     backlogged: bool
     """The client has many answers to read. New requests must be `park`ed."""

@@ -56,6 +56,7 @@ class Http2Session:
     def __init__(self, link: Link) -> None:
         limits = link.limits
         self.max_message_bytes = limits.max_message_bytes
+        self.common_name = getattr(link, "common_name", None)
         self.backlogged = False
         self._link = link
         self._loop = asyncio.get_running_loop()

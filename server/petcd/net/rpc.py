@@ -53,6 +53,10 @@ class _Rpc:
         self._inbox: _Inbox | None = None
         self.ended = self.half_closed = self._begun = False
 
+    @property
+    def common_name(self) -> str | None:
+        return self._carrier.common_name
+
     def metadata(self, name: bytes) -> bytes | None:
         return self.headers.get(name)
 
