@@ -79,10 +79,15 @@ class WatchStream(Stream):
 class Client:
     """One connection to one member. Errors are raised as those of petcd.api.errors."""
 
-    def __init__(self, url, *, timeout_s=PATIENCE_S, metadata=(), options=()):
+    def __init__(self, url, *, timeout_s=PATIENCE_S, metadata=(), options=(), tls=None):
         self._call_options = {"timeout": timeout_s, "metadata": metadata}
         self._streams = []
-        self.channel = grpc.insecure_channel(target_of(url), options=(*CHANNEL_OPTIONS, *options))
+        target, options = target_of(url.replace("https:", "http:")), (*CHANNEL_OPTIONS, *options)
+        self.channel = (
+            grpc.secure_channel(target, tls.for_grpc(), options)
+            if tls
+            else grpc.insecure_channel(target, options)
+        )
 
     def close(self):
         for stream in self._streams:

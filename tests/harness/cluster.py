@@ -8,12 +8,15 @@ from tests.harness.waiting import eventually
 
 
 class Cluster:
-    """`size` founding members, not started yet. `flags` go to each, and to those that join."""
+    """`size` founding members, not started yet. `flags` go to each, and to those that join.
 
-    def __init__(self, directory, size=1, *, binary=SERVER, flags=()):
+    With `pki`, an Authority, clients and peers use mutual TLS.
+    """
+
+    def __init__(self, directory, size=1, *, binary=SERVER, flags=(), pki=None):
         directory.mkdir(parents=True, exist_ok=True)
         self._directory = directory
-        self._member_options = {"binary": binary, "flags": flags}
+        self._member_options = {"binary": binary, "flags": flags, "pki": pki}
         self.members = []
         for _ in range(size):
             self.new_member()

@@ -8,9 +8,11 @@ from tests.harness.waiting import PATIENCE_S
 
 
 class Etcdctl:
-    def __init__(self, *members):
+    def __init__(self, *members, tls=None):
         endpoints = ",".join(member.client_url for member in members)
         self._command = [ETCDCTL, f"--endpoints={endpoints}", f"--command-timeout={PATIENCE_S}s"]
+        if tls := tls or members[0].tls:
+            self._command += tls.etcdctl_args()
 
     def popen(self, *args):
         """For commands that do not end by themselves."""

@@ -17,9 +17,13 @@ _EXPERIMENTAL_IN_3_5 = {"watch-progress-notify-interval", "snapshot-catchup-entr
 
 
 class Member:
-    """`flags` holds etcd's flags by name, and may be changed between starts."""
+    """`flags` holds etcd's flags by name, and may be changed between starts.
 
-    def __init__(self, name, directory, *, binary=SERVER, flags=()):
+    With `pki`, an Authority, the client and peer ports use mutual TLS. `tls` is then what our
+    clients present: a certificate without a CN, so that it signs nobody in.
+    """
+
+    def __init__(self, name, directory, *, binary=SERVER, flags=(), pki=None):
         self.name = name
         self.binary = binary
         self.data_dir = directory / f"{name}.etcd"
@@ -30,6 +34,12 @@ class Member:
         self._clients = []
         self._log_start = 0
         self.client_url, self.peer_url, self.metrics_url = (port.url for port in self._ports)
+        self.tls, tls_flags = None, {}
+        if pki:
+            self.client_url = self.client_url.replace("http:", "https:")
+            self.peer_url = self.peer_url.replace("http:", "https:")
+            self.tls = pki.issue(None, hosts=())
+            tls_flags = pki.issue(name).flags() | pki.issue(name).flags("peer-")
         self.flags = {
             "name": name,
             "data-dir": self.data_dir,
@@ -39,6 +49,7 @@ class Member:
             "initial-advertise-peer-urls": self.peer_url,
             "listen-metrics-urls": self.metrics_url,
             "initial-cluster": f"{name}={self.peer_url}",
+            **tls_flags,
             **dict(flags),
         }
 
@@ -79,7 +90,7 @@ class Member:
     def _wait(self, check):
         def answers():
             assert self.running, f"{self} exited with {self.process.returncode}:\n{self.log()}"
-            with Client(self.client_url, timeout_s=2) as client:
+            with Client(self.client_url, timeout_s=2, tls=self.tls) as client:
                 status = client.status()
                 self.id = status.header.member_id
                 return check(client, status)
@@ -126,7 +137,7 @@ class Member:
 
     def connect(self, **options):
         """A connection of its own, which is closed with the member."""
-        self._clients.append(Client(self.client_url, **options))
+        self._clients.append(Client(self.client_url, **{"tls": self.tls} | options))
         return self._clients[-1]
 
     @functools.cached_property
@@ -145,8 +156,12 @@ class Member:
 
     def http(self, path, *, method="GET", url=None):
         """Status and body of an HTTP/1.1 request, by default to the client port."""
-        address = urlsplit(url or self.client_url).netloc
-        connection = http.client.HTTPConnection(address, timeout=PATIENCE_S)
+        scheme, address, *_ = urlsplit(url or self.client_url)
+        connection = (
+            http.client.HTTPSConnection(address, timeout=PATIENCE_S, context=self.tls.for_ssl())
+            if scheme == "https"
+            else http.client.HTTPConnection(address, timeout=PATIENCE_S)
+        )
         try:
             connection.request(method, path)
             response = connection.getresponse()

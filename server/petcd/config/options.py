@@ -77,7 +77,7 @@ class MemberOptions:
     backend_batch_limit: int = option(NO_MEANING, INT, "0", "The store is RocksDB; there are no bbolt batches.")
     bootstrap_defrag_threshold_megabytes: int = option(NO_MEANING, UINT, "0", "RocksDB gives space back as it runs.", experimental=True)
     memory_mlock: bool = option(NOT_BUILT, BOOL, "false", "Keep the process's pages in RAM.", experimental=True)
-    unsafe_no_fsync: bool = option(NOT_BUILT, BOOL, "false", "Acknowledge writes without syncing them.")
+    unsafe_no_fsync: bool = option(WORKS, BOOL, "false", "Acknowledge writes without syncing them.")
     max_txn_ops: int = option(WORKS, UINT, "128", "Most operations in one transaction.")
     max_request_bytes: int = option(WORKS, UINT, "1572864", "Largest request, in bytes.")
     auto_compaction_mode: CompactionMode = option(WORKS, choice(CompactionMode, "unknown auto-compaction-mode"), "periodic", "Whether the retention is a time or a number of revisions.")
@@ -102,9 +102,9 @@ class RaftOptions:
     initial_cluster_token: str = option(WORKS, STRING, "etcd-cluster", "Makes a new cluster's IDs differ from those of others on the same URLs.")
     strict_reconfig_check: bool = option(WORKS, BOOL, "true", "Refuse a membership change that would lose quorum.")
     max_learners: int = option(WORKS, UINT, "1", "Most learners at a time.")
-    force_new_cluster: bool = option(NOT_BUILT, BOOL, "false", "Keep the data and drop every other member.")
-    corrupt_check_time_s: float = option(NOT_BUILT, DURATION, "0", "Time between comparisons of the members' hashes; 0 is off.", experimental=True)
-    compact_hash_check_time_s: float = option(NOT_BUILT, DURATION, "1m", "Time between checks under the CompactHashCheck gate.", experimental=True)
+    force_new_cluster: bool = option(WORKS, BOOL, "false", "Keep the data and drop every other member.")
+    corrupt_check_time_s: float = option(WORKS, DURATION, "0", "Time between comparisons of the members' hashes; 0 is off.", experimental=True)
+    compact_hash_check_time_s: float = option(WORKS, DURATION, "1m", "Time between checks under the CompactHashCheck gate.", experimental=True)
     downgrade_check_time_s: float = option(NO_MEANING, DURATION, "5s", "There is no earlier etcd version to downgrade to.", experimental=True)
     feature_gates: tuple[str, ...] = option(WORKS, COMMA_LIST, "", "Feature gates to set, as `A=true,B=false`.")
     v2_deprecation: str = option(NO_MEANING, word("write-only", "write-only-skip-check", "write-only-drop-data", "gone"), "write-only", "There is no v2 store.")
@@ -117,7 +117,7 @@ class ListenerOptions:
     listen_peer_urls: Urls = option(WORKS, SOME_URLS, "http://localhost:2380", "Where to listen for other members.")
     listen_client_urls: Urls = option(WORKS, SOME_URLS, "http://localhost:2379", "Where to listen for clients, gRPC and HTTP alike.")
     listen_client_http_urls: Urls = option(NOT_BUILT, URLS, "", "Serve HTTP here and no longer on the client URLs.")
-    listen_metrics_urls: Urls = option(WORKS, URLS, "", "Further places to serve the health endpoints.")
+    listen_metrics_urls: Urls = option(WORKS, URLS, "", "Further places to serve the metrics and the health endpoints.")
     advertise_client_urls: Urls = option(WORKS, SOME_URLS, "http://localhost:2379", "Where clients reach this member.")
     max_concurrent_streams: int = option(WORKS, UINT32, "4294967295", "Most open calls on one client connection.", zero_means="4294967295")
     grpc_keepalive_min_time_s: float = option(WORKS, DURATION, "5s", "Least time that a client must leave between pings.")
@@ -125,10 +125,10 @@ class ListenerOptions:
     grpc_keepalive_timeout_s: float = option(WORKS, DURATION, "20s", "Time to wait for the answer to a ping; 0 is off.")
     socket_reuse_port: bool = option(NOT_BUILT, BOOL, "false", "Set SO_REUSEPORT on the listeners.", yaml="socket-options.reuse-port")
     socket_reuse_address: bool = option(NOT_BUILT, BOOL, "false", "Set SO_REUSEADDR on the listeners.", yaml="socket-options.reuse-address")
-    enable_grpc_gateway: bool = option(NOT_BUILT, BOOL, "true", "Serve the API as JSON over HTTP.")
+    enable_grpc_gateway: bool = option(WORKS, BOOL, "true", "Serve the API as JSON over HTTP.")
     watch_progress_notify_interval_s: float = option(WORKS, DURATION, "0", "Time between progress notices to an idle watch.", zero_means="10m", floor="100ms", experimental=True)
-    cors: tuple[str, ...] = option(NOT_BUILT, COMMA_LIST, "*", "Origins that a browser may call from.")
-    host_whitelist: tuple[str, ...] = option(NOT_BUILT, COMMA_LIST, "*", "Host names that plain HTTP requests may carry.")
+    cors: tuple[str, ...] = option(WORKS, COMMA_LIST, "*", "Origins that a browser may call from.")
+    host_whitelist: tuple[str, ...] = option(WORKS, COMMA_LIST, "*", "Host names that plain HTTP requests may carry.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,9 +165,9 @@ class TlsOptions:
 class AuthOptions:
     """Auth"""
 
-    auth_token: str = option(NOT_BUILT, STRING, "simple", "`simple`, or `jwt` and its settings.")
-    auth_token_ttl_s: float = option(NOT_BUILT, SECONDS, "300", "Life of an idle simple token.")
-    bcrypt_cost: int = option(NOT_BUILT, UINT, "10", "Work factor of password hashes, from 4 to 31.")
+    auth_token: str = option(WORKS, STRING, "simple", "`simple`, or `jwt` and its settings.")
+    auth_token_ttl_s: float = option(WORKS, SECONDS, "300", "Life of an idle simple token.")
+    bcrypt_cost: int = option(WORKS, UINT, "10", "Work factor of password hashes, from 4 to 31.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,15 +180,15 @@ class LogOptions:
     log_outputs: tuple[str, ...] = option(WORKS, LIST, "default", "`stderr` (also called `default`), `stdout` and files to append to.", zero_means="default")
     enable_log_rotation: bool = option(NOT_BUILT, BOOL, "false", "Rotate the log file.")
     log_rotation_config_json: str = option(NOT_BUILT, STRING, '{"maxsize": 100, "maxage": 0, "maxbackups": 0, "localtime": false, "compress": false}', "When to rotate the log file, and what to keep.")
-    warning_apply_duration_s: float = option(NOT_BUILT, DURATION, "100ms", "Warn when applying an entry takes longer.", experimental=True)
-    warning_unary_request_duration_s: float = option(NOT_BUILT, DURATION, "0", "Warn when a call takes longer.", zero_means="300ms", experimental=True)
-    metrics: str = option(NOT_BUILT, word("basic", "extensive"), "basic", "`extensive` adds gRPC latency histograms.")
-    enable_pprof: bool = option(NOT_BUILT, BOOL, "false", "Serve profiles under /debug/pprof/.")
-    enable_distributed_tracing: bool = option(NOT_BUILT, BOOL, "false", "Export OpenTelemetry traces.", experimental=True)
-    distributed_tracing_address: str = option(NOT_BUILT, STRING, "localhost:4317", "The trace collector.", experimental=True)
-    distributed_tracing_service_name: str = option(NOT_BUILT, STRING, "etcd", "The service name in traces.", experimental=True)
-    distributed_tracing_instance_id: str = option(NOT_BUILT, STRING, "", "The instance ID in traces.", experimental=True)
-    distributed_tracing_sampling_rate: int = option(NOT_BUILT, UINT, "0", "Spans to sample in a million.", experimental=True)
+    warning_apply_duration_s: float = option(WORKS, DURATION, "100ms", "Warn when applying an entry takes longer.", experimental=True)
+    warning_unary_request_duration_s: float = option(WORKS, DURATION, "0", "Warn when a call takes longer.", zero_means="300ms", experimental=True)
+    metrics: str = option(WORKS, word("basic", "extensive"), "basic", "`extensive` adds gRPC latency histograms.")
+    enable_pprof: bool = option(WORKS, BOOL, "false", "Serve profiles under /debug/pprof/.")
+    enable_distributed_tracing: bool = option(WORKS, BOOL, "false", "Export OpenTelemetry traces.", experimental=True)
+    distributed_tracing_address: str = option(WORKS, STRING, "localhost:4317", "The trace collector.", experimental=True)
+    distributed_tracing_service_name: str = option(WORKS, STRING, "etcd", "The service name in traces.", experimental=True)
+    distributed_tracing_instance_id: str = option(WORKS, STRING, "", "The instance ID in traces.", experimental=True)
+    distributed_tracing_sampling_rate: int = option(WORKS, UINT, "0", "Spans to sample in a million.", experimental=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -227,11 +227,11 @@ class ProcessOptions:
 class Gates:
     """Feature gates"""
 
-    initial_corrupt_check: bool = gate(NOT_BUILT, "false", "Compare hashes with the peers before serving.")
-    compact_hash_check: bool = gate(NOT_BUILT, "false", "Compare hashes with the followers after compactions.")
-    lease_checkpoint: bool = gate(NOT_BUILT, "false", "Keep leases' remaining time over a change of leader.")
-    lease_checkpoint_persist: bool = gate(NOT_BUILT, "false", "Keep it over restarts too. Needs LeaseCheckpoint.")
-    stop_grpc_service_on_defrag: bool = gate(NOT_BUILT, "false", "Report NOT_SERVING while defragmenting.")
+    initial_corrupt_check: bool = gate(WORKS, "false", "Compare hashes with the peers before serving.")
+    compact_hash_check: bool = gate(WORKS, "false", "Compare hashes with the followers after compactions.")
+    lease_checkpoint: bool = gate(WORKS, "false", "Keep leases' remaining time over a change of leader.")
+    lease_checkpoint_persist: bool = gate(WORKS, "false", "Keep it over restarts too. Needs LeaseCheckpoint.")
+    stop_grpc_service_on_defrag: bool = gate(NO_MEANING, "false", "Defragment never blocks the member.")
     set_member_local_addr: bool = gate(NOT_BUILT, "false", "Dial peers from the advertised peer address.")
     txn_mode_write_with_shared_buffer: bool = gate(NO_MEANING, "true", "The store is RocksDB; there is no bbolt read buffer.")
 

@@ -55,7 +55,7 @@ class _Launcher:
     async def _prepare(self) -> tuple[Config, Identity] | None:
         """What to start, or None if told to stop first."""
         data_dir = self._config.data_dir
-        contents = await asyncio.to_thread(inspect, data_dir)
+        contents = await asyncio.to_thread(inspect, data_dir, self._config.wal_dir)
         if contents.kind is Kind.MEMBER:
             assert contents.identity is not None
             return member_config.write(self._launch, ticket=None), contents.identity

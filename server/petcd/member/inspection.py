@@ -37,12 +37,15 @@ class Contents:
     reason: str = ""
 
 
-def inspect(data_dir: Path) -> Contents:
+def inspect(data_dir: Path, wal_dir: Path | None = None) -> Contents:
     identity = None
     try:
         if not has_member(data_dir):
             return Contents(Kind.EMPTY)
-        with closing(DirectoryLock(data_dir)), closing(Directory(data_dir / MEMBER)) as disk:
+        with (
+            closing(DirectoryLock(data_dir)),
+            closing(Directory(data_dir / MEMBER, wal_dir=wal_dir)) as disk,
+        ):
             journal = Journal(disk.log)
             local = journal.local()
             identity = Identity(local.cluster_id, local.member_id)
@@ -57,7 +60,10 @@ def inspect(data_dir: Path) -> Contents:
 
 
 def set_aside(data_dir: Path) -> Path:
-    """Leaves the directory empty of a member, deleting nothing. Returns where the data went."""
+    """Leaves the directory empty of a member, deleting nothing. Returns where the data went.
+
+    A log in a wal-dir stays there, under the name that the data records.
+    """
     places = (data_dir / f"{MEMBER}.set-aside-{number}" for number in itertools.count(1))
     place = next(place for place in places if not place.exists())
     with closing(DirectoryLock(data_dir)):

@@ -20,6 +20,8 @@ _CLOSE_TIMEOUT_S = 60.0
 
 class Connection(asyncio.Protocol):
     routes: Routes
+    is_tls = False
+    common_name: str | None = None
     _transport: asyncio.Transport
     _timer: asyncio.TimerHandle
 
@@ -137,6 +139,8 @@ class Connection(asyncio.Protocol):
         self.set_reading(self._served or len(held) < _MAX_HELD_BYTES)
         if self._served:
             self._held = b""
+            self.is_tls = self._transport.get_extra_info("ssl_object") is not None
+            self.common_name = self._transport.get_extra_info("common_name")
             is_http2 = held.startswith(_HTTP2_PREFACE)
             self._session = Http2Session(self) if is_http2 else Http1Session(self)
             self._session.receive(held)

@@ -9,6 +9,9 @@ from petcd.net.limits import Limits
 class Link(Protocol):
     limits: Limits
     routes: Routes
+    is_tls: bool
+    common_name: str | None
+    """Of the client's verified certificate. None without one, or if it has no CN."""
 
     def write(self, data: bytes) -> None: ...
 

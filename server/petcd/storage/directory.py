@@ -2,6 +2,7 @@
 
 member/format     the version of this layout and of everything in it
 member/log/       the Raft log (journal.py)
+member/log-name   instead of it, with a wal-dir: which directory there is the log (wal_dir.py)
 member/state-N/   the state machine. The log names N; others are leftovers.
 member/export-N/  checkpoints on their way to a follower
 """
@@ -14,6 +15,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
+from petcd.storage import wal_dir as wal
 from petcd.storage.protocols import Database, Disk, SnapshotReader, SnapshotWriter, StorageError
 from petcd.storage.rocks import OnFault, Rocks
 from petcd.storage.transfer import CheckpointReader, CheckpointWriter, sync_directory
@@ -53,7 +55,8 @@ def has_member(data_dir: Path) -> bool:
     if (member / "wal").exists() or (member / "snap").exists():
         raise DirectoryError(
             f"data-dir {data_dir} was written by Go etcd, and petcd cannot open it. To migrate, "
-            "give petcd an empty data-dir and copy the keys with `etcdctl make-mirror`"
+            f"run `petcd snapshot restore {member}/snap/db --data-dir NEW`, or restore a file "
+            "from `etcdctl snapshot save`"
         )
     try:
         version = int((member / "format").read_text())
@@ -67,16 +70,20 @@ def has_member(data_dir: Path) -> bool:
     return True
 
 
-def create_member(data_dir: Path, fill: Callable[[Disk], None]) -> None:
+def create_member(
+    data_dir: Path, fill: Callable[[Disk], None], wal_dir: Path | None = None
+) -> None:
     """Build it aside and rename it, so that a crash leaves a whole member or none."""
     draft = data_dir / f"{MEMBER}.tmp"
-    shutil.rmtree(draft, ignore_errors=True)
+    _discard(draft, wal_dir)
     draft.mkdir(mode=0o700)
     try:
         with (draft / "format").open("w") as file:
             print(FORMAT, file=file, flush=True)
             os.fsync(file.fileno())
-        directory = Directory(draft, create=True)
+        if wal_dir := wal.apart(wal_dir, data_dir):
+            wal.claim(wal_dir, draft)
+        directory = Directory(draft, create=True, wal_dir=wal_dir)
         try:
             fill(directory)
         finally:
@@ -84,20 +91,33 @@ def create_member(data_dir: Path, fill: Callable[[Disk], None]) -> None:
         sync_directory(draft)
         draft.rename(data_dir / MEMBER)
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        _discard(draft, wal_dir)
     sync_directory(data_dir)
     sync_directory(data_dir.resolve().parent)
 
 
+def _discard(draft: Path, wal_dir: Path | None) -> None:
+    # The log first: only the draft shows that it is ours to delete.
+    if wal_dir:
+        wal.discard(wal_dir, draft)
+    shutil.rmtree(draft, ignore_errors=True)
+
+
 class Directory:
     def __init__(
-        self, path: Path, on_fault: OnFault = lambda _: None, *, create: bool = False
+        self,
+        path: Path,
+        on_fault: OnFault = lambda _: None,
+        *,
+        create: bool = False,
+        wal_dir: Path | None = None,
     ) -> None:
         self._path = path
+        self._log_path = wal.log_path(wal.apart(wal_dir, path.parent), path)
         self._on_fault = on_fault
         self._states: dict[int, Rocks] = {}
         self._exports = itertools.count()
-        self.log = Rocks.log(path / "log", on_fault, create=create)
+        self.log = Rocks.log(self._log_path, on_fault, create=create)
         for leftover in path.glob("export-*"):
             shutil.rmtree(leftover)
 
@@ -126,7 +146,7 @@ class Directory:
         return CheckpointWriter(self._state_path(generation))
 
     def free_bytes(self) -> int:
-        return shutil.disk_usage(self._path).free
+        return min(shutil.disk_usage(path).free for path in (self._path, self._log_path))
 
     def close(self) -> None:
         with ExitStack() as closing:
