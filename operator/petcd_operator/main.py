@@ -1,27 +1,10 @@
-"""The `petcd-operator` command."""
+"""The `petcd-operator` command. It is installed even where the operator's dependencies are not."""
 
 import argparse
-import asyncio
-import logging
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-
-import aiohttp
-import kopf
-from kubernetes import client, config
 
 from petcd import __version__
-from petcd_operator import handlers, names
-from petcd_operator.kube import KubeError, request
-from petcd_operator.reconcile import Context
-from petcd_operator.workers import Workers
-
-HEALTH_PORT = 8080
-API_THREADS = 16
-
-log = logging.getLogger(__name__)
 
 
 def main() -> None:
@@ -49,81 +32,10 @@ def main() -> None:
         "--log-level", choices=("debug", "info", "warning", "error"), default="info"
     )
     options = parser.parse_args()
+    try:
+        from petcd_operator import process
+    except ModuleNotFoundError as error:
+        sys.exit(f"petcd-operator: {error.name} is not installed; install petcd[operator]")
     if not options.member_image:
         parser.error("no image for the members; give --member-image or set PETCD_MEMBER_IMAGE")
-
-    configuration = client.Configuration()
-    try:
-        config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
-    except config.ConfigException as error:
-        sys.exit(
-            f"petcd-operator: not in a pod with a service account ({error}); "
-            "install it with its Helm chart or its manifests"
-        )
-    configuration.connection_pool_maxsize = API_THREADS
-    # A worker looks again before it repeats anything.
-    configuration.retries = 0
-
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger(__package__).setLevel(options.log_level.upper())
-    if options.log_level == "debug":
-        logging.getLogger("kopf").setLevel(logging.DEBUG)
-    asyncio.run(_run(client.ApiClient(configuration), options))
-
-
-def cluster_domain(resolv_conf: str) -> str:
-    """The kubelet lists `NAMESPACE.svc.DOMAIN svc.DOMAIN DOMAIN` for searching."""
-    for line in resolv_conf.splitlines():
-        words = line.split()
-        if words[:1] == ["search"]:
-            for suffix in words[1:]:
-                # A namespace may itself be named svc.
-                if suffix.startswith("svc.") and not suffix.startswith("svc.svc."):
-                    return suffix.removeprefix("svc.").rstrip(".")
-    return "cluster.local"
-
-
-async def _run(api: client.ApiClient, options: argparse.Namespace) -> None:
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(API_THREADS))
-    domain = options.cluster_domain or cluster_domain(
-        await asyncio.to_thread(Path("/etc/resolv.conf").read_text)
-    )
-    log.info(
-        "petcd-operator %s watches %s; new clusters get image %s and domain %s",
-        __version__,
-        ", ".join(options.namespace) or "all namespaces",
-        options.member_image,
-        domain,
-    )
-    await _until_crd_is_served(api)
-    # A kept connection could outlive the process that it was made to.
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True)) as http:
-        workers = Workers(Context(api, http, options.member_image, domain))
-        try:
-            await kopf.operator(
-                registry=handlers.registry(workers, api.configuration.host),
-                settings=handlers.settings(),
-                standalone=True,
-                clusterwide=not options.namespace,
-                namespaces=options.namespace,
-                liveness_endpoint=f"http://{_any_address()}:{HEALTH_PORT}/healthz",
-            )
-        finally:
-            await workers.stop()
-
-
-def _any_address() -> str:
-    return "[::]" if ":" in os.environ["KUBERNETES_SERVICE_HOST"] else "0.0.0.0"
-
-
-async def _until_crd_is_served(api: client.ApiClient) -> None:
-    """kopf looks for resources only once, and the CRD is installed together with this pod."""
-    while True:
-        try:
-            groups = (await request(api, "GET", "/apis"))["groups"]
-            if any(group["name"] == names.GROUP for group in groups):
-                return
-            log.warning("waiting for the CRD %s.%s to be installed", names.PLURAL, names.GROUP)
-        except KubeError as error:
-            log.warning("waiting for the API server: %s", error)
-        await asyncio.sleep(2)
+    process.run(options)

@@ -105,9 +105,11 @@ def _structural(model: type[Model]) -> Json:
             (present,) = (each for each in node.pop("anyOf") if each != {"type": "null"})
             return convert(present | node)
         if "$ref" in node:
-            # An empty default lets the fields' own defaults apply.
-            default: Json = {"default": {}} if "default" in node else {}
-            return convert(definitions[node.pop("$ref").rpartition("/")[2]] | node | default)
+            if "default" in node:
+                # Spelt out, since the API server checks it against the rules as it stands.
+                given = node["default"].items()
+                node["default"] = {key: each for key, each in given if each not in (None, [], {})}
+            return convert(definitions[node.pop("$ref").rpartition("/")[2]] | node)
         if node.get("default") is None:
             node.pop("default", None)
         if "description" in node:

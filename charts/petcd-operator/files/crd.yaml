@@ -120,7 +120,9 @@ spec:
                   rule: self.ephemeral == oldSelf.ephemeral
                 - message: ephemeral storage has no class; drop storageClassName or ephemeral
                   rule: '!self.ephemeral || !has(self.storageClassName)'
-                default: {}
+                default:
+                  size: 8Gi
+                  ephemeral: false
                 description: Where members keep their data. Volumes outlive the EtcdCluster.
               liveness:
                 properties:
@@ -150,7 +152,12 @@ spec:
                     minimum: 1
                     type: integer
                 type: object
-                default: {}
+                default:
+                  enabled: true
+                  initialDelaySeconds: 90
+                  periodSeconds: 30
+                  timeoutSeconds: 5
+                  failureThreshold: 3
                 description: The TCP liveness probe on the client port.
               service:
                 properties:
@@ -192,7 +199,8 @@ spec:
                   rule: self.type != 'ClusterIP' || !(has(self.nodePort) || has(self.externalHost))
                 - message: loadBalancerClass and loadBalancerSourceRanges need type LoadBalancer
                   rule: self.type == 'LoadBalancer' || !(has(self.loadBalancerClass) || has(self.loadBalancerSourceRanges))
-                default: {}
+                default:
+                  type: ClusterIP
                 description: The client Service, which has the cluster's name and routes to ready members.
               tls:
                 properties:

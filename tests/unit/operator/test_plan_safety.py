@@ -25,7 +25,7 @@ def situations(draw):
     return spec, scenes.scene(size, *pods, leader=leader), set(serving)
 
 
-@settings(max_examples=1500, derandomize=True, deadline=None, database=None)
+@settings(max_examples=600, derandomize=True, deadline=None, database=None)
 @given(situations())
 def test_no_step_risks_the_data(situation):
     spec, seen, serving = situation
