@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from petcd import ETCD_VERSION, __version__
-from petcd.cli import process
+from petcd.cli import process, systemd
 from petcd.config import ConfigError, flags, logs, manual, sources
 from petcd.config.settings import Config
 from petcd.launcher.launch import launch
@@ -56,4 +56,4 @@ def _serve(arguments: list[str]) -> None:
         logs.configure(config)
         for warning in config.warnings:
             log.warning(warning)
-        process.run(Member(config).run)
+        process.run(Member(config, on_serving=systemd.notify_ready).run)

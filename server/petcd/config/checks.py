@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from petcd.config import ConfigError
+from petcd.config import ConfigError, security
+from petcd.config.rotation import Rotation
 from petcd.config.settings import CompactionMode, Config
-from petcd.config.urls import format_urls, is_ip
+from petcd.config.urls import Url, format_urls, is_ip
 
 _MAX_ELECTION_MS = 50_000
 _ADVISED_QUOTA_BYTES = 8 * 2**30
@@ -18,7 +19,7 @@ def check(config: Config, *, has_initial_cluster: bool = False) -> None:
         _bootstrap_method(config, has_initial_cluster),
         _timing(config),
         _compaction(config),
-        _tls(config),
+        security.faults(config),
         _log_rotation(config),
     ):
         for fault in faults:
@@ -27,6 +28,12 @@ def check(config: Config, *, has_initial_cluster: bool = False) -> None:
 
 def cautions(config: Config) -> Iterator[str]:
     """What is allowed but unwise."""
+    yield from security.cautions(config)
+    if (
+        config.log_rotation_config_json != Config().log_rotation_config_json
+        and not config.enable_log_rotation
+    ):
+        yield "log-rotation-config-json has no effect without enable-log-rotation"
     for name, size_bytes, advised_bytes in (
         ("quota-backend-bytes", config.quota_backend_bytes, _ADVISED_QUOTA_BYTES),
         ("max-request-bytes", config.max_request_bytes, _ADVISED_REQUEST_BYTES),
@@ -42,12 +49,17 @@ def cautions(config: Config) -> Iterator[str]:
 
 
 def _listeners(config: Config) -> Iterator[str]:
+    taken: dict[str, Url] = {}
     for url in (
         *config.listen_peer_urls,
         *config.listen_client_urls,
         *config.listen_client_http_urls,
         *config.listen_metrics_urls,
     ):
+        # With socket-reuse-port the kernel would allow it, and deal connections out at random.
+        if url.address in taken and (url.port or url.is_unix):
+            yield f"cannot listen on both {taken[url.address]} and {url}; give each its own port"
+        taken[url.address] = url
         if not (url.is_unix or url.host == "localhost" or is_ip(url.host)):
             yield f"expected IP in URL for binding ({url})"
     for flag, urls in (
@@ -109,29 +121,11 @@ def _compaction(config: Config) -> Iterator[str]:
         )
 
 
-def _tls(config: Config) -> Iterator[str]:
-    oldest, newest = config.tls_min_version, config.tls_max_version
-    if newest and oldest > newest:
-        yield f"min version ({oldest}) is greater than max version ({newest})"
-    if oldest == "TLS1.3" and config.cipher_suites:
-        yield "cipher suites cannot be configured when only TLS1.3 is enabled"
-    for key, cert in (
-        (config.key_file, config.cert_file),
-        (config.client_key_file, config.client_cert_file),
-        (config.peer_key_file, config.peer_cert_file),
-        (config.peer_client_key_file, config.peer_client_cert_file),
-    ):
-        if bool(key) != bool(cert):
-            yield f"KeyFile and CertFile must both be present[key: {key or ''}, cert: {cert or ''}]"
-    if config.peer_cert_allowed_cn and config.peer_cert_allowed_hostname:
-        yield (
-            "AllowedCNs and AllowedHostnames are mutually exclusive "
-            f"(cn={','.join(config.peer_cert_allowed_cn)}, "
-            f"hostname={','.join(config.peer_cert_allowed_hostname)})"
-        )
-
-
 def _log_rotation(config: Config) -> Iterator[str]:
     files = set(config.log_outputs) - {"default", "stderr", "stdout", "systemd/journal"}
     if config.enable_log_rotation and len(files) != 1:
         yield "--log-outputs requires a single file path when --log-rotate-config-json is defined"
+    try:
+        Rotation.parse(config.log_rotation_config_json)
+    except ValueError as error:
+        yield f"invalid log rotation config in --log-rotation-config-json: {error}"

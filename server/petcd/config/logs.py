@@ -11,7 +11,9 @@ from pathlib import PurePath
 from typing import Any
 
 from petcd.config import ConfigError
+from petcd.config.journald import Journal
 from petcd.config.options import LogFormat
+from petcd.config.rotation import RotatingFile, Rotation
 from petcd.config.settings import Config
 
 _LEVELS = {
@@ -56,17 +58,21 @@ class Formatter(logging.Formatter):
 def configure(config: Config) -> None:
     """Takes over the root logger. Raises ConfigError if a log file cannot be opened."""
     outputs = {"stderr" if output == "default" else output for output in config.log_outputs}
-    handlers = [_handler(output) for output in sorted(outputs)]
+    handlers = [_handler(output, config) for output in sorted(outputs)]
     for handler in handlers:
         handler.setFormatter(Formatter(config.log_format))
     logging.basicConfig(level=_LEVELS[config.log_level], handlers=handlers, force=True)
     logging.captureWarnings(True)
 
 
-def _handler(output: str) -> logging.Handler:
+def _handler(output: str, config: Config) -> logging.Handler:
     if output in ("stderr", "stdout"):
         return logging.StreamHandler(getattr(sys, output))
     try:
+        if output == "systemd/journal":
+            return Journal()
+        if config.enable_log_rotation:
+            return RotatingFile(output, Rotation.parse(config.log_rotation_config_json))
         return logging.FileHandler(output, encoding="utf-8", errors="backslashreplace")
     except OSError as error:
         raise ConfigError(f'log-outputs: cannot open "{output}": {error.strerror}') from None

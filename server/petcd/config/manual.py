@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from petcd.config import names
 from petcd.config.option import Option, Status, rows
-from petcd.config.options import BUILT_SCHEMES, GATES, GROUPS, OPTIONS, UNBUILT_LOG_OUTPUTS
+from petcd.config.options import GATES, GROUPS, OPTIONS
 
 _WIDTH = 100
 
-_INTRODUCTION = f"""\
+_INTRODUCTION = """\
 # Server options
 
 <!-- Written by scripts/generate-options from server/petcd/config/options.py. -->
@@ -22,8 +22,9 @@ _INTRODUCTION = f"""\
 | no meaning here | It is accepted, with one warning that says why. |
 | not built | The server names it and does not start. A value that turns it off is accepted. |
 
-URLs can be {" or ".join(BUILT_SCHEMES)}, on IPv4 or IPv6. Other schemes, and the log output
-{", ".join(f"`{name}`" for name in UNBUILT_LOG_OUTPUTS)}, are refused as not built.
+URLs can be `http` or `https`, on IPv4 or IPv6, and `unix` or `unixs` for a socket file:
+`unix:///run/etcd.sock`, or `unix://name:0` in the working directory. [tls.md](tls.md) explains the
+TLS options. With `NOTIFY_SOCKET` set, systemd is told when the member starts to serve.
 
 ## Sources
 
@@ -45,7 +46,7 @@ A file that etcd reads means the same here. Beyond that:
   that a config file overrides.
 - Quotes and line ends around a variable's value are dropped.
 - `ETCD_CA_FILE`, `ETCD_PEER_CA_FILE` and `ca-file` in a file mean "trust this CA and require
-  certificates", and have the status of `trusted-ca-file`. etcd 3.6 starts without those checks.
+  certificates", with a warning. etcd 3.6 starts without those checks.
 """
 
 

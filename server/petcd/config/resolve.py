@@ -8,11 +8,10 @@ from typing import Any
 
 from petcd.config import ConfigError, checks, names
 from petcd.config.given import Given, Setting
-from petcd.config.kinds import BOOL, CLUSTER, SOME_URLS, URLS
+from petcd.config.kinds import BOOL
 from petcd.config.option import Status
-from petcd.config.options import BUILT_SCHEMES, GATES, OPTIONS, UNBUILT_LOG_OUTPUTS
+from petcd.config.options import GATES
 from petcd.config.settings import Config
-from petcd.config.urls import Url
 
 _ADVERTISED_AS = {
     "listen_peer_urls": "initial_advertise_peer_urls",
@@ -57,23 +56,11 @@ def refusal(setting: Setting) -> str | None:
     option = setting.name.option
     value = option.effective(setting.value)
     if option.status is Status.NOT_BUILT and not option.is_off(value):
-        return f"{setting.label} is not supported by this version of petcd"
-    for url in _urls(setting):
-        if url.scheme not in BUILT_SCHEMES:
-            return (
-                f"{setting.label} {url}: {url.scheme} URLs are not supported by this version of "
-                f"petcd, only {', '.join(BUILT_SCHEMES)}"
-            )
-    if option is OPTIONS["log-outputs"]:
-        for output in set(value) & set(UNBUILT_LOG_OUTPUTS):
-            return f"{setting.label} {output} is not supported by this version of petcd"
+        return (
+            f"{setting.label} is not supported by this version of petcd, which has no discovery; "
+            "list the members in initial-cluster"
+        )
     return None
-
-
-def _urls(setting: Setting) -> list[Url]:
-    if setting.name.option.kind is CLUSTER:
-        return [url for member in setting.value.values() for url in member]
-    return list(setting.value) if setting.name.option.kind in (URLS, SOME_URLS) else []
 
 
 def _by_field(given: Given) -> dict[str, Setting]:

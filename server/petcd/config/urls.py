@@ -42,6 +42,18 @@ class Url:
         return self.scheme in _UNIX_SCHEMES
 
     @property
+    def is_tls(self) -> bool:
+        return self.scheme in ("https", "unixs")
+
+    @property
+    def tls_name(self) -> str:
+        """What its certificate must name. etcd's users call their sockets `host:port`."""
+        if not self.is_unix:
+            return self.host
+        match = _HOST_PORT.fullmatch(self.host)
+        return (match and (match["ipv6"] or match["host"])) or "localhost"
+
+    @property
     def address(self) -> str:
         if self.is_unix:
             return self.host

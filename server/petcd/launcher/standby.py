@@ -14,6 +14,7 @@ from petcd.api.methods import METHODS
 from petcd.api.tickets import REPORT_PATH, Report
 from petcd.config import ConfigError
 from petcd.config.settings import Config
+from petcd.member.bindings import client_binding
 from petcd.net.call import Call, HttpHandler, HttpRequest, HttpResponse, Respond, Routes
 from petcd.net.listeners import Limits, Listener
 
@@ -41,6 +42,7 @@ async def standing_by(config: Config, report: Callable[[], Report]) -> AsyncIter
 
     health: dict[str, HttpHandler] = {"/": unready, "/livez": alive}
     calls = {method.path.encode(): refuse_call for method in METHODS.values()}
+    binding = client_binding(config)
     async with contextlib.AsyncExitStack() as ports:
         for urls, routes in (
             (config.listen_client_urls, Routes(streams=calls, http=health)),
@@ -48,7 +50,7 @@ async def standing_by(config: Config, report: Callable[[], Report]) -> AsyncIter
         ):
             for url in urls:
                 try:
-                    listener = await Listener.bind(url.host, url.port, Limits())
+                    listener = await Listener.bind(url, Limits(), binding)
                 except OSError as error:
                     raise ConfigError(str(error.strerror)) from None
                 ports.push_async_callback(listener.close, grace_s=0)

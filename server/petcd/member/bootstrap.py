@@ -11,7 +11,7 @@ from petcd.api.pb.state_pb2 import Local, Member
 from petcd.config.bootstrap import check_bootstrap
 from petcd.config.settings import ClusterState, Config
 from petcd.member.inspection import Identity
-from petcd.net.peer_dialing import dial
+from petcd.net.peer_dialing import Dialler
 from petcd.node import founding
 from petcd.node.faults import LostData, MemberError, Removed
 from petcd.node.peers import MAX_PROTOCOL, MIN_PROTOCOL
@@ -24,12 +24,12 @@ _MISMATCHES = 12
 log = logging.getLogger(__name__)
 
 
-async def bootstrap(config: Config, expected: Identity | None) -> None:
+async def bootstrap(config: Config, dialler: Dialler, expected: Identity | None) -> None:
     await check_bootstrap(config)
     if config.initial_cluster_state is ClusterState.NEW:
-        await _found(config, expected)
+        await _found(config, dialler, expected)
     else:
-        await _join(config, expected)
+        await _join(config, dialler, expected)
 
 
 def _listed(config: Config) -> dict[str, list[str]]:
@@ -51,7 +51,9 @@ def _check_expected(own: Identity, expected: Identity | None) -> None:
         )
 
 
-async def _inquire(config: Config, own: Identity | None) -> tuple[list[Welcome], list[str]]:
+async def _inquire(
+    config: Config, dialler: Dialler, own: Identity | None
+) -> tuple[list[Welcome], list[str]]:
     """What the other listed members say of the cluster, and why the rest said nothing."""
     hello = Hello(purpose=Hello.INQUIRY, min_protocol=MIN_PROTOCOL, max_protocol=MAX_PROTOCOL)
     if own:
@@ -60,7 +62,7 @@ async def _inquire(config: Config, own: Identity | None) -> tuple[list[Welcome],
 
     async def ask(urls: list[str]) -> None:
         try:
-            frames, welcome = await dial(urls, hello)
+            frames, welcome = await dialler.dial(urls, hello)
         except ConnectionError as error:
             failures.append(str(error))
         else:
@@ -86,7 +88,7 @@ def _check_never_started(config: Config, welcomes: list[Welcome]) -> None:
             raise LostData(entry.id)
 
 
-async def _found(config: Config, expected: Identity | None) -> None:
+async def _found(config: Config, dialler: Dialler, expected: Identity | None) -> None:
     members = {
         name: Member(
             id=identity.member_id(urls, config.initial_cluster_token), peer_urls=urls, name=name
@@ -96,12 +98,13 @@ async def _found(config: Config, expected: Identity | None) -> None:
     cluster_id = identity.cluster_id(member.id for member in members.values())
     own = Identity(cluster_id, members[config.name].id)
     _check_expected(own, expected)
-    welcomes, _ = await _inquire(config, own)
+    welcomes, _ = await _inquire(config, dialler, own)
     _check_never_started(config, welcomes)
     await asyncio.to_thread(
         create_member,
         config.data_dir,
         lambda disk: founding.found(disk, _local(own), list(members.values())),
+        config.wal_dir,
     )
 
 
@@ -122,12 +125,12 @@ def _mismatch(config: Config, welcome: Welcome, expected: Identity | None) -> st
     return None
 
 
-async def _join(config: Config, expected: Identity | None) -> None:
+async def _join(config: Config, dialler: Dialler, expected: Identity | None) -> None:
     if len(config.initial_cluster) < 2:
         raise MemberError("--initial-cluster-state is existing, but --initial-cluster has no peer")
     mismatches, complaint = 0, ""
     while True:
-        welcomes, failures = await _inquire(config, expected)
+        welcomes, failures = await _inquire(config, dialler, expected)
         reasons = [_mismatch(config, welcome, expected) for welcome in welcomes]
         if None in reasons:
             break
@@ -142,4 +145,6 @@ async def _join(config: Config, expected: Identity | None) -> None:
     entry = _own_entry(config, matching[0])
     assert entry
     local = _local(Identity(matching[0].cluster_id, entry.id), matching[0].members)
-    await asyncio.to_thread(create_member, config.data_dir, lambda disk: founding.join(disk, local))
+    await asyncio.to_thread(
+        create_member, config.data_dir, lambda disk: founding.join(disk, local), config.wal_dir
+    )

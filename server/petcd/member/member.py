@@ -6,14 +6,17 @@ import os
 import platform
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from types import MappingProxyType
 
 from petcd import ETCD_VERSION, __version__
 from petcd.config import report
 from petcd.config.settings import Config, Url
+from petcd.member.bindings import client_binding, peer_binding
 from petcd.member.bootstrap import bootstrap
 from petcd.member.host import NodeHost
 from petcd.member.inspection import Identity
+from petcd.member.memory import lock_in_ram
 from petcd.member.runtime import LoopRuntime
 from petcd.net.call import HttpHandler, Routes
 from petcd.net.listeners import Limits, Listener
@@ -23,6 +26,7 @@ from petcd.node.node import Node
 from petcd.services.health import Health
 from petcd.services.routes import client_routes
 from petcd.services.watch import GRPC_OVERHEAD_BYTES
+from petcd.services.web import listener_routes
 from petcd.storage.directory import MEMBER, Directory, DirectoryError, DirectoryLock, has_member
 from petcd.storage.protocols import StorageError
 
@@ -40,6 +44,7 @@ class Member:
         *,
         expected: Identity | None = None,
         http_routes: Mapping[str, HttpHandler] = MappingProxyType({}),
+        on_serving: Callable[[], None] = lambda: None,
     ) -> None:
         """A member with no data refuses IDs other than `expected`.
 
@@ -50,8 +55,10 @@ class Member:
         self._config = config
         self._expected = expected
         self._http_routes = http_routes
+        self._on_serving = on_serving
         self._node: Node | None = None
         self._client_listeners: list[Listener] = []
+        self._http_listeners: list[Listener] = []
         self._metrics_listeners: list[Listener] = []
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -67,12 +74,14 @@ class Member:
     async def _run(self, stop: asyncio.Event) -> None:
         config = self._config
         self._log_settings(initialized=has_member(config.data_dir))
+        if config.memory_mlock:
+            lock_in_ram()
         async with AsyncExitStack() as resources:
             resources.callback(DirectoryLock(config.data_dir).close)
             disks = await resources.enter_async_context(AsyncExitStack())
             runtime = LoopRuntime()
             resources.push_async_callback(runtime.close)
-            network = PeerNetwork(runtime.stop)
+            network = PeerNetwork(config, peer_binding(config), runtime.stop)
             resources.push_async_callback(network.close)
             resources.push_async_callback(self._leave, runtime)
             await self._bind(network)
@@ -117,12 +126,14 @@ class Member:
             keepalive_interval_s=config.grpc_keepalive_interval_s,
             keepalive_timeout_s=config.grpc_keepalive_timeout_s,
         )
+        binding = client_binding(config)
 
         async def bind(urls: Iterable[Url], listeners: list[Listener]) -> None:
             for url in urls:
-                listeners.append(await Listener.bind(url.host, url.port, limits))
+                listeners.append(await Listener.bind(url, limits, binding))
 
         await bind(config.listen_client_urls, self._client_listeners)
+        await bind(config.listen_client_http_urls, self._http_listeners)
         await bind(config.listen_metrics_urls, self._metrics_listeners)
         for url in config.listen_peer_urls:
             await network.listen(url)
@@ -134,8 +145,8 @@ class Member:
     ) -> None:
         config = self._config
         if not has_member(config.data_dir):
-            await bootstrap(config, self._expected)
-        disk = Directory(config.data_dir / MEMBER, runtime.fault)
+            await bootstrap(config, network.dialler, self._expected)
+        disk = Directory(config.data_dir / MEMBER, runtime.fault, wal_dir=config.wal_dir)
         disks.callback(disk.close)
         recovery = Node.recover(config, disk, network, runtime)
         try:
@@ -145,25 +156,30 @@ class Member:
         except StopIteration as recovered:
             node = self._node = recovered.value
         self.identity = Identity(node.peers.local.cluster_id, node.id)
-        routes = client_routes(node)
+        routes = listener_routes(node, client_routes(node))
         runtime.on_stop.append(node.halt)
         network.host = NodeHost(node, runtime)
         node.start()
         for listener in self._metrics_listeners:
-            listener.serve(Routes(http={**routes.http, **self._http_routes}))
+            listener.serve(
+                replace(routes.metrics, http={**routes.metrics.http, **self._http_routes})
+            )
         # A new member has nothing to show until the cluster knows it. One with data needs nobody.
         await _until(lambda: node.publisher.started)
         for listener in self._client_listeners:
-            listener.serve(routes)
+            listener.serve(routes.client)
+        for listener in self._http_listeners:
+            listener.serve(routes.http)
         self.serving = True
         fields = {"local-member-id": f"{node.id:x}", "cluster-id": f"{self.identity.cluster_id:x}"}
         log.info("ready to serve client requests", extra={"fields": fields})
+        self._on_serving()
 
     async def _leave(self, runtime: LoopRuntime) -> None:
         self.serving = False
         await self._hand_over(runtime)
         grace = (0.0,) if runtime.stopped.is_set() else ()
-        listeners = self._client_listeners + self._metrics_listeners
+        listeners = self._client_listeners + self._http_listeners + self._metrics_listeners
         await asyncio.gather(*(listener.close(*grace) for listener in listeners))
         # A peer that is stopping too may have passed leadership here meanwhile.
         await self._hand_over(runtime)

@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Callable
 from typing import Self
 
+from petcd.config.urls import Url
 from petcd.net.call import Routes
 from petcd.net.connection import Connection
 from petcd.net.limits import Limits
-from petcd.net.sockets import BACKLOG, listen
+from petcd.net.sockets import PLAIN, Acceptor, Binding, listen
 
 __all__ = ["Limits", "Listener"]
 
@@ -22,7 +23,7 @@ class Listener:
     port: int
     """The port in use, which the system chose if `bind` was given 0."""
 
-    _server: asyncio.Server
+    _server: Acceptor
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -31,14 +32,11 @@ class Listener:
         self._closing = False
 
     @classmethod
-    async def bind(cls, host: str, port: int, limits: Limits) -> Self:
+    async def bind(cls, url: Url, limits: Limits, binding: Binding = PLAIN) -> Self:
         """Accept connections at once, so that TCP probes pass, and hold them until `serve`."""
         listener = cls(limits)
-        bound = await listen(host, port)
-        listener.port = bound.getsockname()[1]
-        listener._server = await asyncio.get_running_loop().create_server(
-            listener._accept, sock=bound, backlog=BACKLOG
-        )
+        listener._server = await listen(url, binding, listener._accept)
+        listener.port = listener._server.port
         return listener
 
     def serve(self, routes: Routes) -> None:
@@ -64,7 +62,6 @@ class Listener:
         await _until(lambda: not self._connections, _FLUSH_S)
 
     def _accept(self) -> asyncio.Protocol:
-        # TLS belongs here, as a protocol around the Connection that is also its transport.
         return Connection(self._limits, self._opened, self._connections.discard)
 
     def _opened(self, connection: Connection) -> None:

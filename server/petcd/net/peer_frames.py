@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import cast
 
+from petcd.net.peer_traffic import Traffic
+
 MARK = b"petcd\r\n\0"
 
 # Until the handshake is done, the other side may be anybody.
@@ -14,6 +16,7 @@ FRAME_BYTES = (1 << 31) - 1
 BACKLOG_BYTES = 64 << 20
 
 _QUEUED_FRAMES = 4
+_TLS_RECORD_TYPES = (0x15, 0x16)
 
 
 class Frames(asyncio.Protocol):
@@ -25,6 +28,9 @@ class Frames(asyncio.Protocol):
         self.limit_bytes = GREETING_BYTES
         self.closed = asyncio.Event()
         self.received_bytes = 0
+        # Replaced by the peer's own, once it is known who that is.
+        self.traffic = Traffic()
+        self._written_bytes = 0
         self._on_open = on_open
         self._buffer = bytearray()
         self._marked = False
@@ -32,7 +38,7 @@ class Frames(asyncio.Protocol):
         self._on_frame: Callable[[bytes], None] = self._enqueue
         self._changed = asyncio.Event()
         self._writable = True
-        self._reason = "the peer closed the connection"
+        self.reason = "the peer closed the connection"
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -40,6 +46,8 @@ class Frames(asyncio.Protocol):
         self._on_open(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if exc:
+            self.reason = str(exc)
         self.closed.set()
         self._changed.set()
 
@@ -52,11 +60,16 @@ class Frames(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self.received_bytes += len(data)
+        self.traffic.received_bytes += len(data)
         buffer = self._buffer
         buffer += data
         if not self._marked:
             if not MARK.startswith(buffer[: len(MARK)]):
-                self.abort("it does not speak petcd's peer protocol; Go etcd cannot be a peer")
+                self.abort(
+                    "it speaks TLS, and this member's URL for the link is not https"
+                    if buffer[0] in _TLS_RECORD_TYPES
+                    else "it does not speak petcd's peer protocol; Go etcd cannot be a peer"
+                )
                 return
             if len(buffer) < len(MARK):
                 return
@@ -82,7 +95,7 @@ class Frames(asyncio.Protocol):
     async def _until(self, condition: Callable[[], object]) -> None:
         while not condition():
             if self.closed.is_set():
-                raise ConnectionError(self._reason)
+                raise ConnectionError(self.reason)
             self._changed.clear()
             await self._changed.wait()
 
@@ -101,8 +114,21 @@ class Frames(asyncio.Protocol):
 
     def write(self, frame: bytes) -> None:
         transport = self._transport
-        if not transport.is_closing() and transport.get_write_buffer_size() < BACKLOG_BYTES:
-            transport.write(len(frame).to_bytes(4) + frame)
+        if transport.is_closing() or transport.get_write_buffer_size() >= BACKLOG_BYTES:
+            self.traffic.send_failures += 1
+            return
+        transport.write(len(frame).to_bytes(4) + frame)
+        self._written_bytes += 4 + len(frame)
+        self.traffic.sent_bytes += 4 + len(frame)
+
+    @property
+    def backlog_bytes(self) -> int:
+        return self._transport.get_write_buffer_size()
+
+    @property
+    def flushed_bytes(self) -> int:
+        """Grows only as the kernel takes what was written."""
+        return self._written_bytes - self.backlog_bytes
 
     async def drain(self) -> None:
         await self._until(lambda: self._writable and not self._transport.is_closing())
@@ -115,5 +141,5 @@ class Frames(asyncio.Protocol):
             self._transport.abort()
 
     def abort(self, reason: str) -> None:
-        self._reason = reason
+        self.reason = reason
         self._transport.abort()

@@ -2,44 +2,74 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from petcd.api.pb.peer_pb2 import Hello
-from petcd.net.peer_dialing import dial
-from petcd.net.peer_frames import Frames
+from petcd.net.peer_dialing import Dialler
+from petcd.net.peer_frames import BACKLOG_BYTES, Frames
 from petcd.net.peer_host import Host
+from petcd.net.peer_traffic import Traffic
 
 # An empty frame, which the peer echoes. TCP alone takes minutes to notice a vanished address.
 PING = b""
 PING_S = 1.0
-SILENT_PINGS = 5
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 0.5
 
 log = logging.getLogger(__name__)
 
 
-async def watch_over(frames: Frames, *, ping: bool, patience: int = SILENT_PINGS) -> None:
-    """Returns when the connection has closed or gone silent.
+async def watch_over(
+    frames: Frames,
+    *,
+    silence_s: float,
+    stall_s: float,
+    each_wake: Callable[[], None] = lambda: None,
+) -> None:
+    """Returns when the connection has closed, gone silent, or stopped taking what is written.
 
     It counts its own wake-ups, not seconds, so a pause of this process is not held against a peer.
     """
-    silent = 0
-    while silent < patience:
-        heard_bytes = frames.received_bytes
-        if ping:
-            frames.write(PING)
+    silent_s = stalled_s = 0.0
+    while silent_s < silence_s and stalled_s < stall_s:
+        each_wake()
+        heard_bytes, flushed_bytes = frames.received_bytes, frames.flushed_bytes
         with suppress(TimeoutError):
             async with asyncio.timeout(PING_S):
                 await frames.closed.wait()
                 return
-        silent = silent + 1 if frames.received_bytes == heard_bytes else 0
-    frames.abort("it went silent")
+        silent_s = silent_s + PING_S if frames.received_bytes == heard_bytes else 0
+        stuck = frames.backlog_bytes and frames.flushed_bytes <= flushed_bytes
+        stalled_s = stalled_s + PING_S if stuck else 0
+    frames.abort("it went silent" if silent_s >= silence_s else "it stopped reading")
+
+
+class _Pings:
+    """Times each echo. They come back in the order sent."""
+
+    def __init__(self, frames: Frames) -> None:
+        self._frames = frames
+        self._sent_s: deque[float] = deque()
+
+    def send(self) -> None:
+        if self._frames.backlog_bytes < BACKLOG_BYTES:
+            self._sent_s.append(time.monotonic())
+            self._frames.write(PING)
+
+    def on_echo(self, _: bytes) -> None:
+        if self._sent_s:
+            self._frames.traffic.round_trips_s.append(time.monotonic() - self._sent_s.popleft())
 
 
 class PeerLink:
-    def __init__(self, host: Host, peer: int, urls: Sequence[str]) -> None:
+    def __init__(
+        self, host: Host, dialler: Dialler, peer: int, urls: Sequence[str], traffic: Traffic
+    ) -> None:
+        self._dialler = dialler
+        self._traffic = traffic
         self.urls = urls
         self.frames: Frames | None = None
         self.since_s = 0.0
@@ -68,15 +98,23 @@ class PeerLink:
             retry_s = min(2 * retry_s, _LAST_RETRY_S)
 
     async def _connect_once(self) -> bool:
-        frames, welcome = await dial(self.urls, self._host.hello(self._peer, Hello.LINK))
+        dialler = self._dialler
+        frames, welcome = await dialler.dial(self.urls, self._host.hello(self._peer, Hello.LINK))
         try:
             if not self._host.welcomed(self._peer, welcome):
                 return False
-            frames.stream(lambda _: None)
+            frames.traffic = self._traffic
+            pings = _Pings(frames)
+            frames.stream(pings.on_echo)
             self.frames, self.since_s = frames, asyncio.get_running_loop().time()
             self._log(logging.INFO, "peer became active")
-            await watch_over(frames, ping=True)
-            self._log(logging.WARNING, "peer became inactive")
+            await watch_over(
+                frames,
+                silence_s=dialler.read_timeout_s,
+                stall_s=dialler.write_timeout_s,
+                each_wake=pings.send,
+            )
+            self._log(logging.WARNING, "peer became inactive", error=frames.reason)
             return True
         finally:
             self.frames = None

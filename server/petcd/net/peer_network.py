@@ -8,32 +8,37 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from petcd.api.pb.peer_pb2 import Hello, Welcome
-from petcd.config.urls import Url
+from petcd.config.settings import Config, Url
 from petcd.net import peer_snapshots
-from petcd.net.peer_dialing import DIAL_TIMEOUT_S, dial
+from petcd.net.peer_dialing import Dialler
 from petcd.net.peer_frames import FRAME_BYTES, Frames
 from petcd.net.peer_host import Host
-from petcd.net.peer_link import PING, SILENT_PINGS, PeerLink, watch_over
-from petcd.net.sockets import listen
+from petcd.net.peer_link import PING, PeerLink, watch_over
+from petcd.net.peer_traffic import Traffic
+from petcd.net.sockets import Acceptor, Binding, listen
 from petcd.storage.protocols import SnapshotError, SnapshotReader
 
 log = logging.getLogger(__name__)
 
 
 class PeerNetwork:
-    def __init__(self, on_fault: Callable[[Exception], None]) -> None:
+    def __init__(
+        self, config: Config, binding: Binding, on_fault: Callable[[Exception], None]
+    ) -> None:
+        self.dialler = Dialler(config, binding.tls)
+        #: By the ID of each present peer.
+        self.traffic: dict[int, Traffic] = {}
+        self._binding = binding
         # Until there is one, connections are closed at once: the dialler will be back.
         self.host: Host | None = None
         self._on_fault = on_fault
-        self._servers: list[asyncio.Server] = []
+        self._servers: list[Acceptor] = []
         self._links: dict[int, tuple[PeerLink, asyncio.Task[None]]] = {}
         self._inbound: dict[int, Frames] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def listen(self, url: Url) -> None:
-        bound = await listen(url.host, url.port)
-        loop = asyncio.get_running_loop()
-        self._servers.append(await loop.create_server(lambda: Frames(self._accept), sock=bound))
+        self._servers.append(await listen(url, self._binding, lambda: Frames(self._accept)))
 
     async def close(self) -> None:
         self.host = None
@@ -64,8 +69,11 @@ class PeerNetwork:
             if peers.get(peer) != link.urls:
                 task.cancel()
                 del self._links[peer]
+        for peer in self.traffic.keys() - peers.keys():
+            del self.traffic[peer]
         for peer in peers.keys() - self._links.keys():
-            link = PeerLink(self.host, peer, peers[peer])
+            traffic = self.traffic.setdefault(peer, Traffic())
+            link = PeerLink(self.host, self.dialler, peer, peers[peer], traffic)
             self._links[peer] = (link, self._spawn(link.run()))
         # On dialling again, they are told why.
         for peer in self._inbound.keys() - peers.keys():
@@ -74,6 +82,12 @@ class PeerNetwork:
     def send(self, peer: int, packet: bytes) -> None:
         if (linked := self._links.get(peer)) and (frames := linked[0].frames):
             frames.write(packet)
+        else:
+            self._count_failure(peer)
+
+    def _count_failure(self, peer: int) -> None:
+        if traffic := self.traffic.get(peer):
+            traffic.send_failures += 1
 
     def linked_for_s(self, peer: int) -> float | None:
         if (linked := self._links.get(peer)) and linked[0].frames:
@@ -88,6 +102,7 @@ class PeerNetwork:
             try:
                 adopted = await self._send_snapshot(peer, opening, reader)
             except OSError as error:
+                self._count_failure(peer)
                 fields = {"remote-peer-id": f"{peer:x}", "error": str(error) or "timed out"}
                 log.warning("failed to send database snapshot", extra={"fields": fields})
             finally:
@@ -100,7 +115,10 @@ class PeerNetwork:
         host = self.host
         if host is None or peer not in self._links:
             return False
-        frames, welcome = await dial(self._links[peer][0].urls, host.hello(peer, Hello.SNAPSHOT))
+        frames, welcome = await self.dialler.dial(
+            self._links[peer][0].urls, host.hello(peer, Hello.SNAPSHOT)
+        )
+        frames.traffic = self.traffic.get(peer, frames.traffic)
         try:
             return host.welcomed(peer, welcome) and await peer_snapshots.send(
                 frames, opening, reader
@@ -118,17 +136,18 @@ class PeerNetwork:
 
     async def _serve(self, host: Host, frames: Frames) -> None:
         try:
-            async with asyncio.timeout(DIAL_TIMEOUT_S):
+            async with asyncio.timeout(self.dialler.read_timeout_s):
                 hello = Hello.FromString(await frames.read())
             welcome = host.admit(hello)
             frames.write(welcome.SerializeToString())
             if welcome.verdict != Welcome.ADMITTED or hello.purpose == Hello.INQUIRY:
                 return
             frames.limit_bytes = FRAME_BYTES
+            frames.traffic = self.traffic.get(hello.sender, frames.traffic)
             if hello.purpose == Hello.LINK:
                 await self._serve_link(host, hello.sender, frames)
             elif hello.purpose == Hello.SNAPSHOT:
-                async with asyncio.timeout(DIAL_TIMEOUT_S):
+                async with asyncio.timeout(self.dialler.read_timeout_s):
                     opening = await frames.read()
                 if intake := host.receive_snapshot(hello.sender, opening):
                     await peer_snapshots.receive(frames, intake)
@@ -157,7 +176,9 @@ class PeerNetwork:
             linked[0].hurry()
         frames.stream(on_frame)
         try:
-            await watch_over(frames, ping=False, patience=3 * SILENT_PINGS)
+            # The dialler, which pings, is to give up first.
+            silence_s = 3 * self.dialler.read_timeout_s
+            await watch_over(frames, silence_s=silence_s, stall_s=self.dialler.write_timeout_s)
         finally:
             if self._inbound.get(sender) is frames:
                 del self._inbound[sender]

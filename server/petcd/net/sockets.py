@@ -4,8 +4,15 @@ import asyncio
 import errno
 import os
 import socket
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 
-BACKLOG = 4096
+from petcd.config.urls import Url
+from petcd.net.tls import Tls
+
+_BACKLOG = 4096
 _WILDCARDS = ("", "0.0.0.0", "::")
 _ADVICE = {
     errno.EADDRINUSE: "; stop what listens there, or choose another port",
@@ -14,20 +21,78 @@ _ADVICE = {
 }
 
 
-async def listen(host: str, port: int) -> socket.socket:
-    """As in Go, a wildcard takes both IP families, and a name its first IPv4 address if any."""
+@dataclass(frozen=True)
+class Binding:
+    tls: Tls | None = None
+    """For the URLs whose scheme asks for it."""
+
+    reuse_port: bool = False
+
+
+PLAIN = Binding()
+
+
+@dataclass(frozen=True)
+class Acceptor:
+    url: Url
+    port: int
+    server: asyncio.Server
+
+    def close(self) -> None:
+        self.server.close()
+        if self.url.is_unix:
+            with suppress(OSError):
+                os.unlink(self.url.host)
+
+
+async def listen(url: Url, binding: Binding, accept: Callable[[], asyncio.Protocol]) -> Acceptor:
+    tls = binding.tls if url.is_tls else None
+    if url.is_tls and not tls:
+        raise OSError(errno.EINVAL, f"cannot listen on {url}: there is no certificate")
     try:
-        if host in _WILDCARDS and socket.has_dualstack_ipv6():
-            return socket.create_server(
-                ("::", port), family=socket.AF_INET6, backlog=BACKLOG, dualstack_ipv6=True
-            )
-        found = await asyncio.get_running_loop().getaddrinfo(
-            host or "0.0.0.0", port, type=socket.SOCK_STREAM
-        )
-        family, _, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-        return socket.create_server(address, family=family, backlog=BACKLOG)
+        bound = _bind_file(url.host) if url.is_unix else await _bind_port(url, binding.reuse_port)
     except OSError as error:
         code = error.errno or errno.EINVAL
-        cause = error.strerror if isinstance(error, socket.gaierror) else os.strerror(code)
-        where = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        raise OSError(code, f"cannot listen on {where}: {cause}{_ADVICE.get(code, '')}") from error
+        is_errno = error.errno and not isinstance(error, socket.gaierror)
+        cause = os.strerror(code) if is_errno else error.strerror or str(error)
+        advice = "" if url.is_unix else _ADVICE.get(code, "")
+        raise OSError(code, f"cannot listen on {url.address}: {cause}{advice}") from error
+    port = 0 if url.is_unix else bound.getsockname()[1]
+    loop = asyncio.get_running_loop()
+    create = loop.create_unix_server if url.is_unix else loop.create_server
+    factory = (lambda: tls.accepting(accept())) if tls else accept
+    return Acceptor(url, port, await create(factory, sock=bound, backlog=_BACKLOG))
+
+
+async def _bind_port(url: Url, reuse_port: bool) -> socket.socket:
+    """As in Go, a wildcard takes both IP families, and a name its first IPv4 address if any."""
+    both = url.host in _WILDCARDS and socket.has_dualstack_ipv6()
+    found = await asyncio.get_running_loop().getaddrinfo(
+        "::" if both else url.host or "0.0.0.0", url.port, type=socket.SOCK_STREAM
+    )
+    family, _, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+    return socket.create_server(
+        address, family=family, backlog=_BACKLOG, reuse_port=reuse_port, dualstack_ipv6=both
+    )
+
+
+def _bind_file(path: str) -> socket.socket:
+    if _is_abandoned(path):
+        os.unlink(path)
+    bound = socket.socket(socket.AF_UNIX)
+    try:
+        bound.bind(path)
+        bound.listen(_BACKLOG)
+    except OSError:
+        bound.close()
+        raise
+    return bound
+
+
+def _is_abandoned(path: str) -> bool:
+    """A crash leaves its socket behind. One in use, or any other file, is not ours to delete."""
+    if not (os.path.exists(path) and stat.S_ISSOCK(os.stat(path).st_mode)):
+        return False
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        return probe.connect_ex(path) == errno.ECONNREFUSED

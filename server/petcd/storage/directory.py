@@ -55,8 +55,8 @@ def has_member(data_dir: Path) -> bool:
     if (member / "wal").exists() or (member / "snap").exists():
         raise DirectoryError(
             f"data-dir {data_dir} was written by Go etcd, and petcd cannot open it. To migrate, "
-            f"run `petcd snapshot restore {member}/snap/db --data-dir NEW`, or restore a file "
-            "from `etcdctl snapshot save`"
+            f"run `petcd snapshot restore {member}/snap/db --skip-hash-check --data-dir NEW`, "
+            "or restore a file from `etcdctl snapshot save`"
         )
     try:
         version = int((member / "format").read_text())

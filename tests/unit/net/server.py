@@ -8,6 +8,7 @@ import uvloop
 
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2
+from petcd.config.urls import Url
 from petcd.net.call import HttpResponse, Routes
 from petcd.net.listeners import Listener
 from tests.harness.waiting import PATIENCE_S
@@ -58,7 +59,7 @@ class Server:
         self._loop.set_exception_handler(lambda _, context: self.loop_errors.append(context))
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
-        self.listener = self.begin(Listener.bind(host, 0, limits)).result(PATIENCE_S)
+        self.listener = self.begin(Listener.bind(Url("http", host, 0), limits)).result(PATIENCE_S)
         self.port = self.listener.port
 
     def begin(self, coroutine):

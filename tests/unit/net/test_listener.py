@@ -6,6 +6,7 @@ import grpc
 import ngh2
 import pytest
 
+from petcd.config.urls import Url
 from petcd.net import connection
 from petcd.net.call import HttpResponse, Routes
 from petcd.net.listeners import Limits, Listener
@@ -28,7 +29,7 @@ def test_listens_on_names_and_addresses(new_server, connect, host, address):
 def test_taken_port_is_named_with_the_way_out(server):
     text = f"cannot listen on 127.0.0.1:{server.port}: Address already in use; stop what"
     with pytest.raises(OSError, match=text) as caught:
-        asyncio.run(Listener.bind("127.0.0.1", server.port, Limits()))
+        asyncio.run(Listener.bind(Url("http", "127.0.0.1", server.port), Limits()))
     assert caught.value.errno == errno.EADDRINUSE
 
 

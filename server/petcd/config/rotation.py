@@ -1,0 +1,114 @@
+"""A log file that rotates as etcd's does, with the same settings and names for its backups."""
+
+import gzip
+import json
+import logging
+import os
+import shutil
+import sys
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime, timedelta
+from logging.handlers import BaseRotatingHandler
+from pathlib import Path
+from threading import Lock, Thread
+from typing import Self
+
+from petcd.config import names
+
+_STAMP = "%Y-%m-%dT%H-%M-%S.%f"
+
+
+@dataclass(frozen=True)
+class Rotation:
+    """Named as in the JSON. Sizes are in MiB and ages in days; 0 keeps everything."""
+
+    maxsize: int = 100
+    maxage: int = 0
+    maxbackups: int = 0
+    localtime: bool = False
+    compress: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Raises ValueError."""
+        given = json.loads(text)
+        if not isinstance(given, dict):
+            raise ValueError('expected an object, such as {"maxsize": 100}')
+        given = {key.lower(): value for key, value in given.items()}
+        types = {field.name: field.type for field in fields(cls)}
+        for key, value in given.items():
+            if key not in types:
+                raise ValueError(f'unknown key "{key}"{names.nearest(key, types)}')
+            if type(value) is not types[key] or value < 0:
+                expected = "true or false" if types[key] is bool else "a whole number"
+                raise ValueError(f"expected {expected} for {key}, not {json.dumps(value)}")
+        return cls(**given)
+
+
+class RotatingFile(BaseRotatingHandler):
+    def __init__(self, path: str, rotation: Rotation) -> None:
+        super().__init__(path, "a", encoding="utf-8", errors="backslashreplace")
+        self._path = Path(self.baseFilename)
+        self._rotation = rotation
+        self._max_bytes = (rotation.maxsize or Rotation.maxsize) << 20
+        self._tidying = Lock()
+        self._tidy_soon()
+
+    def shouldRollover(self, record: logging.LogRecord) -> bool:
+        size_bytes = self.stream.tell() if self.stream else 0
+        line_bytes = len(self.format(record).encode(errors="backslashreplace")) + 1
+        return size_bytes > 0 and size_bytes + line_bytes > self._max_bytes
+
+    def doRollover(self) -> None:
+        stamp = self._now().strftime(_STAMP)[:-3]
+        if self._path.exists():
+            self._path.rename(self._path.with_stem(f"{self._path.stem}-{stamp}"))
+        full, self.stream = self.stream, self._open()
+        if full:
+            full.close()
+        self._tidy_soon()
+
+    def _now(self) -> datetime:
+        return datetime.now(None if self._rotation.localtime else UTC).replace(tzinfo=None)
+
+    def _tidy_soon(self) -> None:
+        # Compressing takes seconds, and the caller may be the event loop.
+        Thread(target=self._tidy, name="log-rotation").start()
+
+    def _tidy(self) -> None:
+        rotation = self._rotation
+        with self._tidying:
+            try:
+                backups = self._backups()
+                kept = sorted(set(backups.values()), reverse=True)[: rotation.maxbackups or None]
+                for path, made in backups.items():
+                    age_days = (self._now() - made) / timedelta(days=1)
+                    if made not in kept or 0 < rotation.maxage < age_days:
+                        path.unlink()
+                    elif rotation.compress and path.suffix != ".gz":
+                        _compress(path)
+            except OSError as error:
+                print(f"petcd: cannot tidy the backups of {self._path}: {error}", file=sys.stderr)
+
+    def _backups(self) -> dict[Path, datetime]:
+        found = {}
+        prefix, suffix = f"{self._path.stem}-", self._path.suffix
+        for path in self._path.parent.iterdir():
+            name = path.name.removesuffix(".gz")
+            if name.startswith(prefix) and name.endswith(suffix):
+                try:
+                    found[path] = datetime.strptime(
+                        name[len(prefix) :].removesuffix(suffix), _STAMP
+                    )
+                except ValueError:
+                    continue
+        return found
+
+
+def _compress(path: Path) -> None:
+    with path.open("rb") as plain, open(f"{path}.gz", "wb") as file:
+        with gzip.open(file, "wb") as packed:
+            shutil.copyfileobj(plain, packed)
+        file.flush()
+        os.fsync(file.fileno())
+    path.unlink()

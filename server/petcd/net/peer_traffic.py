@@ -1,0 +1,14 @@
+"""What has passed between this member and one peer, for metrics to read when they are scraped."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True)
+class Traffic:
+    sent_bytes: int = 0
+    received_bytes: int = 0
+    #: Packets dropped for want of a link or of room on it, and snapshots that did not get through.
+    send_failures: int = 0
+    #: Of the latest pings, one a second. The reader takes them out.
+    round_trips_s: deque[float] = field(default_factory=lambda: deque(maxlen=1024))
