@@ -48,7 +48,7 @@ lock: $(VENV) ## Resolve the dependencies again; LOCK_FLAGS=--upgrade moves them
 	$(BIN)/uv pip compile $(LOCK) -c requirements/dev.txt -o requirements/runtime.txt
 
 LOCK = --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' \
-	$(LOCK_FLAGS) --extra operator pyproject.toml
+	$(LOCK_FLAGS) --all-extras pyproject.toml
 
 $(VENV): requirements/dev.txt pyproject.toml
 	$(PYTHON) -m venv .venv

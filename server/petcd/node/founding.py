@@ -1,6 +1,6 @@
 """Writes the first contents of a member's disk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from petcd.api.pb.raft_pb2 import HardState
 from petcd.api.pb.state_pb2 import Local, LogBase, Member
@@ -11,13 +11,19 @@ from petcd.storage.journal import Journal
 from petcd.storage.protocols import Disk, StorageError
 
 
-def found(disk: Disk, local: Local, members: Sequence[Member]) -> None:
-    """For a member of a new cluster.
+def found(
+    disk: Disk,
+    local: Local,
+    members: Sequence[Member],
+    fill: Callable[[Machine], None] = lambda _: None,
+) -> None:
+    """For a member of a new cluster. `fill` may put restored data into the empty state.
 
     All founders start from the same state, as if from a snapshot of entry 1. No log ever holds
     that entry, so whoever joins later starts from a real snapshot.
     """
     machine = finish(Machine.load(disk.open_state(0, create=True)))
+    fill(machine)
     machine.roster.members = {member.id: member for member in members}
     machine.roster.save()
     machine.applied = Position(term=1, at=1)
