@@ -10,6 +10,8 @@ from tests.harness.traffic import Traffic
 from tests.harness.waiting import eventually
 
 SHORT_LOG = {"snapshot-count": 20, "snapshot-catchup-entries": 5}
+# More entries than a leader sends ahead to a follower that does not answer.
+MISSED_PUTS = 350
 # Longer than any test waits.
 NEVER_CAMPAIGNS = {"election-timeout": 50_000, "initial-election-tick-advance": "false"}
 
@@ -18,9 +20,15 @@ def move_leader(member, target_id):
     return member.client.call("Maintenance.MoveLeader", targetID=target_id)
 
 
+def assert_gapless(stream, first, client):
+    """The watch delivers one event for each revision from `first` to the client's newest."""
+    expected = list(range(first, client.revision() + 1))
+    assert [event.kv.mod_revision for event in stream.events(len(expected))] == expected
+
+
 def outrun_the_log(client, tag):
-    for n in range(150):
-        client.put(f"{tag}/{n}", bytes(20_000))
+    for n in range(MISSED_PUTS):
+        client.put(f"{tag}/{n}", str(n))
 
 
 @pytest.mark.parametrize(
@@ -97,8 +105,7 @@ def test_clients_of_followers_see_no_error_and_no_gap_when_the_leader_dies(trio)
         traffic.wait_for_more()
     assert traffic.failures == []
     traffic.check(trio.agreed_contents())
-    events = stream.events(len(traffic.acknowledged))
-    assert [event.kv.mod_revision for event in events] == list(range(first, first + len(events)))
+    assert_gapless(stream, first, followers[0].client)
 
 
 @pytest.mark.unlike_etcd_3_5("fails the calls in flight")
@@ -150,16 +157,17 @@ def test_a_member_that_the_log_has_left_behind_catches_up_by_snapshot(new_cluste
     client.revoke(revoked)
     client.put("kept", lease=kept)
     client.compact(point + 1)
-    client.call("Maintenance.Alarm", action="ACTIVATE", memberID=behind.id, alarm="NOSPACE")
-    client.call("Maintenance.Alarm", action="DEACTIVATE", memberID=behind.id, alarm="NOSPACE")
     outrun_the_log(client, "missed")
+    cluster.start()
+    assert behind.logged("applied snapshot")
     for _ in range(2):  # the second time round, from what the snapshot left on its disk
-        assert len(cluster.start().agreed_contents()) == 151
+        assert len(cluster.start().agreed_contents()) == 1 + MISSED_PUTS
         assert behind.client.leases() == {kept}
         with refused(errors.Compacted):
             behind.client.get("kept", revision=point)
-        history = behind.client.watch(**EVERYTHING, start_revision=point + 1).events(152)
-        assert [event.kv.mod_revision for event in history] == list(range(point + 1, point + 153))
+        assert_gapless(
+            behind.client.watch(**EVERYTHING, start_revision=point + 1), point + 1, client
+        )
         behind.kill()
 
     cluster.start()
@@ -168,16 +176,30 @@ def test_a_member_that_the_log_has_left_behind_catches_up_by_snapshot(new_cluste
     assert b"kept" not in cluster.agreed_contents()
 
 
+@pytest.mark.unlike_etcd_3_5("sends ahead so much that it needs no snapshot")
 def test_a_watch_misses_nothing_across_snapshots_in_quick_succession(new_cluster):
     """https://github.com/etcd-io/etcd/issues/9086 and /18055"""
     cluster = new_cluster(3, flags=SHORT_LOG).start()
     client, behind = cluster.leader().client, cluster.followers()[0]
     first = client.revision() + 1
-    stream = behind.client.watch(**prefix("missed"))
-    for lap in range(3):
+    stream = behind.connect(timeout_s=180).watch(**prefix("missed"))
+
+    def snapshots_sent():
+        return sum(len(member.logged("sending database snapshot")) for member in cluster)
+
+    def caught_up():
+        return behind.client.status().header.revision == client.revision()
+
+    def lap():
+        """Ends as a snapshot sets out, so that the next lap finds it half installed."""
         behind.pause()
-        outrun_the_log(client, f"missed{lap}")
+        outrun_the_log(client, "missed")
+        sent = snapshots_sent()
         behind.resume()
-    events = stream.events(450)
-    assert [event.kv.mod_revision for event in events] == list(range(first, first + 450))
-    assert len(cluster.agreed_contents()) == 450
+        eventually(lambda: snapshots_sent() > sent or caught_up())
+        return snapshots_sent() >= 2
+
+    eventually(lap, timeout_s=120)
+    assert_gapless(stream, first, client)
+    assert len(cluster.agreed_contents()) == MISSED_PUTS
+    assert behind.logged("applied snapshot")
