@@ -14,8 +14,8 @@ _SPREAD_PER_S = REVOKES_PER_S * 3 // 4
 
 class Deadlines:
     def __init__(self, leases: Iterable[Lease], start_s: float) -> None:
-        """Each gets its whole TTL from `start_s`: the old leader may just have renewed it."""
-        ends = sorted((start_s + lease.ttl_s, lease.id) for lease in leases)
+        """Unless checkpointed, each gets its whole TTL: the old leader may just have renewed it."""
+        ends = sorted((start_s + (it.remaining_s or it.ttl_s), it.id) for it in leases)
         if len(ends) >= REVOKES_PER_S:
             for position in range(_SPREAD_PER_S, len(ends)):
                 end_s, lease = ends[position]

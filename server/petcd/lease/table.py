@@ -1,5 +1,6 @@
 """The leases that exist and their keys. Replicated, so it knows nothing of time."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from petcd.api import errors
@@ -9,13 +10,15 @@ from petcd.storage.protocols import META, StorageError
 
 MAX_TTL_S = 9_000_000_000
 
-_ROWS, _ROWS_END = b"lease/", b"lease0"
+_ROWS = b"lease/"
 
 
 @dataclass(slots=True)
 class Lease:
     id: int
     ttl_s: int
+    # What was left at the last checkpoint, or 0.
+    remaining_s: int = 0
     keys: set[bytes] = field(default_factory=set)
 
 
@@ -26,23 +29,26 @@ def _row(lease: int) -> bytes:
 class Leases:
     def __init__(self, buffer: Buffer) -> None:
         self._rows = buffer.tables[META]
-        self.by_id: dict[int, Lease] = {}
-        start = _ROWS
-        while rows := buffer.scan(META, start, _ROWS_END, 1000):
-            for _, value in rows:
-                stored = state_pb2.Lease.FromString(value)
-                self.by_id[stored.id] = Lease(stored.id, stored.ttl)
-            start = rows[-1][0] + b"\0"
+        stored = map(state_pb2.Lease.FromString, buffer.values_under(META, _ROWS))
+        self.by_id = {it.id: Lease(it.id, it.ttl, it.remaining_ttl) for it in stored}
 
     def __contains__(self, lease: int) -> bool:
         return lease in self.by_id
 
-    def grant(self, lease: int, ttl_s: int) -> Lease:
+    def grant(self, lease: int, ttl_s: int) -> None:
         if lease in self.by_id:
             raise errors.LeaseExist
-        self._rows[_row(lease)] = state_pb2.Lease(id=lease, ttl=ttl_s).SerializeToString()
-        granted = self.by_id[lease] = Lease(lease, ttl_s)
-        return granted
+        self.by_id[lease] = Lease(lease, ttl_s)
+        self.checkpoint(lease, 0)
+
+    def checkpoint(self, lease_id: int, remaining_s: int) -> None:
+        if lease := self.by_id.get(lease_id):
+            lease.remaining_s = remaining_s
+            stored = state_pb2.Lease(id=lease_id, ttl=lease.ttl_s, remaining_ttl=remaining_s)
+            self._rows[_row(lease_id)] = stored.SerializeToString()
+
+    def keys_if_any(self, lease: int) -> Iterable[bytes]:
+        return self.by_id[lease].keys if lease in self.by_id else ()
 
     def keys(self, lease: int) -> list[bytes]:
         if lease not in self.by_id:

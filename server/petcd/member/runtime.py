@@ -1,12 +1,15 @@
-"""The real Runtime: the running event loop, a thread that syncs the log, and one for chores."""
+"""The real Runtime: the running event loop, a thread that syncs the log, and a few for the rest."""
 
 import asyncio
 import time
 from collections.abc import Callable
 from queue import SimpleQueue
-from random import Random
+from random import SystemRandom
 from threading import Thread
 from typing import Any, TypeVar
+
+# One may be defragmenting while the other checks passwords.
+_COMPUTE_THREADS = 2
 
 T = TypeVar("T")
 _Job = tuple[Callable[[], Any], Callable[[Any], None]]
@@ -14,7 +17,9 @@ _Job = tuple[Callable[[], Any], Callable[[Any], None]]
 
 class LoopRuntime:
     def __init__(self) -> None:
-        self.rng = Random()
+        # Tokens come from it too.
+        self.rng = SystemRandom()
+        self.unix_s = time.time
         self.now_s = time.monotonic
         self.on_stop: list[Callable[[], None]] = []
         self.stopped = asyncio.Event()
@@ -23,9 +28,12 @@ class LoopRuntime:
         self._running = True
         self._syncs: SimpleQueue[_Job | None] = SimpleQueue()
         self._chores: SimpleQueue[_Job | None] = SimpleQueue()
+        self._computations: SimpleQueue[_Job | None] = SimpleQueue()
+        self._lanes = [("sync", self._syncs), ("chores", self._chores)]
+        self._lanes += [("compute", self._computations)] * _COMPUTE_THREADS
         self._threads = [
             Thread(target=self._work, args=(jobs,), name=name, daemon=True)
-            for name, jobs in (("sync", self._syncs), ("chores", self._chores))
+            for name, jobs in self._lanes
         ]
         for thread in self._threads:
             thread.start()
@@ -49,6 +57,9 @@ class LoopRuntime:
     def background(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
         self._chores.put((work, done))
 
+    def compute(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
+        self._computations.put((work, done))
+
     def _work(self, jobs: SimpleQueue[_Job | None]) -> None:
         while (job := jobs.get()) and self._running:
             work, done = job
@@ -71,7 +82,7 @@ class LoopRuntime:
     async def close(self) -> None:
         """Waits for the threads, which may be using the databases."""
         self.stop(None)
-        self._syncs.put(None)
-        self._chores.put(None)
+        for _, jobs in self._lanes:
+            jobs.put(None)
         for thread in self._threads:
             await asyncio.to_thread(thread.join)

@@ -1,5 +1,6 @@
 """The leader's part in leases: renewing them, telling their time, and revoking the expired."""
 
+import math
 from collections.abc import Callable
 
 from petcd.api import errors
@@ -9,22 +10,39 @@ from petcd.node.machine import Machine
 from petcd.node.proposals import Proposals
 from petcd.node.protocols import Runtime, Waiter
 from petcd.node.reads import Reads
+from petcd.node.stats import Stats
 
 _SCAN_S = 0.5
+_CHECKPOINT_S = 300
+_CHECKPOINTS_PER_REQUEST = 10_000
 
 
 class Lessor:
     def __init__(
-        self, machine: Callable[[], Machine], proposals: Proposals, reads: Reads, runtime: Runtime
+        self,
+        machine: Callable[[], Machine],
+        proposals: Proposals,
+        reads: Reads,
+        runtime: Runtime,
+        stats: Stats,
+        *,
+        checkpoints: bool,
     ) -> None:
+        self._stats = stats
         self._machine = machine
         self._proposals = proposals
         self._reads = reads
         self._runtime = runtime
         self._deadlines: Deadlines | None = None
+        self._term = 0
+        # Leases whose checkpoint is in the log, or on its way there.
+        self._checkpointed: set[int] = set()
         runtime.later(_SCAN_S, self._expire)
+        if checkpoints:
+            runtime.later(_CHECKPOINT_S, self._checkpoint)
 
-    def promote(self, grace_s: float) -> None:
+    def promote(self, term: int, grace_s: float) -> None:
+        self._term = term
         leases = self._machine().leases.by_id.values()
         self._deadlines = Deadlines(leases, self._runtime.now_s() + grace_s)
 
@@ -44,14 +62,36 @@ class Lessor:
 
     def _expire(self) -> None:
         self._runtime.later(_SCAN_S, self._expire)
-        if self._deadlines is None:
+        # Entries of earlier terms that are yet to be applied may still renew a lease.
+        if self._deadlines is None or self._machine().applied.term < self._term:
             return
         expired = self._deadlines.expired(self._runtime.now_s(), int(REVOKES_PER_S * _SCAN_S))
         if expired:
             revokes = [
                 rpc_pb2.LeaseRevokeRequest(ID=lease).SerializeToString() for lease in expired
             ]
-            self._proposals.submit_as_leader(state_pb2.LEASE_REVOKE, revokes)
+            self._proposals.submit_as_leader(state_pb2.LEASE_EXPIRE, revokes)
+            self._stats.leases_expired += len(expired)
+
+    def _checkpoint(self) -> None:
+        """Logs what is left of long leases, or changes of leader could extend them for ever."""
+        self._runtime.later(_CHECKPOINT_S, self._checkpoint)
+        if self._deadlines is None:
+            return
+        leases, now_s = self._machine().leases.by_id, self._runtime.now_s()
+        due = [
+            rpc_pb2.LeaseCheckpoint(ID=lease.id, remaining_TTL=math.ceil(remaining_s))
+            for lease in leases.values()
+            if 0 < (remaining_s := self._deadlines.remaining_s(lease.id, now_s)) < lease.ttl_s
+            and lease.ttl_s > _CHECKPOINT_S
+        ]
+        self._checkpointed = {checkpoint.ID for checkpoint in due}
+        for start in range(0, len(due), _CHECKPOINTS_PER_REQUEST):
+            self._log_checkpoints(due[start : start + _CHECKPOINTS_PER_REQUEST])
+
+    def _log_checkpoints(self, checkpoints: list[rpc_pb2.LeaseCheckpoint]) -> None:
+        request = rpc_pb2.LeaseCheckpointRequest(checkpoints=checkpoints).SerializeToString()
+        self._proposals.submit_as_leader(state_pb2.LEASE_CHECKPOINT, [request])
 
     def keep_alive(self, waiter: Waiter, request: bytes) -> None:
         lease_id = rpc_pb2.LeaseKeepAliveRequest.FromString(request).ID
@@ -71,6 +111,11 @@ class Lessor:
         lease = self._machine().leases.by_id.get(lease_id)
         # An expired lease is not reported gone before its keys are.
         if deadlines is not self._deadlines or (lease and not self._renew(lease_id)):
+            raise errors.NotLeader
+        # A next leader would go by the checkpoint, so the renewal holds only once that is cleared.
+        if lease and (lease.remaining_s or lease_id in self._checkpointed):
+            self._checkpointed.discard(lease_id)
+            self._log_checkpoints([rpc_pb2.LeaseCheckpoint(ID=lease_id)])
             raise errors.NotLeader
         response = rpc_pb2.LeaseKeepAliveResponse(ID=lease_id, TTL=lease.ttl_s if lease else 0)
         waiter.reply(response.SerializeToString())

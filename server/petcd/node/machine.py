@@ -14,11 +14,14 @@ from petcd.api.encoding import Headers
 from petcd.api.pb import rpc_pb2, state_pb2
 from petcd.api.pb.rpc_pb2 import CORRUPT, NOSPACE, PutRequest
 from petcd.api.pb.state_pb2 import MemberChange, Proposal
+from petcd.auth.checks import Caller
+from petcd.auth.registry import Registry
 from petcd.lease.table import Leases
 from petcd.mvcc import txn, validation, writes
 from petcd.mvcc.slices import finish
 from petcd.mvcc.store import Store
 from petcd.mvcc.sweeper import Sweeper
+from petcd.node import permissions
 from petcd.node.faults import MemberError
 from petcd.node.protocols import Waiter
 from petcd.node.roster import VERSION, Roster, public
@@ -63,10 +66,11 @@ class Machine:
         self.store = store
         self.sweeper = Sweeper(store)
         self.roster = Roster(buffer)
+        self.auth = Registry(buffer)
         _check_version(self.roster.version)
         # The last entry applied, and the last whose effects have left the buffer.
         self.applied = self.saved = applied_in(buffer.database)
-        # Leases granted or revoked since the node last looked.
+        # Leases granted, renewed or revoked since the node last looked.
         self.touched_leases: list[int] = []
         self._operations: dict[int, _Operation] = {
             state_pb2.PUT: self._put,
@@ -75,6 +79,12 @@ class Machine:
             state_pb2.COMPACT: self._compact,
             state_pb2.LEASE_GRANT: self._grant,
             state_pb2.LEASE_REVOKE: self._revoke,
+            state_pb2.LEASE_EXPIRE: self._revoke,
+            state_pb2.LEASE_CHECKPOINT: self._checkpoint,
+            state_pb2.AS_USER: self._as_user,
+            state_pb2.AUTH_CHANGE: self._change_auth,
+            state_pb2.AUTHENTICATE: self._authenticate,
+            state_pb2.MEMBER_KEEP_ONLY: self._changing(self.roster.keep_only),
             state_pb2.ALARM: self._alarm,
             state_pb2.PUBLISH: self._publish,
             state_pb2.MEMBER_ADD: self._add_member,
@@ -92,10 +102,12 @@ class Machine:
 
     def apply(self, proposal: Proposal, waiters: Sequence[Waiter] | None, headers: Headers) -> None:
         _check_version(proposal.version)
-        store, operations = self.store, self._operations
+        store, auth, operations = self.store, self.auth, self._operations
         each: Iterable[Waiter | None] = waiters or repeat(None)
         for operation, request, waiter in zip(proposal.operations, proposal.requests, each):  # noqa: B905
             try:
+                if auth.enabled and operation in permissions.CHECKED:
+                    raise errors.UserEmpty
                 body = operations[operation](request, waiter is not None)
             except errors.EtcdError as error:
                 if waiter:
@@ -159,6 +171,29 @@ class Machine:
         self.touched_leases.append(lease)
         return b""
 
+    def _checkpoint(self, encoded: bytes, _: bool) -> bytes:
+        for checkpoint in rpc_pb2.LeaseCheckpointRequest.FromString(encoded).checkpoints:
+            self.leases.checkpoint(checkpoint.ID, checkpoint.remaining_TTL)
+            if not checkpoint.remaining_TTL:
+                self.touched_leases.append(checkpoint.ID)
+        return b""
+
+    def _as_user(self, encoded: bytes, awaited: bool) -> bytes:
+        signed = state_pb2.Signed.FromString(encoded)
+        operation, request = signed.operation, signed.request
+        if self.auth.enabled:
+            caller = Caller(signed.user, signed.auth_revision)
+            permissions.check(self.auth, self.leases, caller, operation, request)
+        return self._operations[operation](request, awaited)
+
+    def _change_auth(self, encoded: bytes, _: bool) -> bytes:
+        self.auth.apply(state_pb2.AuthChange.FromString(encoded))
+        return b""
+
+    def _authenticate(self, encoded: bytes, _: bool) -> bytes:
+        self.auth.log_in(state_pb2.Login.FromString(encoded))
+        return b""
+
     def _alarm(self, encoded: bytes, _: bool) -> bytes:
         alarms = self.roster.alarm(rpc_pb2.AlarmRequest.FromString(encoded))
         return rpc_pb2.AlarmResponse(alarms=alarms).SerializeToString()
@@ -176,7 +211,7 @@ class Machine:
     def _changing(self, make: Callable[[MemberChange], None]) -> _Operation:
         def operation(encoded: bytes, _: bool) -> bytes:
             make(MemberChange.FromString(encoded))
-            # The responses to all three changes have this shape.
+            # The responses to all these changes have this shape.
             return rpc_pb2.MemberListResponse(members=self.roster.listing()).SerializeToString()
 
         return operation

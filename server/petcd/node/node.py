@@ -12,6 +12,7 @@ from petcd.api.encoding import Headers
 from petcd.api.pb.peer_pb2 import Packet, Question
 from petcd.api.pb.raft_pb2 import Entry, Message
 from petcd.api.pb.state_pb2 import LogBase, Proposal
+from petcd.auth.simple_tokens import SimpleTokens
 from petcd.config.settings import Config
 from petcd.mvcc.feed import Feed
 from petcd.node import recovery
@@ -27,6 +28,7 @@ from petcd.node.publisher import Publisher
 from petcd.node.questions import Questions
 from petcd.node.reads import Reads
 from petcd.node.snapshots import Generation, Snapshots
+from petcd.node.stats import Stats
 from petcd.node.truncation import Truncation
 from petcd.raft.core import LostEntriesError, Raft, Timing
 from petcd.raft.log import Log, Position
@@ -66,16 +68,27 @@ class Node:
         self.raft = raft = Raft(
             self.id, journal.hard_state(), raft_log, self.machine.roster.group, timing, runtime.rng
         )
+        self.stats = Stats()
+        self.tokens = SimpleTokens(config.auth_token_ttl_s, runtime.now_s)
         self._journal = journal
         self._outbox = Outbox(network, lambda: None if self._turning else self.wake())
-        self.proposals = Proposals(raft, self._outbox, runtime, self.timeout_s, self.wake)
+        self.proposals = Proposals(
+            raft, self._outbox, runtime, self.stats, self.timeout_s, self.wake
+        )
         self.reads = Reads(raft, runtime, self.timeout_s, self.wake)
         self.questions = Questions(raft, self._outbox, runtime, self.timeout_s)
         self.snapshots = Snapshots(generation, raft, disk, network, runtime, self.wake)
         self.feed = Feed(self.machine.store, self._wake_feed)
         self.compactor = Compactor(config, self._machine, self.proposals, runtime)
         self.publisher = Publisher(config, self.peers, self._machine, self.proposals)
-        self._lessor = Lessor(self._machine, self.proposals, self.reads, runtime)
+        self._lessor = Lessor(
+            self._machine,
+            self.proposals,
+            self.reads,
+            runtime,
+            self.stats,
+            checkpoints=config.lease_checkpoint,
+        )
         self._truncation = Truncation(config, raft, journal, runtime)
         self.questions.experts[Question.LEASE_KEEP_ALIVE] = self._lessor.keep_alive
         self.questions.experts[Question.LEASE_TIME_TO_LIVE] = self._lessor.time_to_live
@@ -93,6 +106,8 @@ class Node:
         cls, config: Config, disk: Disk, network: Network, runtime: Runtime
     ) -> Generator[None, None, Self]:
         """Replays all that is known to be committed, so that it votes and serves as it left off."""
+        if config.force_new_cluster:
+            recovery.force_new_cluster(disk, list(map(str, config.initial_advertise_peer_urls)))
         node = cls(config, disk, (yield from recovery.recover(disk)), network, runtime)
         while node.raft.log.applied < node.raft.log.commit:
             node._apply()
@@ -171,6 +186,7 @@ class Node:
         self.reads.tick()
         self.questions.tick()
         self.snapshots.tick()
+        self.tokens.expire()
         self._truncation.tick(self.machine)
         self.publisher.publish()
         for listener in self.on_tick:
@@ -209,9 +225,10 @@ class Node:
             fields = {"leader-id": f"{raft.leader:x}", "term": raft.term}
             log.info("elected leader" if raft.leader else "lost leader", extra={"fields": fields})
         self._led_by = (raft.term, raft.leader)
+        self.stats.leader_changes += raft.leader != 0
         self.headers.set_term(raft.term)
         if raft.leadership:
-            self._lessor.promote(grace_s=self.config.election_timeout_s)
+            self._lessor.promote(raft.term, grace_s=self.config.election_timeout_s)
         else:
             self._lessor.demote()
         self.reads.leader_changed()
@@ -226,10 +243,17 @@ class Node:
             assert self.snapshots.accepted
             term, index = write.snapshot
             base = LogBase(index=index, term=term, generation=self.snapshots.accepted.number)
-        if self._journal.append(write.hard_state, write.entries, base):
-            self.runtime.sync(self._journal.sync, self._adopted if base else self._synced)
-        else:
+        if not self._journal.append(write.hard_state, write.entries, base):
             self.runtime.later(_STALL_RETRY_S, lambda: self._write(write))
+        elif self.config.unsafe_no_fsync and not base:
+            self.runtime.soon(self._synced)
+        else:
+            self.runtime.sync(self._sync, self._adopted if base else self._synced)
+
+    def _sync(self) -> None:
+        began_s = self.runtime.now_s()
+        self._journal.sync()
+        self.stats.log_syncs.observe(self.runtime.now_s() - began_s)
 
     def _synced(self) -> None:
         self.raft.synced()
@@ -240,6 +264,8 @@ class Node:
         self.machine = self.snapshots.current.machine
         self.feed.switch(self.machine.store)
         self.proposals.entries_skipped()
+        # The entries skipped may have ended any of them.
+        self.tokens.clear()
         self.compactor.poke()
         self._reconfigure()
         self._synced()
@@ -251,7 +277,7 @@ class Node:
         entries = self.raft.committed(_APPLY_BYTES)
         if not entries:
             return
-        term = machine.applied.term
+        term, began_s = machine.applied.term, self.runtime.now_s()
         for entry in entries:
             if entry.term != term:
                 term = entry.term
@@ -259,9 +285,19 @@ class Node:
             if entry.kind != Entry.EMPTY:
                 proposal = Proposal.FromString(entry.data)
                 machine.apply(proposal, self.proposals.claim(proposal), self.headers)
+                self.stats.count_applied(proposal.operations)
         machine.applied = Position(term, entry.index)
         self.feed.publish()
+        applied_s = self.runtime.now_s()
         self._save()
+        self.stats.state_writes.observe(self.runtime.now_s() - applied_s)
+        if applied_s - began_s > self.config.warning_apply_duration_s:
+            self.stats.slow_applies += 1
+            fields = {"took": f"{applied_s - began_s:.3f}s", "entries": len(entries)}
+            log.warning("apply request took too long", extra={"fields": fields})
+        if machine.auth.sessions:
+            self.tokens.apply(machine.auth.sessions)
+            machine.auth.sessions.clear()
         if machine.touched_leases:
             self._lessor.applied()
         self.compactor.poke()

@@ -20,6 +20,17 @@ MIN_PROTOCOL = MAX_PROTOCOL = 1
 # A removed member lingers, so that the answer to its removal can still get out.
 _LINGER_S = 0.5
 
+_REASONS = {
+    Welcome.NO_COMMON_PROTOCOL: "no peer protocol in common; upgrade the older member",
+    Welcome.OTHER_CLUSTER: (
+        "cluster ID mismatch: the peer has {theirs:x} and this member {ours:x}. Founders need "
+        "the same initial-cluster and initial-cluster-token"
+    ),
+    Welcome.OTHER_RECEIVER: "member {member:x} answers at that URL; check the peer URLs",
+    Welcome.REMOVED: "the cluster has removed this member",
+    Welcome.LOST_DATA: "one of the two has lost its data, and must be removed and added anew",
+}
+
 log = logging.getLogger(__name__)
 
 
@@ -122,7 +133,9 @@ class Peers:
         if verdict != self._complaints.get(peer, Welcome.ADMITTED):
             self._complaints[peer] = verdict
             if verdict != Welcome.ADMITTED:
-                reason = Welcome.Verdict.Name(verdict).lower().replace("_", " ")
+                reason = _REASONS.get(verdict, "refused").format(
+                    theirs=welcome.cluster_id, ours=self.local.cluster_id, member=welcome.sender
+                )
                 fields = {"remote-peer-id": f"{peer:x}", "reason": reason}
                 log.warning("peer handshake failed", extra={"fields": fields})
         return verdict == Welcome.ADMITTED

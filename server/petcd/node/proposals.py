@@ -15,6 +15,7 @@ from petcd.api.pb.raft_pb2 import Entry
 from petcd.api.pb.state_pb2 import Proposal
 from petcd.node.outbox import Outbox
 from petcd.node.protocols import Runtime, Waiter
+from petcd.node.stats import Stats
 from petcd.raft.core import Raft
 
 BATCH_BYTES = 1 << 20
@@ -49,12 +50,14 @@ class Proposals:
         raft: Raft,
         outbox: Outbox,
         runtime: Runtime,
+        stats: Stats,
         timeout_s: float,
         wake: Callable[[], None],
     ) -> None:
         self._raft = raft
         self._outbox = outbox
         self._runtime = runtime
+        self._stats = stats
         self._timeout_s = timeout_s
         self._wake = wake
         self._origin = runtime.rng.getrandbits(64) | 1
@@ -182,11 +185,14 @@ class Proposals:
         for sequence, batch in list(self._offered.items()):
             if batch.deadline_s <= now_s:
                 late.append(self._offered.pop(sequence))
+        pending = (*self._queued, *self._offered.values())
+        self._stats.proposals_pending = sum(len(batch.waiters) for batch in pending)
         for batch in late:
             outlived = 0 < batch.term < self._raft.term
             self._fail(batch, errors.TimeoutDueToLeaderFail() if outlived else errors.Timeout())
 
     def _fail(self, batch: _Batch, error: errors.EtcdError) -> None:
         self._pending_bytes -= batch.size_bytes
+        self._stats.proposals_failed += len(batch.waiters)
         for waiter in batch.waiters:
             waiter.fail(error)

@@ -20,6 +20,9 @@ class Runtime(Protocol):
     def now_s(self) -> float:
         """Monotonic."""
 
+    def unix_s(self) -> float:
+        """The wall clock, for tokens that others check too."""
+
     def soon(self, callback: Callable[[], None]) -> None: ...
 
     def later(self, delay_s: float, callback: Callable[[], None]) -> None: ...
@@ -29,6 +32,9 @@ class Runtime(Protocol):
 
     def background(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
         """Run `work` off the loop, after all background work given before."""
+
+    def compute(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
+        """Run slow `work` that releases the GIL off the loop, beside other such work."""
 
     def stop(self, cause: Exception) -> None:
         """End the member. No callback runs after this one."""

@@ -2,6 +2,9 @@
 
 from collections.abc import Generator
 
+from petcd.api.pb.raft_pb2 import Entry, HardState
+from petcd.api.pb.state_pb2 import MEMBER_KEEP_ONLY, Member, MemberChange, Proposal
+from petcd.node.faults import MemberError
 from petcd.node.machine import Machine
 from petcd.node.snapshots import Generation
 from petcd.raft.log import Log, Position
@@ -18,6 +21,25 @@ def open_log(journal: Journal, applied: Position) -> Log:
             f"{log.last}, {log.commit} is committed, and the state is at {applied.at}"
         )
     return log
+
+
+def force_new_cluster(disk: Disk, peer_urls: list[str]) -> None:
+    """Commits the whole log, and after it an entry that drops every other member.
+
+    Entries past the stored commit index are kept too: some may have been acknowledged.
+    """
+    journal = Journal(disk.log)
+    if not journal.base.index:
+        raise MemberError("--force-new-cluster needs data, and this member never received any")
+    index = max((entry.index for entry in journal.replay()), default=journal.base.index) + 1
+    term = journal.hard_state().term + 1
+    change = MemberChange(member=Member(id=journal.local().member_id, peer_urls=peer_urls))
+    proposal = Proposal(
+        version=1, operations=bytes([MEMBER_KEEP_ONLY]), requests=[change.SerializeToString()]
+    )
+    entry = Entry(index=index, term=term, kind=Entry.MEMBERSHIP, data=proposal.SerializeToString())
+    if not journal.append(HardState(term=term, commit=index), [entry]):
+        raise StorageError("the log accepts no writes")
 
 
 def recover(disk: Disk) -> Generator[None, None, tuple[Journal, Log, Generation]]:

@@ -98,6 +98,15 @@ class Roster:
         member.learner = False
         self.save()
 
+    def keep_only(self, change: MemberChange) -> None:
+        """For force-new-cluster. The others are marked removed, so they cannot come back."""
+        own = self.members.get(change.member.id, change.member)
+        own.learner = False
+        self.removed = (self.removed | self.members.keys()) - {own.id}
+        self.members = {own.id: own}
+        self.alarms = {alarm for alarm in self.alarms if alarm[0] not in self.removed}
+        self.save()
+
     def publish(self, published: Member) -> None:
         member = self.find(published.id)
         member.name = published.name

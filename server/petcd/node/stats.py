@@ -3,6 +3,8 @@
 from bisect import bisect_left
 from dataclasses import dataclass, field
 
+from petcd.api.pb.state_pb2 import DELETE_RANGE, PUT, TXN
+
 # etcd's buckets for disk operations: 1 ms, doubling up to 8.192 s.
 BOUNDS_S = tuple(0.001 * 2**power for power in range(14))
 
@@ -33,3 +35,8 @@ class Stats:
     watch_streams: int = 0
     log_syncs: Timings = field(default_factory=Timings)
     state_writes: Timings = field(default_factory=Timings)
+
+    def count_applied(self, operations: bytes) -> None:
+        self.puts += operations.count(PUT)
+        self.deletes += operations.count(DELETE_RANGE)
+        self.txns += operations.count(TXN)

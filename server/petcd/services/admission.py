@@ -1,11 +1,14 @@
-"""Decides whether a write may be proposed: its size, the load, the quota and the disk."""
+"""Decides whether a write may be proposed: its size, the load, its caller and the space left."""
 
 import logging
 
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2, state_pb2
+from petcd.net.call import Call
+from petcd.node import permissions
 from petcd.node.node import Node
 from petcd.node.protocols import Then, Waiter
+from petcd.services.access import Access
 
 # Enough to go on deleting, compacting and flushing.
 DISK_RESERVE_BYTES = 128 << 20
@@ -15,7 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class Admission:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, access: Access) -> None:
+        self._access = access
         self._node = node
         self._max_request_bytes = node.config.max_request_bytes
         self._check_disk()
@@ -26,17 +30,38 @@ class Admission:
         self._disk_full = node.disk.free_bytes() < DISK_RESERVE_BYTES
         self._limit_bytes = 0 if self._disk_full else node.config.quota_bytes or 1 << 63
 
-    def propose(self, operation: int, request: bytes, waiter: Waiter, cost_bytes: int = 0) -> None:
-        """`cost_bytes` is what the request may add to the database."""
+    def propose(
+        self,
+        operation: state_pb2.Operation.ValueType,
+        request: bytes,
+        call: Call,
+        cost_bytes: int = 0,
+        waiter: Waiter | None = None,
+    ) -> None:
+        """`cost_bytes` is what it may add to the database. The outcome goes to `waiter or call`."""
         node = self._node
         if len(request) > self._max_request_bytes:
             raise errors.RequestTooLarge
         if node.proposals.overloaded:
             raise errors.RequestTooManyRequests
-        if cost_bytes and node.machine.store.peak_bytes + cost_bytes >= self._limit_bytes:
-            self._refuse(waiter)
+        machine = node.machine
+        if machine.auth.enabled and operation in permissions.CHECKED:
+            # Checked here as well as when applied, so that strangers cannot fill the log or
+            # raise the alarm. Our view of a user's rights may be old, so those are left till then.
+            caller = self._access.caller(call)
+            if not caller.user:
+                raise errors.UserEmpty
+            signed = state_pb2.Signed(
+                operation=operation,
+                request=request,
+                user=caller.user,
+                auth_revision=caller.revision,
+            )
+            operation, request = state_pb2.AS_USER, signed.SerializeToString()
+        if cost_bytes and machine.store.peak_bytes + cost_bytes >= self._limit_bytes:
+            self._refuse(call)
         else:
-            node.proposals.submit(operation, request, waiter)
+            node.proposals.submit(operation, request, waiter or call)
 
     def _refuse(self, waiter: Waiter) -> None:
         node = self._node

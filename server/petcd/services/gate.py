@@ -1,10 +1,44 @@
-"""What every RPC passes before its handler: the leader requirement, and a learner's limits."""
+"""What every RPC passes before its handler: a leader if it asks for one, and who is let in."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+
+from google.protobuf.message import DecodeError
 
 from petcd.api import errors
 from petcd.net.call import Call, Stream, StreamHandler, UnaryHandler
 from petcd.node.node import Node
+from petcd.services.access import Access
 
 _LEADERLESS_ELECTION_TIMEOUTS = 3
+_MAX_HELD_BYTES = 4 << 20
+
+_SERVED_BY_LEARNERS = {"KV.Range", "Maintenance.Status", "Maintenance.Snapshot"}
+
+
+class Entry(Enum):
+    """Who gets as far as the handler while auth is enabled."""
+
+    ANYONE = auto()
+    CHECKED_LATER = auto()  # Against the keys or names in the request, once its turn has come.
+    USER = auto()
+    ROOT = auto()
+
+
+_ENTRIES = {
+    "Auth.Authenticate": Entry.ANYONE,
+    **dict.fromkeys(
+        (
+            *("KV.Range", "KV.Put", "KV.DeleteRange", "KV.Txn", "Watch.Watch"),
+            *("Lease.LeaseRevoke", "Lease.LeaseKeepAlive", "Lease.LeaseTimeToLive"),
+            *("Lease.LeaseLeases", "Auth.UserGet", "Auth.RoleGet", "Maintenance.Alarm"),
+            *("Lock.Lock", "Lock.Unlock", "Election.Campaign", "Election.Proclaim"),
+            *("Election.Leader", "Election.Observe", "Election.Resign"),
+        ),
+        Entry.CHECKED_LATER,
+    ),
+    **dict.fromkeys(("Lease.LeaseGrant", "Cluster.MemberList", "Maintenance.Status"), Entry.USER),
+}
 
 
 def _requires_leader(call: Call) -> bool:
@@ -12,38 +46,73 @@ def _requires_leader(call: Call) -> bool:
 
 
 class Gate:
-    def __init__(self, node: Node) -> None:
+    """RPCs go by their names in METHODS. One that is not listed above is for root alone."""
+
+    def __init__(self, node: Node, access: Access) -> None:
         self._node = node
+        self._access = access
         self._streams_needing_leader: list[Call] = []
         self._leader_seen_s = node.runtime.now_s()
         node.on_tick.append(self._tick)
 
-    def unary(self, handler: UnaryHandler, *, on_learner: bool = False) -> UnaryHandler:
-        raft = self._node.raft
+    def unary(self, name: str, handler: UnaryHandler) -> UnaryHandler:
+        node, raft = self._node, self._node.raft
+
+        def admit(call: Call, request: bytes) -> None:
+            self._check_caller(name, call)
+            try:
+                handler(call, request)
+            except DecodeError as error:
+                raise _malformed(error) from None
 
         def gated(call: Call, request: bytes) -> None:
             if not raft.leader or raft.id not in raft.group.voters:
-                self._check(call, on_learner)
-            handler(call, request)
+                self._check_member(name, call)
+            if not node.machine.auth.enabled:
+                handler(call, request)
+            elif self._must_catch_up(name, call):
+                self._access.after_catching_up(call, lambda: admit(call, request))
+            else:
+                admit(call, request)
 
         return gated
 
-    def stream(self, handler: StreamHandler, *, on_learner: bool = False) -> StreamHandler:
-        def gated(call: Call) -> Stream:
-            self._check(call, on_learner)
-            if _requires_leader(call):
-                self._streams_needing_leader.append(call)
+    def stream(self, name: str, handler: StreamHandler) -> StreamHandler:
+        def admit(call: Call) -> Stream:
+            self._check_caller(name, call)
             return handler(call)
 
+        def gated(call: Call) -> Stream:
+            self._check_member(name, call)
+            if _requires_leader(call):
+                self._streams_needing_leader.append(call)
+            if not (self._node.machine.auth.enabled and self._must_catch_up(name, call)):
+                return admit(call)
+            held = _Held(call)
+            self._access.after_catching_up(call, lambda: held.release(admit))
+            return held
+
         return gated
 
-    def _check(self, call: Call, on_learner: bool) -> None:
+    def _must_catch_up(self, name: str, call: Call) -> bool:
+        if not self._node.raft.leader or _ENTRIES.get(name) is Entry.ANYONE:
+            return False
+        return self._access.is_news(call)
+
+    def _check_member(self, name: str, call: Call) -> None:
         if self._node.halted:
             raise errors.Stopped
-        if not on_learner and self._node.is_learner:
+        if name not in _SERVED_BY_LEARNERS and self._node.is_learner:
             raise errors.NotSupportedForLearner
         if not self._node.raft.leader and _requires_leader(call):
             raise errors.NoLeader
+
+    def _check_caller(self, name: str, call: Call) -> None:
+        entry = _ENTRIES.get(name, Entry.ROOT)
+        if entry is Entry.USER:
+            self._access.rights(call)
+        elif entry is Entry.ROOT:
+            self._access.require_root(call)
 
     def _tick(self) -> None:
         node = self._node
@@ -55,3 +124,54 @@ class Gate:
         elif now_s - self._leader_seen_s >= patience_s:
             for call in self._streams_needing_leader:
                 call.fail(errors.NoLeader())
+
+
+def _malformed(error: DecodeError) -> errors.EtcdError:
+    """Once a call has waited, the listener is no longer there to catch this."""
+    return errors.Status(errors.Code.INTERNAL, f"grpc: error unmarshalling request: {error}")
+
+
+class _Held:
+    """Keeps what a client sends until its stream has been let in."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._stream: Stream | None = None
+        self._messages: list[bytes] = []
+        self._held_bytes = 0
+        self._half_closed = False
+
+    def release(self, admit: Callable[[Call], Stream]) -> None:
+        if self._call.ended:
+            return
+        stream = self._stream = admit(self._call)
+        try:
+            for message in self._messages:
+                stream.on_message(message)
+        except DecodeError as error:
+            raise _malformed(error) from None
+        self._messages.clear()
+        if self._half_closed:
+            stream.on_half_close()
+
+    def on_message(self, message: bytes) -> None:
+        if self._stream:
+            self._stream.on_message(message)
+            return
+        self._messages.append(message)
+        self._held_bytes += len(message) + 64
+        if self._held_bytes > _MAX_HELD_BYTES:
+            raise errors.RequestTooManyRequests
+
+    def on_half_close(self) -> None:
+        self._half_closed = True
+        if self._stream:
+            self._stream.on_half_close()
+
+    def on_writable(self) -> None:
+        if self._stream:
+            self._stream.on_writable()
+
+    def on_end(self) -> None:
+        if self._stream:
+            self._stream.on_end()

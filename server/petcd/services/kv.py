@@ -11,19 +11,22 @@ from petcd.api.pb.rpc_pb2 import (
     RangeRequest,
     TxnRequest,
 )
+from petcd.auth import checks
 from petcd.mvcc import ranges, txn, validation
 from petcd.mvcc.store import Store
 from petcd.net.call import Call
 from petcd.node.node import Node
 from petcd.node.protocols import Then
 from petcd.node.tasks import run_sliced
+from petcd.services.access import Access
 from petcd.services.admission import Admission
 
 _MAX_RESPONSE_BYTES = (1 << 31) - 1
 
 
 class KV:
-    def __init__(self, node: Node, admission: Admission) -> None:
+    def __init__(self, node: Node, access: Access, admission: Admission) -> None:
+        self._access = access
         self._node = node
         self._propose = admission.propose
 
@@ -39,13 +42,16 @@ class KV:
             node.reads.submit(self._serve_range, call, request)
 
     def _serve_range(self, call: Call, request: RangeRequest) -> None:
-        store = self._node.machine.store
+        node = self._node
+        if node.machine.auth.enabled:
+            checks.require(self._access.rights(call).read, request.key, request.range_end)
+        node.stats.ranges += 1
+        store = node.machine.store
         revision = store.readable(request.revision)
         if request.range_end:
             self._serve_sliced(call, store, ranges.read(store, request, revision))
         else:
-            header = self._node.headers.at(store.revision)
-            call.reply(header + ranges.read_key(store, request, revision))
+            call.reply(node.headers.at(store.revision) + ranges.read_key(store, request, revision))
 
     def _serve_sliced(self, call: Call, store: Store, read: ranges.Sliced) -> None:
         header = self._node.headers.at(store.revision)
@@ -84,7 +90,10 @@ class KV:
             self._node.reads.submit(self._serve_txn, call, request)
 
     def _serve_txn(self, call: Call, request: TxnRequest) -> None:
-        store = self._node.machine.store
+        machine = self._node.machine
+        checks.require_txn(self._access.rights(call), request, machine.leases.keys_if_any)
+        self._node.stats.txns += 1
+        store = machine.store
         path = txn.choose(store, request)
 
         def read(revision: int) -> ranges.Sliced:
@@ -98,8 +107,8 @@ class KV:
         def await_sweep(response: bytes) -> None:
             self._node.compactor.when_swept(request.revision, lambda: call.reply(response))
 
-        waiter = Then(await_sweep, call.fail) if request.physical else call
-        self._propose(state_pb2.COMPACT, encoded, waiter)
+        waiter = Then(await_sweep, call.fail) if request.physical else None
+        self._propose(state_pb2.COMPACT, encoded, call, waiter=waiter)
 
 
 def _pinned(

@@ -6,17 +6,20 @@ from collections import deque
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2, state_pb2
 from petcd.api.pb.peer_pb2 import Question
+from petcd.auth import checks
 from petcd.lease.table import MAX_TTL_S
 from petcd.net.call import Call
 from petcd.node.node import Node
 from petcd.node.protocols import Then
+from petcd.services.access import Access
 from petcd.services.admission import Admission
 
 _GRANT_COST_BYTES = 64
 
 
 class Leases:
-    def __init__(self, node: Node, admission: Admission) -> None:
+    def __init__(self, node: Node, access: Access, admission: Admission) -> None:
+        self._access = access
         self._node = node
         self._propose = admission.propose
         # A shorter lease could run out during an ordinary election.
@@ -36,10 +39,21 @@ class Leases:
 
     def time_to_live(self, call: Call, encoded: bytes) -> None:
         rpc_pb2.LeaseTimeToLiveRequest.FromString(encoded)
-        waiter = Then(lambda body: call.reply(self._node.header() + body), call.fail)
-        self._node.questions.ask(Question.LEASE_TIME_TO_LIVE, encoded, waiter)
+        rights = self._access.rights(call)
+
+        def answer(body: bytes) -> None:
+            keys = rpc_pb2.LeaseTimeToLiveResponse.FromString(body).keys
+            if all(rights.read.covers(key, b"") for key in keys):
+                call.reply(self._node.header() + body)
+            else:
+                call.fail(errors.PermissionDenied())
+
+        self._node.questions.ask(Question.LEASE_TIME_TO_LIVE, encoded, Then(answer, call.fail))
 
     def list(self, call: Call, _: bytes) -> None:
+        rights = self._access.rights(call)
+        for lease in self._node.machine.leases.by_id.values():
+            checks.require_lease(rights, lease.keys, write=False)
         leases = [rpc_pb2.LeaseStatus(ID=lease) for lease in self._node.machine.leases.by_id]
         body = rpc_pb2.LeaseLeasesResponse(leases=leases).SerializeToString()
         call.reply(self._node.header() + body)
@@ -48,7 +62,8 @@ class Leases:
 class KeepAliveStream:
     """Renewals overlap, and are answered in the order they came."""
 
-    def __init__(self, node: Node, call: Call) -> None:
+    def __init__(self, node: Node, access: Access, call: Call) -> None:
+        self._access = access
         self._node = node
         self._call = call
         # One slot per renewal, filled when the leader has answered.
@@ -56,7 +71,9 @@ class KeepAliveStream:
         self._half_closed = False
 
     def on_message(self, message: bytes) -> None:
-        rpc_pb2.LeaseKeepAliveRequest.FromString(message)
+        lease = rpc_pb2.LeaseKeepAliveRequest.FromString(message).ID
+        keys = self._node.machine.leases.keys_if_any(lease)
+        checks.require_lease(self._access.rights(self._call), keys, write=True)
         slot: list[bytes] = []
         self._slots.append(slot)
 

@@ -1,20 +1,26 @@
-"""Status, Alarm and MoveLeader."""
+"""Status, Alarm, MoveLeader and Downgrade."""
 
 from petcd import ETCD_VERSION
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2, state_pb2
 from petcd.net.call import Call
 from petcd.node.node import Node
+from petcd.services.access import Access
 from petcd.services.admission import Admission
 
 # The cluster and storage versions that etcd reports have no patch level.
 ETCD_MINOR_VERSION = ETCD_VERSION.rpartition(".")[0] + ".0"
 
+_NO_DOWNGRADE = (
+    "etcdserver: petcd has no earlier etcd version to downgrade to; "
+    "to move to etcd, save a snapshot and restore it with etcdutl"
+)
 _TRANSFER_TIMEOUT = "etcdserver: request timed out, leader transfer took too long"
 
 
 class Maintenance:
-    def __init__(self, node: Node, admission: Admission) -> None:
+    def __init__(self, node: Node, access: Access, admission: Admission) -> None:
+        self._access = access
         self._node = node
         self._propose = admission.propose
 
@@ -43,10 +49,18 @@ class Maintenance:
         call.reply(node.header() + response.SerializeToString())
 
     def alarm(self, call: Call, encoded: bytes) -> None:
-        alarm = rpc_pb2.AlarmRequest.FromString(encoded).alarm
+        request = rpc_pb2.AlarmRequest.FromString(encoded)
+        if request.action == request.GET:
+            self._access.rights(call)
+        else:
+            self._access.require_root(call)
+        alarm = request.alarm
         if alarm not in rpc_pb2.AlarmType.values():
             raise errors.Status(errors.Code.INVALID_ARGUMENT, f"etcdserver: unknown alarm {alarm}")
         self._propose(state_pb2.ALARM, encoded, call)
+
+    def downgrade(self, call: Call, _: bytes) -> None:
+        raise errors.Status(errors.Code.UNIMPLEMENTED, _NO_DOWNGRADE)
 
     def move_leader(self, call: Call, encoded: bytes) -> None:
         target = rpc_pb2.MoveLeaderRequest.FromString(encoded).targetID

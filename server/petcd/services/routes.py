@@ -3,50 +3,64 @@
 from petcd.api.methods import METHODS
 from petcd.net.call import Routes, StreamHandler, UnaryHandler
 from petcd.node.node import Node
-from petcd.services import archive, health
+from petcd.services import archive, concurrency, health
+from petcd.services.access import Access
 from petcd.services.admission import Admission
+from petcd.services.auth import Auth
 from petcd.services.cluster import Cluster
+from petcd.services.defragment import Defragmenter
 from petcd.services.gate import Gate
 from petcd.services.kv import KV
 from petcd.services.leases import KeepAliveStream, Leases
 from petcd.services.maintenance import Maintenance
+from petcd.services.recipes import Recipes
 from petcd.services.watch import ProgressNotifier, WatchStream
 
 
 def client_routes(node: Node) -> Routes:
-    gate, admission, notifier = Gate(node), Admission(node), ProgressNotifier(node)
-    kv, leases = KV(node, admission), Leases(node, admission)
-    cluster, maintenance = Cluster(node), Maintenance(node, admission)
-    unary: dict[str, UnaryHandler] = {
-        "KV.Range": gate.unary(kv.range, on_learner=True),
-        "KV.Put": gate.unary(kv.put),
-        "KV.DeleteRange": gate.unary(kv.delete_range),
-        "KV.Txn": gate.unary(kv.txn),
-        "KV.Compact": gate.unary(kv.compact),
-        "Lease.LeaseGrant": gate.unary(leases.grant),
-        "Lease.LeaseRevoke": gate.unary(leases.revoke),
-        "Lease.LeaseTimeToLive": gate.unary(leases.time_to_live),
-        "Lease.LeaseLeases": gate.unary(leases.list),
-        "Cluster.MemberAdd": gate.unary(cluster.add),
-        "Cluster.MemberRemove": gate.unary(cluster.remove),
-        "Cluster.MemberUpdate": gate.unary(cluster.update),
-        "Cluster.MemberList": gate.unary(cluster.list),
-        "Cluster.MemberPromote": gate.unary(cluster.promote),
-        "Maintenance.Status": gate.unary(maintenance.status, on_learner=True),
-        "Maintenance.Alarm": gate.unary(maintenance.alarm),
-        "Maintenance.MoveLeader": gate.unary(maintenance.move_leader),
-        "Health.Check": health.check,
-    }
-    streams: dict[str, StreamHandler] = {
-        "Watch.Watch": gate.stream(lambda call: WatchStream(node, call, notifier)),
-        "Lease.LeaseKeepAlive": gate.stream(lambda call: KeepAliveStream(node, call)),
-        "Health.Watch": health.StatusStream,
-    }
+    access = Access(node)
+    gate, admission, notifier = Gate(node, access), Admission(node, access), ProgressNotifier(node)
+    kv, leases = KV(node, access, admission), Leases(node, access, admission)
+    cluster, maintenance = Cluster(node), Maintenance(node, access, admission)
     archive_unary, archive_streams = archive.handlers(node)
-    unary |= {name: gate.unary(handler) for name, handler in archive_unary.items()}
-    streams |= {name: gate.stream(it, on_learner=True) for name, it in archive_streams.items()}
+    unary: dict[str, UnaryHandler] = {
+        "KV.Range": kv.range,
+        "KV.Put": kv.put,
+        "KV.DeleteRange": kv.delete_range,
+        "KV.Txn": kv.txn,
+        "KV.Compact": kv.compact,
+        "Lease.LeaseGrant": leases.grant,
+        "Lease.LeaseRevoke": leases.revoke,
+        "Lease.LeaseTimeToLive": leases.time_to_live,
+        "Lease.LeaseLeases": leases.list,
+        "Cluster.MemberAdd": cluster.add,
+        "Cluster.MemberRemove": cluster.remove,
+        "Cluster.MemberUpdate": cluster.update,
+        "Cluster.MemberList": cluster.list,
+        "Cluster.MemberPromote": cluster.promote,
+        "Maintenance.Status": maintenance.status,
+        "Maintenance.Alarm": maintenance.alarm,
+        "Maintenance.MoveLeader": maintenance.move_leader,
+        "Maintenance.Downgrade": maintenance.downgrade,
+        "Maintenance.Defragment": Defragmenter(node).defragment,
+        **archive_unary,
+        **Auth(node, access, admission).handlers(),
+    }
+    gated = {name: gate.unary(name, handler) for name, handler in unary.items()}
+    recipes = Recipes(node, gated)
+    gated |= {name: gate.unary(name, it) for name, it in concurrency.handlers(recipes).items()}
+    gated["Health.Check"] = health.check
+
+    streams: dict[str, StreamHandler] = {
+        "Watch.Watch": lambda call: WatchStream(node, access, call, notifier),
+        "Lease.LeaseKeepAlive": lambda call: KeepAliveStream(node, access, call),
+        "Election.Observe": lambda call: concurrency.ObserveStream(node, recipes, call),
+        **archive_streams,
+    }
+    streams = {name: gate.stream(name, handler) for name, handler in streams.items()}
+    streams["Health.Watch"] = health.StatusStream
     return Routes(
-        unary={METHODS[name].path.encode(): handler for name, handler in unary.items()},
+        unary={METHODS[name].path.encode(): handler for name, handler in gated.items()},
         streams={METHODS[name].path.encode(): handler for name, handler in streams.items()},
         http=health.Health(node).routes(),
     )

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from petcd.api import errors
 from petcd.api.encoding import varint
 from petcd.api.pb.rpc_pb2 import WatchCreateRequest, WatchRequest, WatchResponse
+from petcd.auth import checks
 from petcd.mvcc.span import Span
 from petcd.mvcc.watchers import View, Watcher
 from petcd.net.call import Call
 from petcd.node.node import Node
+from petcd.services.access import Access
 
 GRPC_OVERHEAD_BYTES = 512 << 10
 
@@ -32,7 +34,11 @@ class _Watch:
 
 
 class WatchStream:
-    def __init__(self, node: Node, call: Call, notifier: "ProgressNotifier") -> None:
+    def __init__(
+        self, node: Node, access: Access, call: Call, notifier: "ProgressNotifier"
+    ) -> None:
+        node.stats.watch_streams += 1
+        self._access = access
         self._node = node
         self._call = call
         self._notifier = notifier
@@ -62,6 +68,8 @@ class WatchStream:
 
     def on_end(self) -> None:
         self._notifier.remove(self)
+        self._node.stats.watch_streams -= 1
+        self._node.stats.watchers -= len(self._watches)
         for watch in self._watches.values():
             self._node.feed.remove(watch.watcher)
         self._watches.clear()
@@ -94,10 +102,16 @@ class WatchStream:
         if request.progress_notify:
             self._notifier.add(self)
         self._node.feed.add(watcher)
+        self._node.stats.watchers += 1
 
     def _objection(self, request: WatchCreateRequest, span: Span) -> str:
         if request.start_revision < 0:
             return errors.Compacted.message
+        try:
+            checks.require(self._access.rights(self._call).read, span.start, request.range_end)
+        except errors.EtcdError as error:
+            code = error.code.name.title().replace("_", "")
+            return f"rpc error: code = {code} desc = {error.message}"
         if span.is_empty:
             return "mvcc: watcher range is empty"
         if request.watch_id and request.watch_id in self._watches:
@@ -112,6 +126,7 @@ class WatchStream:
 
     def _cancel(self, watch_id: int) -> None:
         if watch := self._watches.pop(watch_id, None):
+            self._node.stats.watchers -= 1
             self._node.feed.remove(watch.watcher)
             self._respond(WatchResponse(watch_id=watch_id, canceled=True))
 

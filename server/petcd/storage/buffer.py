@@ -1,5 +1,7 @@
 """Collects changes to the state so that they are written at once, and reads through them."""
 
+from collections.abc import Iterator
+
 from petcd.storage.protocols import Database, Row
 
 
@@ -26,6 +28,13 @@ class Buffer:
         if pending := self.tables[table]:
             return [pending.get(key, value) for key, value in zip(keys, values, strict=True)]
         return values
+
+    def values_under(self, table: int, prefix: bytes) -> Iterator[bytes]:
+        """Of every key that starts with `prefix`, which ends in a slash."""
+        start, end = prefix, prefix[:-1] + b"0"
+        while rows := self.scan(table, start, end, 1000):
+            yield from (value for _, value in rows)
+            start = rows[-1][0] + b"\0"
 
     def scan(self, table: int, start: bytes, end: bytes, limit: int) -> list[Row]:
         """Some first rows of [start, end), at most `limit`. Only no rows means the end."""

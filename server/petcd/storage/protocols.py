@@ -41,6 +41,9 @@ class Database(Protocol):
     def flush(self) -> None:
         """Move what is buffered in memory to its final files. Blocks; safe from another thread."""
 
+    def compact(self) -> None:
+        """Give back the space of deleted rows. Blocks, for long; safe from another thread."""
+
     def close(self) -> None: ...
 
 

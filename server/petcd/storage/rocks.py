@@ -151,6 +151,18 @@ class Rocks:
         except Exception as error:
             raise self._fault("flush", error) from error
 
+    def compact(self) -> None:
+        options = rocksdict.CompactOptions()
+        options.set_exclusive_manual_compaction(False)
+        options.set_bottommost_level_compaction(
+            rocksdict.BottommostLevelCompaction.force_optimized()
+        )
+        try:
+            for table in self._tables:
+                table.compact_range(None, None, options)
+        except Exception as error:
+            raise self._fault("compact", error) from error
+
     def checkpoint(self, path: Path) -> None:
         try:
             rocksdict.Checkpoint(self._db).create_checkpoint(str(path))

@@ -43,10 +43,21 @@ class _OperationEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Operation.V
     PUBLISH: _Operation.ValueType  # 7
     """Member: name, client URLs, incarnation and version"""
     MEMBER_ADD: _Operation.ValueType  # 8
-    """MemberChange, as are the rest"""
+    """MemberChange, as are the next four"""
     MEMBER_REMOVE: _Operation.ValueType  # 9
     MEMBER_UPDATE: _Operation.ValueType  # 10
     MEMBER_PROMOTE: _Operation.ValueType  # 11
+    MEMBER_KEEP_ONLY: _Operation.ValueType  # 12
+    LEASE_EXPIRE: _Operation.ValueType  # 13
+    """LeaseRevokeRequest, from the leader itself"""
+    LEASE_CHECKPOINT: _Operation.ValueType  # 14
+    """LeaseCheckpointRequest"""
+    AS_USER: _Operation.ValueType  # 15
+    """Signed"""
+    AUTH_CHANGE: _Operation.ValueType  # 16
+    """AuthChange"""
+    AUTHENTICATE: _Operation.ValueType  # 17
+    """Login"""
 
 class Operation(_Operation, metaclass=_OperationEnumTypeWrapper):
     """Each names the message that its request holds."""
@@ -68,10 +79,21 @@ ALARM: Operation.ValueType  # 6
 PUBLISH: Operation.ValueType  # 7
 """Member: name, client URLs, incarnation and version"""
 MEMBER_ADD: Operation.ValueType  # 8
-"""MemberChange, as are the rest"""
+"""MemberChange, as are the next four"""
 MEMBER_REMOVE: Operation.ValueType  # 9
 MEMBER_UPDATE: Operation.ValueType  # 10
 MEMBER_PROMOTE: Operation.ValueType  # 11
+MEMBER_KEEP_ONLY: Operation.ValueType  # 12
+LEASE_EXPIRE: Operation.ValueType  # 13
+"""LeaseRevokeRequest, from the leader itself"""
+LEASE_CHECKPOINT: Operation.ValueType  # 14
+"""LeaseCheckpointRequest"""
+AS_USER: Operation.ValueType  # 15
+"""Signed"""
+AUTH_CHANGE: Operation.ValueType  # 16
+"""AuthChange"""
+AUTHENTICATE: Operation.ValueType  # 17
+"""Login"""
 Global___Operation: _TypeAlias = Operation  # noqa: Y015
 
 @_typing.final
@@ -110,6 +132,127 @@ class Proposal(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Proposal: _TypeAlias = Proposal  # noqa: Y015
+
+@_typing.final
+class Signed(_message.Message):
+    """A request, and who made it. Rights are checked when it is applied."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OPERATION_FIELD_NUMBER: _builtins.int
+    REQUEST_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
+    AUTH_REVISION_FIELD_NUMBER: _builtins.int
+    operation: Global___Operation.ValueType
+    request: _builtins.bytes
+    user: _builtins.str
+    auth_revision: _builtins.int
+    def __init__(
+        self,
+        *,
+        operation: Global___Operation.ValueType = ...,
+        request: _builtins.bytes = ...,
+        user: _builtins.str = ...,
+        auth_revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["auth_revision", b"auth_revision", "operation", b"operation", "request", b"request", "user", b"user"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Signed: _TypeAlias = Signed  # noqa: Y015
+
+@_typing.final
+class AuthChange(_message.Message):
+    """Passwords are hashed before they get here."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENABLE_FIELD_NUMBER: _builtins.int
+    DISABLE_FIELD_NUMBER: _builtins.int
+    ADD_USER_FIELD_NUMBER: _builtins.int
+    DELETE_USER_FIELD_NUMBER: _builtins.int
+    CHANGE_PASSWORD_FIELD_NUMBER: _builtins.int
+    GRANT_ROLE_FIELD_NUMBER: _builtins.int
+    REVOKE_ROLE_FIELD_NUMBER: _builtins.int
+    ADD_ROLE_FIELD_NUMBER: _builtins.int
+    DELETE_ROLE_FIELD_NUMBER: _builtins.int
+    GRANT_PERMISSION_FIELD_NUMBER: _builtins.int
+    REVOKE_PERMISSION_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def enable(self) -> _rpc_pb2.AuthEnableRequest: ...
+    @_builtins.property
+    def disable(self) -> _rpc_pb2.AuthDisableRequest: ...
+    @_builtins.property
+    def add_user(self) -> _rpc_pb2.AuthUserAddRequest: ...
+    @_builtins.property
+    def delete_user(self) -> _rpc_pb2.AuthUserDeleteRequest: ...
+    @_builtins.property
+    def change_password(self) -> _rpc_pb2.AuthUserChangePasswordRequest: ...
+    @_builtins.property
+    def grant_role(self) -> _rpc_pb2.AuthUserGrantRoleRequest: ...
+    @_builtins.property
+    def revoke_role(self) -> _rpc_pb2.AuthUserRevokeRoleRequest: ...
+    @_builtins.property
+    def add_role(self) -> _rpc_pb2.AuthRoleAddRequest: ...
+    @_builtins.property
+    def delete_role(self) -> _rpc_pb2.AuthRoleDeleteRequest: ...
+    @_builtins.property
+    def grant_permission(self) -> _rpc_pb2.AuthRoleGrantPermissionRequest: ...
+    @_builtins.property
+    def revoke_permission(self) -> _rpc_pb2.AuthRoleRevokePermissionRequest: ...
+    def __init__(
+        self,
+        *,
+        enable: _rpc_pb2.AuthEnableRequest | None = ...,
+        disable: _rpc_pb2.AuthDisableRequest | None = ...,
+        add_user: _rpc_pb2.AuthUserAddRequest | None = ...,
+        delete_user: _rpc_pb2.AuthUserDeleteRequest | None = ...,
+        change_password: _rpc_pb2.AuthUserChangePasswordRequest | None = ...,
+        grant_role: _rpc_pb2.AuthUserGrantRoleRequest | None = ...,
+        revoke_role: _rpc_pb2.AuthUserRevokeRoleRequest | None = ...,
+        add_role: _rpc_pb2.AuthRoleAddRequest | None = ...,
+        delete_role: _rpc_pb2.AuthRoleDeleteRequest | None = ...,
+        grant_permission: _rpc_pb2.AuthRoleGrantPermissionRequest | None = ...,
+        revoke_permission: _rpc_pb2.AuthRoleRevokePermissionRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["add_role", b"add_role", "add_user", b"add_user", "change", b"change", "change_password", b"change_password", "delete_role", b"delete_role", "delete_user", b"delete_user", "disable", b"disable", "enable", b"enable", "grant_permission", b"grant_permission", "grant_role", b"grant_role", "revoke_permission", b"revoke_permission", "revoke_role", b"revoke_role"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_role", b"add_role", "add_user", b"add_user", "change", b"change", "change_password", b"change_password", "delete_role", b"delete_role", "delete_user", b"delete_user", "disable", b"disable", "enable", b"enable", "grant_permission", b"grant_permission", "grant_role", b"grant_role", "revoke_permission", b"revoke_permission", "revoke_role", b"revoke_role"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["enable", "disable", "add_user", "delete_user", "change_password", "grant_role", "revoke_role", "add_role", "delete_role", "grant_permission", "revoke_permission"]  # noqa: Y015
+    _WhichOneofArgType_change: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_change) -> _WhichOneofReturnType_change | None: ...
+
+Global___AuthChange: _TypeAlias = AuthChange  # noqa: Y015
+
+@_typing.final
+class Login(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    USER_FIELD_NUMBER: _builtins.int
+    PASSWORD_HASH_FIELD_NUMBER: _builtins.int
+    TOKEN_FIELD_NUMBER: _builtins.int
+    user: _builtins.str
+    password_hash: _builtins.bytes
+    """What the password was checked against. It must still be the user's."""
+    token: _builtins.str
+    """A simple token, for every member to accept."""
+    def __init__(
+        self,
+        *,
+        user: _builtins.str = ...,
+        password_hash: _builtins.bytes = ...,
+        token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["password_hash", b"password_hash", "token", b"token", "user", b"user"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Login: _TypeAlias = Login  # noqa: Y015
 
 @_typing.final
 class Member(_message.Message):

@@ -1,0 +1,83 @@
+"""Whether a caller may do something. Call these only while auth is enabled."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from petcd.api import errors
+from petcd.api.pb.rpc_pb2 import DeleteRangeRequest, PutRequest, TxnRequest
+from petcd.auth.registry import ROOT, Registry
+from petcd.auth.rights import EVERYTHING, Coverage, Rights
+
+# The keys attached to a lease; none if there is no such lease.
+LeaseKeys = Callable[[int], Iterable[bytes]]
+
+
+class Caller(NamedTuple):
+    user: str
+    # The auth revision at which its credentials were accepted.
+    revision: int
+
+
+ANONYMOUS = Caller("", 0)
+
+
+def require_user(registry: Registry, caller: Caller) -> Rights:
+    if not caller.user:
+        raise errors.UserEmpty
+    if caller.revision < registry.revision:
+        raise errors.AuthOldRevision
+    if caller.user not in registry.users:
+        raise errors.PermissionDenied
+    return registry.rights_of(registry.users[caller.user])
+
+
+def require_root(registry: Registry, caller: Caller) -> None:
+    if not caller.user:
+        raise errors.UserEmpty
+    if ROOT not in registry.user(caller.user).roles:
+        raise errors.PermissionDenied
+    # A JWT outlives a change of password, and must not outlive it as root either.
+    require_user(registry, caller)
+
+
+def require(coverage: Coverage, key: bytes, range_end: bytes = b"") -> None:
+    if not coverage.covers(key, range_end):
+        raise errors.PermissionDenied
+
+
+def require_lease(rights: Rights, keys: Iterable[bytes], *, write: bool) -> None:
+    if rights is not EVERYTHING:
+        for key in keys:
+            require(rights.write if write else rights.read, key)
+
+
+def require_put(rights: Rights, request: PutRequest, lease_keys: LeaseKeys) -> None:
+    require(rights.write, request.key)
+    if request.prev_kv:
+        require(rights.read, request.key)
+    if request.lease:
+        require_lease(rights, lease_keys(request.lease), write=True)
+
+
+def require_delete(rights: Rights, request: DeleteRangeRequest) -> None:
+    require(rights.write, request.key, request.range_end)
+    if request.prev_kv:
+        require(rights.read, request.key, request.range_end)
+
+
+def require_txn(rights: Rights, request: TxnRequest, lease_keys: LeaseKeys) -> None:
+    """Both branches, whichever would run."""
+    if rights is EVERYTHING:
+        return
+    for compare in request.compare:
+        require(rights.read, compare.key, compare.range_end)
+    for op in (*request.success, *request.failure):
+        kind = op.WhichOneof("request")
+        if kind == "request_range":
+            require(rights.read, op.request_range.key, op.request_range.range_end)
+        elif kind == "request_put":
+            require_put(rights, op.request_put, lease_keys)
+        elif kind == "request_delete_range":
+            require_delete(rights, op.request_delete_range)
+        elif kind == "request_txn":
+            require_txn(rights, op.request_txn, lease_keys)

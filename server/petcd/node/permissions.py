@@ -1,0 +1,34 @@
+"""Checks a logged request against its caller's rights, as it is applied, alike on every member."""
+
+from petcd.api.pb import rpc_pb2, state_pb2
+from petcd.auth import checks
+from petcd.auth.checks import Caller
+from petcd.auth.registry import Registry
+from petcd.lease.table import Leases
+
+# The rest come from members themselves, or are checked before they are proposed.
+CHECKED = frozenset(
+    {
+        state_pb2.PUT,
+        state_pb2.DELETE_RANGE,
+        state_pb2.TXN,
+        state_pb2.LEASE_REVOKE,
+        state_pb2.AUTH_CHANGE,
+    }
+)
+
+
+def check(auth: Registry, leases: Leases, caller: Caller, operation: int, request: bytes) -> None:
+    if operation == state_pb2.AUTH_CHANGE:
+        checks.require_root(auth, caller)
+        return
+    rights = checks.require_user(auth, caller)
+    if operation == state_pb2.PUT:
+        checks.require_put(rights, rpc_pb2.PutRequest.FromString(request), leases.keys_if_any)
+    elif operation == state_pb2.DELETE_RANGE:
+        checks.require_delete(rights, rpc_pb2.DeleteRangeRequest.FromString(request))
+    elif operation == state_pb2.TXN:
+        checks.require_txn(rights, rpc_pb2.TxnRequest.FromString(request), leases.keys_if_any)
+    else:
+        keys = leases.keys_if_any(rpc_pb2.LeaseRevokeRequest.FromString(request).ID)
+        checks.require_lease(rights, keys, write=True)

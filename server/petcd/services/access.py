@@ -1,0 +1,61 @@
+"""Works out who is calling, from a token or a client certificate."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from petcd.api import errors
+from petcd.auth import checks
+from petcd.auth.checks import ANONYMOUS, Caller
+from petcd.auth.rights import EVERYTHING, Rights
+from petcd.net.call import Call
+from petcd.node.node import Node
+
+
+def _token(call: Call) -> bytes:
+    token = call.metadata(b"token") or call.metadata(b"authorization") or b""
+    return token.removeprefix(b"Bearer ")
+
+
+class Access:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self.jwt = None
+        if node.config.auth_token != "simple":
+            # Only now, since it brings in a cryptography library that costs time and memory.
+            from petcd.auth.signed_tokens import SignedTokens
+
+            self.jwt = SignedTokens(
+                node.config.auth_token, lambda path: Path(path).read_bytes(), node.runtime.unix_s
+            )
+
+    def caller(self, call: Call) -> Caller:
+        """Only while auth is enabled. A token wins over a certificate."""
+        node = self._node
+        revision = node.machine.auth.revision
+        if token := _token(call):
+            if self.jwt:
+                return self.jwt.caller_of(token)
+            if user := node.tokens.user_of(token):
+                return Caller(user, revision)
+            raise errors.InvalidAuthToken
+        if node.config.client_cert_auth and call.common_name:
+            return Caller(call.common_name, revision)
+        return ANONYMOUS
+
+    def rights(self, call: Call) -> Rights:
+        """Raises unless the caller has signed in, or need not."""
+        auth = self._node.machine.auth
+        return checks.require_user(auth, self.caller(call)) if auth.enabled else EVERYTHING
+
+    def require_root(self, call: Call) -> None:
+        auth = self._node.machine.auth
+        if auth.enabled:
+            checks.require_root(auth, self.caller(call))
+
+    def is_news(self, call: Call) -> bool:
+        """Whether the call has a token that another member may have issued a moment ago."""
+        token = _token(call)
+        return bool(token) and not self.jwt and not self._node.tokens.user_of(token)
+
+    def after_catching_up(self, call: Call, proceed: Callable[[], None]) -> None:
+        self._node.reads.submit(lambda *_: proceed(), call, None)

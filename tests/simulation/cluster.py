@@ -1,0 +1,117 @@
+"""Members on simulated hosts, and the safety properties of Raft, checked after every step."""
+
+from dataclasses import replace
+
+from petcd.api.pb.state_pb2 import Local, Member
+from petcd.config.settings import Config
+from petcd.mvcc.slices import finish
+from petcd.node import founding
+from petcd.node.node import Node
+from petcd.services.routes import client_routes
+from tests.simulation.calls import Call
+from tests.simulation.clock import Clock, Runtime
+from tests.simulation.disk import Disk
+from tests.simulation.network import Network, Wires
+
+CLUSTER_ID = 0xC1
+
+
+def peer_url(number):
+    return f"http://host-{number}:2380"
+
+
+class Host:
+    def __init__(self, cluster, member_id):
+        self.id = member_id
+        self.config = replace(cluster.config, name=f"m{member_id:x}")
+        self.disk = Disk(cluster.clock.rng)
+        self.runtime = self.node = self.routes = None
+        self._cluster = cluster
+        self._checked = 0
+
+    @property
+    def running(self):
+        return self.runtime.running
+
+    def local(self, seeds=()):
+        incarnation = self._cluster.clock.rng.getrandbits(64) | 1
+        return Local(cluster_id=CLUSTER_ID, member_id=self.id, incarnation=incarnation, seeds=seeds)
+
+    def start(self):
+        self.runtime = Runtime(self._cluster.clock, self._check)
+        network = Network(self._cluster.wires, self.id, self.runtime)
+        self.node = network.node = finish(
+            Node.recover(self.config, self.disk, network, self.runtime)
+        )
+        self.routes = client_routes(self.node)
+        self._checked = 0
+        self.node.start()
+
+    def crash(self):
+        self.runtime.running = False
+        self.disk.crash()
+
+    def call(self, name, request, **options):
+        """Waits for the answer, and returns it or raises its error."""
+        call = Call(self, name, request, **options)
+        assert self._cluster.clock.run(30, until=lambda: call.ended), f"{name} was never answered"
+        if call.error:
+            raise call.error
+        return call.responses[0]
+
+    def _check(self):
+        raft, cluster = self.node.raft, self._cluster
+        if raft.leadership:
+            leader = cluster.leaders.setdefault(raft.term, self.id)
+            assert leader == self.id, f"two leaders in term {raft.term}"
+        log = raft.log
+        for index in range(max(self._checked, log.base) + 1, log.commit + 1):
+            entry = log.entries(index, index, 0)[0]
+            assert cluster.committed.setdefault(index, entry) == entry, f"entry {index} differs"
+        self._checked = log.commit
+
+
+class Cluster:
+    def __init__(self, seed, size=3, **settings):
+        self.clock = Clock(seed)
+        self.wires = Wires(self.clock)
+        self.config = Config(**settings)
+        self.leaders = {}
+        self.committed = {}
+        members = [Member(id=n, name=f"m{n}", peer_urls=[peer_url(n)]) for n in range(1, size + 1)]
+        self.hosts = {member.id: Host(self, member.id) for member in members}
+        for host in self.hosts.values():
+            founding.found(host.disk, host.local(), members)
+            host.start()
+
+    def join(self, member_id, members):
+        host = self.hosts[member_id] = Host(self, member_id)
+        founding.join(host.disk, host.local(members))
+        host.start()
+        return host
+
+    def running(self):
+        return [host for host in self.hosts.values() if host.running]
+
+    def leader(self):
+        leaders = [host for host in self.running() if host.node.raft.leadership]
+        return max(leaders, key=lambda host: host.node.raft.term, default=None)
+
+    def await_leader(self):
+        def settled():
+            leader = self.leader()
+            return leader and all(
+                host.node.raft.leader == leader.id and host.node.publisher.started
+                for host in self.running()
+            )
+
+        assert self.clock.run(30, until=settled), "no leader was elected"
+        return self.leader()
+
+    def followers(self):
+        leader = self.await_leader()
+        return [host for host in self.running() if host is not leader]
+
+    def isolate(self, host):
+        for other in self.hosts:
+            self.wires.cut |= {(host.id, other), (other, host.id)}

@@ -1,0 +1,134 @@
+"""A disk in memory that loses unsynced writes in a crash, and now and then refuses a write."""
+
+import itertools
+import pickle
+
+from sortedcontainers import SortedDict
+
+
+def _change(tables, changes, clear):
+    if clear:
+        for key in list(tables[0].irange(*clear, inclusive=(True, False))):
+            del tables[0][key]
+    for table, rows in zip(tables, changes, strict=True):
+        for key, value in rows.items():
+            if value is None:
+                table.pop(key, None)
+            else:
+                table[key] = value
+
+
+class Database:
+    def __init__(self, tables, stalls=lambda: False):
+        self.tables = [SortedDict(table) for table in tables]
+        self._durable = [SortedDict(table) for table in tables]
+        self._unsynced = []
+        self._stalls = stalls
+        self._flushed = False
+
+    def get(self, table, key):
+        return self.tables[table].get(key)
+
+    def get_many(self, table, keys):
+        return [self.get(table, key) for key in keys]
+
+    def scan(self, table, start, end, limit):
+        assert limit > 0
+        rows = self.tables[table]
+        # Real scans are cut short too, by size.
+        keys = itertools.islice(rows.irange(start, end, inclusive=(True, False)), min(limit, 37))
+        return [(key, rows[key]) for key in keys]
+
+    def write(self, changes, clear=None):
+        if not self._flushed and self._stalls():
+            return False
+        self._flushed = False
+        changes = [dict(rows) for rows in changes]
+        _change(self.tables, changes, clear)
+        self._unsynced.append((changes, clear))
+        return True
+
+    def sync(self):
+        self._keep(len(self._unsynced))
+
+    def flush(self):
+        self._flushed = True
+        self.sync()
+
+    compact = flush
+
+    def _keep(self, count):
+        for changes, clear in self._unsynced[:count]:
+            _change(self._durable, changes, clear)
+        self._unsynced = []
+
+    def crash(self, rng):
+        self._keep(rng.choice([0, rng.randint(0, len(self._unsynced))]))
+        self.tables = [table.copy() for table in self._durable]
+
+    def close(self):
+        self.tables = None
+
+
+class Reader:
+    def __init__(self, tables):
+        self._chunks = [pickle.dumps([dict(table) for table in tables])]
+
+    def read(self):
+        return self._chunks.pop() if self._chunks else None
+
+    def close(self):
+        self._chunks = None
+
+
+class Writer:
+    def __init__(self, install):
+        self._install = install
+
+    def write(self, chunk):
+        self._install(pickle.loads(chunk))
+        return True
+
+    def close(self):
+        self._install = None
+
+
+class Disk:
+    def __init__(self, rng):
+        self.stall_rate = 0.0
+        self.free = 1 << 40
+        self._rng = rng
+        self.log = Database([{}], self._stalls)
+        self._states = {}
+
+    def _stalls(self):
+        return self._rng.random() < self.stall_rate
+
+    def open_state(self, generation, *, create=False):
+        if create:
+            self._install(generation, [{}, {}, {}])
+        return self._states[generation]
+
+    def _install(self, generation, tables):
+        assert generation not in self._states
+        self._states[generation] = Database(tables, self._stalls)
+
+    def drop_state(self, generation):
+        if state := self._states.pop(generation, None):
+            state.close()
+
+    def generations(self):
+        return list(self._states)
+
+    def export_state(self, generation):
+        return Reader(self._states[generation].tables)
+
+    def import_state(self, generation):
+        return Writer(lambda tables: self._install(generation, tables))
+
+    def free_bytes(self):
+        return self.free
+
+    def crash(self):
+        for database in (self.log, *self._states.values()):
+            database.crash(self._rng)

@@ -1,0 +1,238 @@
+"""Faults that need exact timing, or minutes of it."""
+
+import pytest
+
+from petcd.api import errors
+from petcd.api.pb import rpc_pb2 as pb
+from petcd.config.settings import CompactionMode
+from petcd.node.faults import LostData, Removed
+from tests.simulation.calls import Call
+from tests.simulation.cluster import Cluster, Host
+
+
+def put(host, key=b"k", **fields):
+    return host.call("KV.Put", pb.PutRequest(key=key, **fields)).header.revision
+
+
+def get(host, key=b"k", **fields):
+    return list(host.call("KV.Range", pb.RangeRequest(key=key, **fields)).kvs)
+
+
+def grant(host, ttl_s):
+    return host.call("Lease.LeaseGrant", pb.LeaseGrantRequest(TTL=ttl_s)).ID
+
+
+def time_left(host, lease):
+    return host.call("Lease.LeaseTimeToLive", pb.LeaseTimeToLiveRequest(ID=lease)).TTL
+
+
+def move_leader(cluster):
+    target = cluster.followers()[0]
+    cluster.leader().call("Maintenance.MoveLeader", pb.MoveLeaderRequest(targetID=target.id))
+    assert cluster.await_leader() is target
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_no_write_is_answered_before_it_is_synced(size):
+    cluster = Cluster(1, size)
+    leader = cluster.await_leader()
+    for host in cluster.running():
+        host.runtime.disk_stuck_until_s = cluster.clock.now_s + 1
+    call = Call(leader, "KV.Put", pb.PutRequest(key=b"k"))
+    assert not cluster.clock.run(0.99, until=lambda: call.ended)
+    assert cluster.clock.run(1, until=lambda: call.responses)
+
+
+def test_a_write_in_flight_outlasts_its_leader_and_is_applied_once():
+    cluster = Cluster(1)
+    follower = cluster.followers()[0]
+    cluster.leader().crash()
+    put(follower)
+    assert get(follower)[0].version == 1
+
+
+def test_a_deposed_leader_serves_no_stale_read():
+    cluster = Cluster(1)
+    old, follower = cluster.await_leader(), cluster.followers()[0]
+    put(old, value=b"old")
+    cluster.isolate(old)
+    old.runtime.paused_until_s = cluster.clock.now_s + 5
+    put(follower, value=b"new")
+    assert old.node.raft.leadership
+    with pytest.raises(errors.Timeout):
+        get(old)
+    assert not old.node.raft.leadership, "check-quorum should have made it step down"
+
+
+@pytest.mark.parametrize("pre_vote", [True, False])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_restarted_follower_does_not_disturb_the_leader(seed, pre_vote):
+    cluster = Cluster(seed, pre_vote=pre_vote)
+    leader, follower = cluster.await_leader(), cluster.followers()[0]
+    term = leader.node.raft.term
+    follower.crash()
+    cluster.wires.cut.add((leader.id, follower.id))
+    follower.start()
+    cluster.clock.run(0.7)
+    cluster.wires.cut.clear()
+    cluster.clock.run(3)
+    assert (cluster.leader(), leader.node.raft.term) == (leader, term)
+
+
+def test_a_member_back_from_a_partition_does_not_disturb_the_leader():
+    cluster = Cluster(1)
+    leader = cluster.await_leader()
+    term = leader.node.raft.term
+    cluster.isolate(cluster.followers()[0])
+    cluster.clock.run(20)
+    cluster.wires.cut.clear()
+    assert (cluster.await_leader(), leader.node.raft.term) == (leader, term)
+
+
+def test_tick_advance_shortens_the_first_election():
+    def election_s(advance):
+        cluster = Cluster(1, initial_election_tick_advance=advance)
+        cluster.clock.run(5, until=cluster.leader)
+        return cluster.clock.now_s
+
+    assert election_s(True) < 0.95 <= election_s(False)
+
+
+def test_a_leader_with_a_stuck_disk_hands_over_and_renewed_leases_live():
+    cluster = Cluster(1)
+    leader, follower = cluster.await_leader(), cluster.followers()[0]
+    lease = grant(follower, 5)
+    leader.runtime.disk_stuck_until_s = cluster.clock.now_s + 15
+    put(follower, lease=lease)
+    renewal = pb.LeaseKeepAliveRequest(ID=lease)
+    stream = Call(follower, "Lease.LeaseKeepAlive", renewal)
+    for _ in range(20):
+        cluster.clock.run(1)
+        stream.write(renewal)
+    assert cluster.leader() is not leader
+    assert [response.TTL for response in stream.responses] == [5] * 20
+    assert get(follower)
+
+
+def test_a_paused_leader_expires_no_lease_when_it_wakes():
+    cluster = Cluster(1)
+    leader, follower = cluster.await_leader(), cluster.followers()[0]
+    lease = grant(follower, 3)
+    put(follower, lease=lease)
+    leader.runtime.paused_until_s = cluster.clock.now_s + 10
+    renewal = pb.LeaseKeepAliveRequest(ID=lease)
+    stream = Call(follower, "Lease.LeaseKeepAlive", renewal)
+    for _ in range(15):
+        cluster.clock.run(1)
+        stream.write(renewal)
+    assert get(leader)
+
+
+@pytest.mark.parametrize(("checkpoints", "left"), [(True, range(290, 310)), (False, [600])])
+def test_only_a_checkpoint_keeps_a_new_leader_from_extending_a_lease(checkpoints, left):
+    cluster = Cluster(1, lease_checkpoint=checkpoints, heartbeat_interval_s=0.2)
+    lease = grant(cluster.await_leader(), 600)
+    cluster.clock.run(320)
+    move_leader(cluster)
+    assert time_left(cluster.leader(), lease) in left
+
+
+def test_a_renewal_clears_the_checkpoint():
+    cluster = Cluster(1, 1, lease_checkpoint=True)
+    host = cluster.await_leader()
+    lease = grant(host, 600)
+    cluster.clock.run(320)
+    stream = Call(host, "Lease.LeaseKeepAlive", pb.LeaseKeepAliveRequest(ID=lease))
+    assert cluster.clock.run(5, until=lambda: stream.responses)
+    host.crash()
+    host.start()
+    assert time_left(host, lease) == 600
+
+
+def test_revision_mode_compacts_every_five_minutes():
+    mode = CompactionMode.REVISION
+    cluster = Cluster(1, 1, auto_compaction_mode=mode, auto_compaction_retention="3")
+    host = cluster.await_leader()
+    last = [put(host) for _ in range(10)][-1]
+    cluster.clock.run(280)
+    assert get(host, revision=2)
+    cluster.clock.run(40)
+    assert get(host, revision=last - 3)
+    with pytest.raises(errors.Compacted):
+        get(host, revision=last - 4)
+
+
+def test_periodic_mode_keeps_one_retention_of_history():
+    cluster = Cluster(1, 1, auto_compaction_retention="60s")
+    host = cluster.await_leader()
+    revisions = []
+    for _ in range(150):
+        revisions.append(put(host))
+        cluster.clock.run(1)
+        assert get(host, revision=revisions[-56:][0])
+    with pytest.raises(errors.Compacted):
+        get(host, revision=revisions[40])
+
+
+def test_a_nearly_full_disk_raises_nospace_and_deletes_go_on():
+    cluster = Cluster(1, 1)
+    host = cluster.await_leader()
+    put(host)
+    host.disk.free = 1 << 20
+    cluster.clock.run(2)
+    with pytest.raises(errors.NoSpace):
+        put(host)
+    assert host.node.machine.roster.alarms == {(host.id, pb.NOSPACE)}
+    assert host.call("KV.DeleteRange", pb.DeleteRangeRequest(key=b"k")).deleted == 1
+
+
+def test_a_wiped_member_is_refused_under_its_old_id():
+    cluster = Cluster(1)
+    victim, leader = cluster.followers()[0], cluster.leader()
+    put(leader)
+    victim.crash()
+    wiped = cluster.join(victim.id, leader.node.machine.roster.members.values())
+    cluster.clock.run(3)
+    assert isinstance(wiped.runtime.cause, LostData)
+    assert (wiped.node.raft.vote, wiped.node.raft.log.last) == (0, 0)
+    with pytest.raises(LostData):
+        wiped.start()
+
+
+def test_the_log_is_truncated_and_a_laggard_gets_a_snapshot_and_misses_no_event():
+    cluster = Cluster(1, snapshot_count=10, snapshot_catchup_entries=5)
+    laggard, leader = cluster.followers()[0], cluster.leader()
+    watch = Call(laggard, "Watch.Watch", pb.WatchRequest(create_request={"key": b"k"}))
+    cluster.isolate(laggard)
+    revisions = [put(leader) for _ in range(30) if not cluster.clock.run(0.1)]
+    assert leader.node.raft.log.last - leader.node.raft.log.base <= 16
+    cluster.wires.cut.clear()
+    assert get(laggard)[0].version == 30
+    cluster.clock.run(1)
+    assert cluster.wires.snapshots_adopted == 1
+    assert [it.kv.mod_revision for each in watch.responses for it in each.events] == revisions
+    assert len(laggard.disk.generations()) == 1
+
+
+def test_a_leader_that_removes_itself_hands_over_first():
+    cluster = Cluster(1)
+    leader = cluster.await_leader()
+    cluster.clock.run(6)
+    leader.call("Cluster.MemberRemove", pb.MemberRemoveRequest(ID=leader.id))
+    assert cluster.clock.run(0.5, until=lambda: cluster.leader() not in (None, leader))
+
+
+def test_force_new_cluster_keeps_every_synced_write_and_shuts_the_others_out():
+    cluster = Cluster(1)
+    leader, others = cluster.await_leader(), cluster.followers()
+    put(leader, value=b"last")
+    for host in cluster.running():
+        host.crash()
+    survivor = cluster.hosts[leader.id] = Host(cluster, leader.id)
+    survivor.disk, survivor.config = leader.disk, type(leader.config)(force_new_cluster=True)
+    survivor.start()
+    assert get(survivor)[0].value == b"last"
+    assert list(survivor.node.machine.roster.members) == [survivor.id]
+    others[0].start()
+    cluster.clock.run(2)
+    assert isinstance(others[0].runtime.cause, Removed)
