@@ -23,6 +23,7 @@ from petcd.net.listeners import Limits, Listener
 from petcd.net.peer_network import PeerNetwork
 from petcd.node.faults import MemberError, Removed
 from petcd.node.node import Node
+from petcd.services import tracing
 from petcd.services.health import Health
 from petcd.services.routes import client_routes
 from petcd.services.watch import GRPC_OVERHEAD_BYTES
@@ -73,6 +74,7 @@ class Member:
 
     async def _run(self, stop: asyncio.Event) -> None:
         config = self._config
+        tracing.require(config)
         self._log_settings(initialized=has_member(config.data_dir))
         if config.memory_mlock:
             lock_in_ram()
@@ -156,7 +158,8 @@ class Member:
         except StopIteration as recovered:
             node = self._node = recovered.value
         self.identity = Identity(node.peers.local.cluster_id, node.id)
-        routes = listener_routes(node, client_routes(node))
+        routes = listener_routes(node, client_routes(node), network.traffic)
+        disks.push_async_callback(asyncio.to_thread, routes.close)
         runtime.on_stop.append(node.halt)
         network.host = NodeHost(node, runtime)
         node.start()

@@ -4,11 +4,14 @@ Everything is a plain callback on encoded messages: a task or a future per call 
 than the work that most calls ask for.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from petcd.api.errors import EtcdError
+from petcd.api.methods import Kind
+from petcd.net.meter import Meter
 
 
 class Call(Protocol):
@@ -68,6 +71,8 @@ class HttpRequest:
     query: Mapping[str, list[str]] = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)
     body: bytes = b""
+    is_tls: bool = False
+    common_name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,46 @@ class HttpResponse:
 
 Respond = Callable[[HttpResponse], None]
 HttpHandler = Callable[[HttpRequest, Respond], None]
+Screen = Callable[[HttpRequest], HttpResponse | Mapping[str, str]]
+"""Sees each HTTP request first. Returns its answer, or headers to add to the handler's answer."""
+
+
+class HttpChannel(Protocol):
+    """The answer to an HTTP request: `respond` once, or `begin`, `write` and `end`."""
+
+    @property
+    def ended(self) -> bool:
+        """Answered or disconnected. The methods then do nothing."""
+
+    @property
+    def congested(self) -> bool:
+        """The client reads too slowly. Write no more until `Stream.on_writable`."""
+
+    def respond(self, response: HttpResponse) -> None: ...
+
+    def begin(self, head: HttpResponse) -> None: ...
+
+    def write(self, data: bytes, more: bool = False) -> None:
+        """`more`: the next write continues the same message."""
+
+    def end(self) -> None: ...
+
+
+class HttpStream(Stream, Protocol):
+    def fail(self, error: EtcdError) -> None:
+        """The listener ends the request. Tell the client why."""
+
+
+@dataclass(frozen=True)
+class HttpStreamRoute:
+    """A handler that may answer in parts, hears when its client leaves, and takes WebSockets.
+
+    A BIDI_STREAM is opened before its body has come, and gets each JSON object of the body as a
+    message. The other kinds find the whole body in the request.
+    """
+
+    kind: Kind
+    open: Callable[[HttpRequest, HttpChannel], HttpStream]
 
 
 @dataclass(frozen=True)
@@ -93,3 +138,7 @@ class Routes:
     unary: Mapping[bytes, UnaryHandler] = field(default_factory=dict)
     streams: Mapping[bytes, StreamHandler] = field(default_factory=dict)
     http: Mapping[str, HttpHandler] = field(default_factory=dict)
+    http_streams: Mapping[str, HttpStreamRoute] = field(default_factory=dict)
+    screen: Screen = lambda _: {}
+    meters: Mapping[bytes, Meter] = field(default_factory=lambda: defaultdict(Meter))
+    """One for each path of `unary` and `streams`."""

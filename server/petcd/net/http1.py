@@ -1,76 +1,75 @@
-"""HTTP/1.1 on httptools. Requests are answered one at a time, which keeps a pipeline in order."""
+"""One HTTP/1.1 connection. Requests are answered one at a time, which keeps a pipeline in order."""
 
 import asyncio
-from collections import deque
 from dataclasses import dataclass
-from functools import partial
 from http import HTTPStatus
 from http.client import responses
 
-import httptools
-
 from petcd.api import errors
 from petcd.net import web
-from petcd.net.call import HttpRequest, HttpResponse
-from petcd.net.link import Link
+from petcd.net.call import HttpResponse
+from petcd.net.conversation import Conversation
+from petcd.net.exchange import Headers
+from petcd.net.http1_requests import Incoming, Refused, RequestReader
+from petcd.net.link import Link, Session
 
 IDLE_S = 600.0
-_MALFORMED = HttpResponse(HTTPStatus.BAD_REQUEST, b"the request is not valid HTTP/1.1\n")
-_HEAD_TOO_LARGE = HttpResponse(
-    HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, b"the request's headers are too large\n"
-)
-_NO_UPGRADE = HttpResponse(
-    HTTPStatus.BAD_REQUEST, b"a request with a body cannot ask for an upgrade; leave Upgrade out\n"
-)
 _REQUESTS_PER_TURN = 64
 
 
-@dataclass(frozen=True)
-class _Pending:
-    request: HttpRequest
-    keep_alive: bool
-
-
-class _Refused(Exception):
-    def __init__(self, response: HttpResponse) -> None:
-        self.response = response
+@dataclass
+class _Current:
+    incoming: Incoming
+    conversation: Conversation
+    fed_whole: bool
 
 
 class Http1Session:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._loop = asyncio.get_running_loop()
-        self._parser = httptools.HttpRequestParser(self)
-        self._max_body_bytes = web.max_body_bytes(link.limits)
-        self._queue: deque[_Pending] = deque()
-        self._current: _Pending | None = None
+        self._reader = RequestReader(link)
+        self._queue = self._reader.queue
+        self._current: _Current | None = None
         self._refusal: HttpResponse | None = None
+        self._websocket: Session | None = None
+        self._websocket_input = b""
         self._accepting = True
-        self._writable = True
         self._advancing = False
-        self._continue_owed = False
-        self._unparsed_bytes = 0
+        self.congested = False
         self._active_s = self._loop.time()
         self._timer = self._loop.call_later(IDLE_S, self._close_if_idle)
-        self.on_message_begin()
+
+    # What the link tells: see `Session`.
 
     @property
     def busy(self) -> bool:
-        return self._current is not None or bool(self._queue)
+        return not self._current.conversation.lasting if self._current else bool(self._queue)
 
     def receive(self, data: bytes) -> None:
+        if self._websocket:
+            self._websocket.receive(data)
+            return
         self._active_s = self._loop.time()
         if self._accepting:
             self._parse(data)
         self._advance()
 
     def on_eof(self) -> None:
-        self.wind_down()
+        if self._websocket:
+            self._websocket.on_eof()
+        elif self._current and self._current.conversation.cancellable:
+            # This is all that we see of a client that gave up on a watch or a lock.
+            self._hang_up()
+        else:
+            self.wind_down()
 
     def set_writable(self, writable: bool) -> None:
-        self._writable = writable
-        if writable:
-            self._loop.call_soon(self._advance)
+        self.congested = not writable
+        if self._websocket:
+            self._websocket.set_writable(writable)
+        elif writable:
+            self._loop.call_soon(self._on_writable)
 
     def wind_down(self) -> None:
         self._accepting = False
@@ -78,125 +77,163 @@ class Http1Session:
 
     def stop(self) -> None:
         self._queue.clear()
-        if self._current is not None:
-            self._respond(self._current, web.error_response(errors.Stopped()))
-        self._link.close()
+        if self._websocket:
+            self._websocket.stop()
+        elif self._current:
+            self._current.conversation.fail(errors.Stopped())
+        self._hang_up()
 
     def on_lost(self) -> None:
         self._timer.cancel()
         self._queue.clear()
+        if self._websocket:
+            self._websocket.on_lost()
+        elif self._current:
+            self._current.conversation.abandon()
         self._current = None
 
-    # What the parser calls.
+    # What the current conversation asks: see `Outlet`.
 
-    def on_message_begin(self) -> None:
-        self._target = b""
-        self._headers: list[tuple[bytes, bytes]] = []
-        self._head_bytes = 0
-        self._body = bytearray()
+    def send_whole(self, response: HttpResponse) -> None:
+        fields, body = web.render(response, self._incoming.request.method)
+        self._write(response.status, fields, body, self._keeps_alive)
+        self._conclude()
 
-    def on_url(self, part: bytes) -> None:
-        self._count_head(len(part))
-        self._target += part
+    def send_head(self, head: HttpResponse) -> None:
+        fields = web.render_head(head)
+        if self._incoming.reads_chunks:
+            fields.append((b"transfer-encoding", b"chunked"))
+        self._write(head.status, fields, b"", self._incoming.keep_alive)
 
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self._count_head(len(name) + len(value) + len(b": \r\n"))
-        self._headers.append((name.lower(), value.strip()))
+    def send_part(self, data: bytes, more: bool) -> None:
+        if data:
+            chunked = self._incoming.reads_chunks
+            self._link.write(b"%x\r\n%b\r\n" % (len(data), data) if chunked else data)
 
-    def on_headers_complete(self) -> None:
-        headers = dict(self._headers)
-        length = int(headers.get(b"content-length", 0))
-        if length > self._max_body_bytes:
-            raise _Refused(web.TOO_LARGE)
-        # The parser takes what follows an upgrade for the new protocol, even if it is a body.
-        if self._parser.should_upgrade() and (length or b"transfer-encoding" in headers):
-            raise _Refused(_NO_UPGRADE)
-        self._continue_owed = headers.get(b"expect", b"").lower() == b"100-continue"
+    def send_end(self) -> None:
+        if self._incoming.reads_chunks:
+            self._link.write(b"0\r\n\r\n")
+        self._conclude()
 
-    def on_body(self, part: bytes) -> None:
-        self._unparsed_bytes = 0
-        self._body += part
-        if len(self._body) > self._max_body_bytes:
-            raise _Refused(web.TOO_LARGE)
+    @property
+    def _incoming(self) -> Incoming:
+        assert self._current is not None
+        return self._current.incoming
 
-    def on_message_complete(self) -> None:
-        self._unparsed_bytes = 0
-        self._continue_owed = False
-        parser, target = self._parser, self._target
-        if not target.startswith(b"/") and b"://" in target:
-            target = b"/" + target.partition(b"://")[2].partition(b"/")[2]
-        request = web.parse_request(parser.get_method(), target, self._headers, bytes(self._body))
-        keep_alive = parser.should_keep_alive() and parser.get_http_version() == "1.1"
-        self._queue.append(_Pending(request, keep_alive and not parser.should_upgrade()))
+    @property
+    def _keeps_alive(self) -> bool:
+        more = self._accepting or bool(self._queue) or self._refusal is not None
+        return self._incoming.keep_alive and self._incoming.complete and more
 
-    def _count_head(self, size_bytes: int) -> None:
-        self._head_bytes += size_bytes
-        if self._head_bytes > web.MAX_HEAD_BYTES:
-            raise _Refused(_HEAD_TOO_LARGE)
-
-    def _parse(self, data: bytes) -> None:
-        # The parser keeps a header to itself until it ends, so an endless one is counted here.
-        self._unparsed_bytes += len(data)
-        try:
-            self._parser.feed_data(data)
-            if self._unparsed_bytes <= 2 * web.MAX_HEAD_BYTES:
-                return
-            self._refusal = _HEAD_TOO_LARGE
-        except httptools.HttpParserUpgrade:
-            pass  # The request is answered as it is, and the connection closed.
-        except httptools.HttpParserError as error:
-            cause = error.__context__
-            self._refusal = cause.response if isinstance(cause, _Refused) else _MALFORMED
-        self._accepting = False
-
-    def _advance(self) -> None:
-        if self._advancing:
-            return
-        self._advancing = True
-        for _ in range(_REQUESTS_PER_TURN):
-            if self._current is not None or not self._queue or not self._writable:
-                break
-            pending = self._current = self._queue.popleft()
-            web.dispatch(self._link.routes.http, pending.request, partial(self._respond, pending))
-        else:
-            self._loop.call_soon(self._advance)
-        self._advancing = False
-        self._link.set_reading(not self._queue)
-        if not self.busy:
-            self._rest()
-
-    def _rest(self) -> None:
-        if self._refusal is not None:
-            self._write(self._refusal, "GET", keep_alive=False)
-            self._refusal = None
-        elif not self._accepting:
-            self._link.close()
-        elif self._continue_owed:
-            self._continue_owed = False
-            self._link.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-
-    def _respond(self, pending: _Pending, response: HttpResponse) -> None:
-        if pending is not self._current:
-            return
+    def _conclude(self) -> None:
+        if not self._keeps_alive:
+            self._hang_up()
         self._current = None
         self._active_s = self._loop.time()
-        more = self._accepting or bool(self._queue) or self._refusal is not None
-        self._write(response, pending.request.method, pending.keep_alive and more)
         if not self._advancing:
             # Not at once: the next handler would run inside the service that is answering.
             self._loop.call_soon(self._advance)
 
-    def _write(self, response: HttpResponse, method: str, keep_alive: bool) -> None:
-        headers, body = web.render(response, method)
+    # Moving along.
+
+    def _parse(self, data: bytes) -> None:
+        try:
+            rest = self._reader.feed(data)
+            if rest is None:
+                return
+            self._websocket_input = rest
+        except Refused as refused:
+            self._refusal = refused.response
+        self._accepting = False
+
+    def _on_writable(self) -> None:
+        if self._current:
+            self._current.conversation.on_writable()
+        self._advance()
+
+    def _advance(self) -> None:
+        if self._advancing or self._websocket:
+            return
+        self._advancing = True
+        for _ in range(_REQUESTS_PER_TURN):
+            self._feed()
+            if self._current or not self._queue or self.congested:
+                break
+            self._start(self._queue.popleft())
+        else:
+            self._loop.call_soon(self._advance)
+        self._advancing = False
+        if self._websocket:
+            return
+        self._link.set_reading(not self._queue)
+        if not self._current and not self._queue:
+            self._rest()
+
+    def _start(self, incoming: Incoming) -> None:
+        request, routes = incoming.request, self._link.routes
+        if (
+            incoming.wants_websocket
+            and request.path in routes.http_streams
+            and not isinstance(routes.screen(request), HttpResponse)
+        ):
+            self._upgrade(incoming)
+            return
+        conversation = Conversation(self._link, request, self)
+        self._current = _Current(incoming, conversation, fed_whole=not conversation.duplex)
+        self._invite_body(incoming)
+        conversation.start(b"" if conversation.duplex else incoming.take_body())
+
+    def _feed(self) -> None:
+        current = self._current
+        if current is None or current.fed_whole:
+            return
+        incoming = current.incoming
+        current.fed_whole = incoming.complete
+        current.conversation.feed(incoming.take_body(), incoming.complete)
+        if self._refusal is not None and not incoming.complete:
+            cause = "the request body is too large, or its chunks are malformed"
+            current.conversation.fail(errors.Status(errors.Code.INVALID_ARGUMENT, cause))
+
+    def _upgrade(self, incoming: Incoming) -> None:
+        # Few members ever see a WebSocket, and its library is slow to load.
+        from petcd.net.websocket import HandshakeError, WebSocketSession
+
+        try:
+            self._websocket = WebSocketSession(self._link, incoming.request)
+        except HandshakeError as error:
+            cause = f"not a valid WebSocket handshake: {error}\n"
+            self._refusal = HttpResponse(HTTPStatus.BAD_REQUEST, cause.encode())
+            return
+        self._timer.cancel()
+        self._link.set_reading(True)
+        self._websocket.receive(self._websocket_input)
+
+    def _rest(self) -> None:
+        if self._refusal is not None:
+            fields, body = web.render(self._refusal, "GET")
+            self._write(self._refusal.status, fields, body, keep_alive=False)
+        if not self._accepting:
+            self._hang_up()
+        elif self._reader.unfinished:
+            self._invite_body(self._reader.unfinished)
+
+    def _invite_body(self, incoming: Incoming) -> None:
+        if incoming.continue_owed and not incoming.complete:
+            incoming.continue_owed = False
+            self._link.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+    def _write(self, status: int, fields: Headers, body: bytes, keep_alive: bool) -> None:
         if not keep_alive:
-            headers.append((b"connection", b"close"))
-        status = f"HTTP/1.1 {response.status:d} {responses.get(response.status, '')}".encode()
-        lines = [status, *(name.title() + b": " + value for name, value in headers), b"", body]
+            fields = [*fields, (b"connection", b"close")]
+        first = f"HTTP/1.1 {status:d} {responses.get(status, '')}".encode()
+        lines = [first, *(name.title() + b": " + value for name, value in fields), b"", body]
         self._link.write(b"\r\n".join(lines))
-        if not keep_alive:
-            self._accepting = False
-            self._queue.clear()
-            self._link.close()
+
+    def _hang_up(self) -> None:
+        self._accepting = False
+        self._refusal = None
+        self.on_lost()
+        self._link.close()
 
     def _close_if_idle(self) -> None:
         left_s = IDLE_S if self._current else self._active_s + IDLE_S - self._loop.time()

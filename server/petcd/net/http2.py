@@ -9,6 +9,7 @@ import logging
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from time import monotonic
 
 import ngh2
 from ngh2 import DataReceived, NGH2Error, RequestReceived, StreamClosed
@@ -19,7 +20,9 @@ from petcd.net.deadlines import Deadlines
 from petcd.net.exchange import Exchange, Headers
 from petcd.net.keepalive import Pinger, PingPolicy
 from petcd.net.link import Link
+from petcd.net.meter import Meter
 from petcd.net.rpc import StreamingRpc, UnaryRpc
+from petcd.net.web_exchange import WebExchange
 
 _KIB = 1024
 _MIB = 1024 * _KIB
@@ -56,7 +59,7 @@ class Http2Session:
     def __init__(self, link: Link) -> None:
         limits = link.limits
         self.max_message_bytes = limits.max_message_bytes
-        self.common_name = getattr(link, "common_name", None)
+        self.common_name = link.common_name
         self.backlogged = False
         self._link = link
         self._loop = asyncio.get_running_loop()
@@ -217,18 +220,22 @@ class Http2Session:
     def _handle_events(self) -> None:
         # Every call passes through here three times, so the unary case is spelled out in place.
         exchanges = self._exchanges
-        unary = self._link.routes.unary
-        now_s = self._pinger.heard_s
+        routes = self._link.routes
+        unary, meters = routes.unary, routes.meters
+        now_s = monotonic()  # The loop's own clock counts whole milliseconds.
         for event in self._engine.events():
             if type(event) is RequestReceived:
                 stream_id = event.stream_id
                 headers = dict(event.headers)
-                handler = unary.get(headers.get(b":path", b""))
+                path = headers.get(b":path", b"")
+                handler = unary.get(path)
                 if handler is not None and headers.get(b"content-type") == b"application/grpc":
-                    call = exchanges[stream_id] = UnaryRpc(self, stream_id, headers, now_s)
+                    call = exchanges[stream_id] = UnaryRpc(
+                        self, stream_id, headers, now_s, meters[path]
+                    )
                     call.handler = handler
                 else:
-                    self._open(event, headers)
+                    self._open(event, headers, now_s)
                 if event.end_stream:
                     exchanges[stream_id].receive(b"", True)
             elif type(event) is DataReceived:
@@ -244,20 +251,26 @@ class Http2Session:
                 if self._closed:
                     return
 
-    def _open(self, event: RequestReceived, headers: dict[bytes, bytes]) -> None:
-        stream_id, now_s, routes = event.stream_id, self._pinger.heard_s, self._link.routes
+    def _open(self, event: RequestReceived, headers: dict[bytes, bytes], now_s: float) -> None:
+        stream_id, routes = event.stream_id, self._link.routes
         path = headers.get(b":path", b"")
         if not headers.get(b"content-type", b"").startswith(b"application/grpc"):
-            self._exchanges[stream_id] = web.WebExchange(
-                self, stream_id, event.headers, now_s, routes.http, self._link.limits
-            )
+            exchange = WebExchange(self, self._link, stream_id, event.headers, now_s)
+            self._exchanges[stream_id] = exchange
+            if exchange.conversation.lasting:
+                self._streaming.add(stream_id)
+            if exchange.conversation.duplex:
+                exchange.conversation.start()
         elif path in routes.streams:
-            stream = self._exchanges[stream_id] = StreamingRpc(self, stream_id, headers, now_s)
+            stream = StreamingRpc(self, stream_id, headers, now_s, routes.meters[path])
+            self._exchanges[stream_id] = stream
             self._streaming.add(stream_id)
             stream.start(routes.streams[path])
         else:
-            call = self._exchanges[stream_id] = UnaryRpc(self, stream_id, headers, now_s)
-            if path in routes.unary:
+            known = path in routes.unary
+            meter = routes.meters[path] if known else Meter()
+            call = self._exchanges[stream_id] = UnaryRpc(self, stream_id, headers, now_s, meter)
+            if known:
                 call.handler = routes.unary[path]
             else:
                 call.fail(rpc.unimplemented(path, routes))
@@ -355,7 +368,7 @@ class Http2Session:
         self._unfinished.intersection_update(self._exchanges)
         with suppress(NGH2Error):
             self._reset_unfinished()
-        self._deadlines.sweep(self._loop.time())
+        self._deadlines.sweep(monotonic())
         if self._deadlines.pending or self._unfinished:
             self._sweep_later()
 

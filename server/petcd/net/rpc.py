@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from functools import partial
+from time import monotonic
 
 from google.protobuf.message import DecodeError
 
@@ -11,6 +12,7 @@ from petcd.api.errors import Code, EtcdError, Status
 from petcd.net.call import Routes, Stream, StreamHandler, UnaryHandler
 from petcd.net.exchange import FRAME_BYTES, Carrier, Headers
 from petcd.net.framing import OK_TRAILERS, PREFIX, RESPONSE_HEADERS, MessageReader, error_trailers
+from petcd.net.meter import Meter
 
 MAX_RESPONSE_BYTES = 2**31 - 1
 MAX_UNHEEDED_MESSAGES = 100_000
@@ -37,6 +39,7 @@ class _Rpc:
         "_carrier",
         "_id",
         "_inbox",
+        "_meter",
         "arrived_s",
         "ended",
         "half_closed",
@@ -44,10 +47,17 @@ class _Rpc:
     )
 
     def __init__(
-        self, carrier: Carrier, stream_id: int, headers: dict[bytes, bytes], arrived_s: float
+        self,
+        carrier: Carrier,
+        stream_id: int,
+        headers: dict[bytes, bytes],
+        arrived_s: float,
+        meter: Meter,
     ) -> None:
         self._carrier = carrier
         self._id = stream_id
+        self._meter = meter
+        meter.started += 1
         self.headers = headers
         self.arrived_s = arrived_s
         self._inbox: _Inbox | None = None
@@ -68,6 +78,7 @@ class _Rpc:
         if size > FRAME_BYTES and (refusal := self._refusal(size)):
             self.fail(refusal)
             return
+        self._meter.sent_bytes += size
         if not self._begun:
             self._begun = True
             carrier.begin(self._id, RESPONSE_HEADERS)
@@ -78,13 +89,15 @@ class _Rpc:
             carrier.write(self._id, _pack_prefix(0, size) + message)
 
     def finish(self) -> None:
-        self._end(OK_TRAILERS)
+        self._end(Code.OK, OK_TRAILERS)
 
     def fail(self, error: EtcdError) -> None:
-        self._end(error_trailers(error))
+        self._end(error.code, error_trailers(error))
 
-    def abandon(self) -> None:
-        self.ended = True
+    def abandon(self, code: Code = Code.CANCELLED) -> None:
+        if not self.ended:
+            self.ended = True
+            self._meter.end(self, code, monotonic() - self.arrived_s)
         if self._inbox is not None:
             self._inbox.clear()
             self._inbox = None
@@ -102,10 +115,10 @@ class _Rpc:
             )
         return _unread() if self._carrier.overflowing else None
 
-    def _end(self, trailers: Headers) -> None:
+    def _end(self, code: Code, trailers: Headers) -> None:
         if self.ended:
             return
-        self.abandon()
+        self.abandon(code)
         if self._begun:
             self._carrier.end(self._id, trailers)
         else:
@@ -148,6 +161,13 @@ class UnaryRpc(_Rpc):
             self.ended = True
             body = _pack_prefix(0, size) + message
             self._carrier.respond(self._id, RESPONSE_HEADERS, body, OK_TRAILERS)
+            meter = self._meter
+            meter.sent_bytes += size
+            took_s = monotonic() - self.arrived_s
+            if took_s < meter.notable_s:
+                meter.succeeded += 1  # `Meter.end`, less the cost of a call
+            else:
+                meter.end(self, Code.OK, took_s)
 
     def receive(self, data: bytes, last: bool) -> None:
         self.half_closed = last
@@ -164,6 +184,7 @@ class UnaryRpc(_Rpc):
                 and _unpack_prefix(data) == (0, size)
                 and not carrier.backlogged
             ):
+                self._meter.received_bytes += size
                 self.handler(self, data[5:])
             else:
                 self._assemble(data, last)
@@ -176,6 +197,7 @@ class UnaryRpc(_Rpc):
             if inbox.request is not None:
                 raise Status(Code.INTERNAL, "grpc: more than one request in a unary call")
             inbox.request = message
+            self._meter.received_bytes += len(message)
         inbox.settle(last)
         if not last:
             return
@@ -194,9 +216,14 @@ class StreamingRpc(_Rpc):
     __slots__ = ("_stream", "_unheeded")
 
     def __init__(
-        self, carrier: Carrier, stream_id: int, headers: dict[bytes, bytes], arrived_s: float
+        self,
+        carrier: Carrier,
+        stream_id: int,
+        headers: dict[bytes, bytes],
+        arrived_s: float,
+        meter: Meter,
     ) -> None:
-        super().__init__(carrier, stream_id, headers, arrived_s)
+        super().__init__(carrier, stream_id, headers, arrived_s, meter)
         self._stream: Stream | None = None
         self._unheeded = 0
 
@@ -219,8 +246,8 @@ class StreamingRpc(_Rpc):
         self.send(message)
         self.finish()
 
-    def abandon(self) -> None:
-        super().abandon()
+    def abandon(self, code: Code = Code.CANCELLED) -> None:
+        super().abandon(code)
         stream, self._stream = self._stream, None
         if stream is not None:
             # Not at once: a service may be failing its streams in a loop over them.
@@ -241,6 +268,7 @@ class StreamingRpc(_Rpc):
             self._stream.on_half_close()
 
     def _deliver(self, message: bytes) -> None:
+        self._meter.received_bytes += len(message)
         self._unheeded = self._unheeded + 1 if self._carrier.congested(self._id) else 0
         if self._unheeded > MAX_UNHEEDED_MESSAGES:
             raise _unread()

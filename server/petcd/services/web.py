@@ -1,20 +1,74 @@
-"""What each kind of listener serves."""
+"""What each kind of listener serves: the RPCs, and the HTTP routes and meters around them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 
-from petcd.net.call import Routes
+from petcd.api.methods import METHODS, Kind, Method
+from petcd.net.call import HttpStreamRoute, Routes
+from petcd.net.meter import Meter
+from petcd.net.peer_traffic import Traffic
 from petcd.node.node import Node
+from petcd.services import profiles
+from petcd.services.gateway.routes import Gateway
+from petcd.services.metrics import scrape
+from petcd.services.screen import screen
+from petcd.services.slow_calls import SlowCalls
 
 
 @dataclass(frozen=True)
 class ListenerRoutes:
+    """For listen-client-urls, listen-client-http-urls and listen-metrics-urls."""
+
     client: Routes
     http: Routes
     metrics: Routes
+    close: Callable[[], None]
+    """Call it off the loop, once the listeners have closed: it sends the last spans."""
 
 
-def listener_routes(node: Node, routes: Routes) -> ListenerRoutes:
-    web = Routes(http=routes.http)
-    if node.config.listen_client_http_urls:
-        return ListenerRoutes(Routes(routes.unary, routes.streams), web, web)
-    return ListenerRoutes(routes, web, web)
+def listener_routes(
+    node: Node, routes: Routes, traffic: Mapping[int, Traffic]
+) -> ListenerRoutes:
+    config = node.config
+    meters = {method: _meter(node, method) for method in METHODS.values()}
+    rpcs = Routes(
+        routes.unary,
+        routes.streams,
+        meters={method.path.encode(): meter for method, meter in meters.items()},
+    )
+    monitoring = {**routes.http, "/metrics": scrape.handler(node, meters, traffic)}
+    http = dict(monitoring)
+    streams: dict[str, HttpStreamRoute] = {}
+    if config.enable_grpc_gateway:
+        gateway = Gateway(node, rpcs)
+        http |= gateway.http()
+        streams |= gateway.http_streams()
+    if config.enable_pprof:
+        http |= profiles.http()
+        streams |= profiles.http_streams(node.runtime)
+    web = Routes(http=http, http_streams=streams, screen=partial(screen, node))
+    both = replace(web, unary=rpcs.unary, streams=rpcs.streams, meters=rpcs.meters)
+    return ListenerRoutes(
+        client=rpcs if config.listen_client_http_urls else both,
+        http=web,
+        metrics=Routes(http=monitoring),
+        close=_trace(node, meters) if config.enable_distributed_tracing else lambda: None,
+    )
+
+
+def _meter(node: Node, method: Method) -> Meter:
+    meter = Meter()
+    if method.kind is Kind.UNARY:
+        limit_s = node.config.warning_unary_request_duration_s
+        meter.observe(SlowCalls(method, node.runtime), from_s=limit_s)
+    return meter
+
+
+def _trace(node: Node, meters: Mapping[Method, Meter]) -> Callable[[], None]:
+    from petcd.services.tracing.spans import Spans
+
+    spans = Spans(node.config)
+    for method, meter in meters.items():
+        meter.observe(spans.observer(method))
+    return spans.close

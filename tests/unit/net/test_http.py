@@ -116,8 +116,7 @@ def test_pipelined_answers_keep_their_order(server, connect):
     [
         (b"GET /echo HTTP/1.0\r\n\r\n", 200),
         (b"GET http://test/echo HTTP/1.1\r\nConnection: close\r\n\r\n", 200),
-        (b"GET /echo HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n", 200),
-        (post(b"/echo", b"lost", b"Connection: Upgrade", b"Upgrade: h2c"), 400),
+        (b"GET /echo HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n", 200),
         (b"\x16\x03\x01\x02\x00\x01", 400),
         (b"GET /" + b"a" * 70_000 + b" HTTP/1.1\r\n\r\n", 431),
         (b"GET / HTTP/1.1\r\n" + b"A: b\r\n" * 20_000 + b"\r\n", 431),
@@ -156,3 +155,11 @@ def test_client_that_never_reads_is_no_longer_read(server, connect):
 def test_unfinished_request_is_dropped_eventually(server, connect, monkeypatch):
     monkeypatch.setattr(http1, "IDLE_S", 0.05)
     assert exchange(connect(server), b"GET /echo HT") == b""
+
+
+def test_offer_of_h2c_is_ignored_and_its_body_read(server, connect):
+    offer = (b"Connection: Upgrade", b"Upgrade: h2c")
+    data = post(b"/echo", b"first", *offer) + post(b"/echo", b"", *offer)
+    answers = exchange(connect(server), data + post(b"/echo", b"last", b"Connection: close"))
+    bodies = [it.partition(b"\r\n\r\n")[2] for it in answers.split(b"HTTP/1.1 200 OK")[1:]]
+    assert bodies == [b"first", b"", b"last"]

@@ -1,0 +1,70 @@
+"""Cuts a body into JSON objects. Clients of the gateway need put nothing between their messages."""
+
+import re
+from collections.abc import Iterator
+
+from petcd.api.errors import Code, Status
+
+_BETWEEN = re.compile(rb"[\s\xef\xbb\xbf]*")  # white space, or a byte order mark
+_STRUCTURE = re.compile(rb'["{}]')
+_STRING_REST = re.compile(rb'(?:[^"\\]+|\\.)*+', re.DOTALL)
+
+
+class ObjectReader:
+    """Only finds where each object ends, looking at every byte once. It does not check them."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._buffer = bytearray()
+        self._at = self._depth = 0
+        self._in_string = False
+
+    @property
+    def buffered_bytes(self) -> int:
+        return len(self._buffer)
+
+    def feed(self, data: bytes, last: bool) -> Iterator[bytes]:
+        self._buffer += data
+        while self._open() and self._scan():
+            found = bytes(self._buffer[: self._at])
+            del self._buffer[: self._at]
+            self._at = 0
+            yield found
+        if len(self._buffer) > self._max_bytes:
+            raise Status(Code.RESOURCE_EXHAUSTED, "a message of the request body is too large")
+        if last and self._buffer:
+            raise Status(Code.INVALID_ARGUMENT, "the request body ends inside a JSON object")
+
+    def _open(self) -> bool:
+        """Whether an object has begun."""
+        buffer = self._buffer
+        if not self._at:
+            del buffer[: _end_of(_BETWEEN, buffer, 0)]
+            if buffer and not buffer.startswith(b"{"):
+                found = buffer[:20].decode(errors="replace")
+                raise Status(Code.INVALID_ARGUMENT, f"expected a JSON object, found {found!r}")
+        return bool(buffer)
+
+    def _scan(self) -> bool:
+        """Whether it has ended."""
+        buffer = self._buffer
+        while True:
+            if self._in_string:
+                self._at = _end_of(_STRING_REST, buffer, self._at)
+                if not buffer.startswith(b'"', self._at):
+                    return False
+                self._at += 1
+            mark = _STRUCTURE.search(buffer, self._at)
+            self._at = mark.end() if mark else len(buffer)
+            self._in_string = mark is not None and mark[0] == b'"'
+            if mark is None:
+                return False
+            if not self._in_string:
+                self._depth += 1 if mark[0] == b"{" else -1
+                if not self._depth:
+                    return True
+
+
+def _end_of(pattern: re.Pattern[bytes], buffer: bytearray, start: int) -> int:
+    match = pattern.match(buffer, start)
+    return match.end() if match else start

@@ -1,0 +1,128 @@
+"""JSON to protobuf.
+
+protobuf's own parser skips what is not base64, so a mistyped key or range end would silently name
+other keys. This one refuses it, as etcd does.
+"""
+
+import json
+import re
+from base64 import b64decode
+from decimal import Decimal
+from typing import Any
+
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.message import Message
+
+from petcd.api.errors import Code, EtcdError, Status
+
+# Objects come out as tuples of pairs, which keeps a repeated field visible.
+_DECODER = json.JSONDecoder(object_pairs_hook=tuple, parse_float=Decimal)
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
+_INTEGER_LIMIT = 2**64
+_URL_SAFE = str.maketrans("-_", "+/", "\r\n")
+_SHOWN_CHARS = 60
+
+
+def decode(text: bytes, kind: type[Message], max_values: int) -> bytes:
+    """The encoded message. Like etcd, it ignores unknown names, and all after the first value."""
+    # Each value costs the loop some microseconds, and a few bytes of JSON make one.
+    if text.count(b",") + text.count(b"{") > max_values:
+        raise Status(Code.RESOURCE_EXHAUSTED, f"the request has more than {max_values} JSON values")
+    message = kind()
+    try:
+        if source := text.decode("utf-8-sig").lstrip():
+            _fill(message, _DECODER.raw_decode(source)[0], "the request")
+    except (ValueError, ArithmeticError) as error:
+        raise _invalid(f"the request is not valid JSON: {error}") from None
+    except RecursionError:
+        raise _invalid("the request is nested too deeply") from None
+    return message.SerializeToString()
+
+
+def _fill(message: Message, pairs: object, place: str) -> None:
+    if not isinstance(pairs, tuple):
+        raise _invalid(f"{place} must be a JSON object")
+    descriptor: Any = message.DESCRIPTOR
+    seen = set()
+    for name, value in pairs:
+        field = descriptor.fields_by_name.get(name) or descriptor.fields_by_camelcase_name.get(name)
+        if field is None or value is None or name not in (field.name, field.json_name):
+            continue
+        slot = field.containing_oneof or field
+        if slot.name in seen:
+            raise _invalid(f'"{name}" sets {slot.name} a second time')
+        seen.add(slot.name)
+        if not field.is_repeated:
+            _assign(message, field, value)
+        elif isinstance(value, list):
+            for item in value:
+                _assign(message, field, item)
+        else:
+            raise _invalid(f'"{name}" must be a JSON array')
+
+
+def _assign(message: Message, field: FieldDescriptor, value: object) -> None:
+    if field.message_type is not None:
+        holder = getattr(message, field.name)
+        child = holder.add() if field.is_repeated else holder
+        child.SetInParent()
+        _fill(child, value, f'"{field.name}"')
+        return
+    try:
+        scalar = _scalar(field, value)
+        if scalar is None:
+            return
+        if field.is_repeated:
+            getattr(message, field.name).append(scalar)
+        else:
+            setattr(message, field.name, scalar)
+    except ValueError:
+        shown = repr(value)[:_SHOWN_CHARS] if isinstance(value, str) else str(value)[:_SHOWN_CHARS]
+        raise _invalid(f'"{field.name}" must be {_expectation(field)}, not {shown}') from None
+
+
+def _scalar(field: FieldDescriptor, value: object) -> object:
+    """None for an unknown name of an enum's value. Raises ValueError."""
+    if field.type == field.TYPE_BOOL:
+        if isinstance(value, bool):
+            return value
+    elif not isinstance(value, str):
+        if field.type not in (field.TYPE_STRING, field.TYPE_BYTES):
+            return _integer(value)
+    elif field.type == field.TYPE_STRING:
+        return value
+    elif field.type == field.TYPE_BYTES:
+        digits = value.translate(_URL_SAFE)
+        return b64decode(digits + "=" * (-len(digits) % 4), validate=True)
+    elif field.enum_type is not None:
+        named = field.enum_type.values_by_name.get(value)
+        return named.number if named else None
+    elif _NUMBER.fullmatch(value):
+        return _integer(Decimal(value))
+    raise ValueError
+
+
+def _integer(value: object) -> int:
+    if (
+        isinstance(value, int | Decimal)
+        and not isinstance(value, bool)
+        and -_INTEGER_LIMIT < value < _INTEGER_LIMIT
+        and value == int(value)
+    ):
+        return int(value)
+    raise ValueError
+
+
+def _expectation(field: FieldDescriptor) -> str:
+    if field.enum_type is not None:
+        return "one of " + ", ".join(field.enum_type.values_by_name)
+    words = {
+        field.TYPE_BOOL: "true or false",
+        field.TYPE_STRING: "text",
+        field.TYPE_BYTES: "base64",
+    }
+    return words.get(field.type, "a whole number within its range")
+
+
+def _invalid(text: str) -> EtcdError:
+    return Status(Code.INVALID_ARGUMENT, text)
