@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from petcd import ETCD_VERSION, __version__
-from petcd.cli import process, systemd
+from petcd.cli import process, snapshot, systemd
 from petcd.config import ConfigError, flags, logs, manual, sources
 from petcd.config.settings import Config
 from petcd.launcher.launch import launch
@@ -18,6 +18,8 @@ Usage:
   petcd [flags]              Start a member. It takes etcd's flags and ETCD_* variables.
   petcd --config-file FILE   The same, from a file alone.
   petcd launch [flags]       Start a member in a pod. The operator's pods run this.
+  petcd snapshot save|status|restore FILE [flags]
+                             Back up and restore, with the flags of etcdctl and etcdutl.
   petcd --version | --help
 """
 
@@ -26,6 +28,8 @@ log = logging.getLogger(__name__)
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
+    if arguments[:1] == ["snapshot"]:
+        return snapshot.main(arguments[1:])
     logs.configure(Config())
     try:
         if arguments[:1] == ["launch"]:

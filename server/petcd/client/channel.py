@@ -1,10 +1,12 @@
 """What grpcio must be told, and how it must be read, to suit an etcd member."""
 
-from urllib.parse import urlsplit
+from collections.abc import Sequence
+from urllib.parse import quote, urlsplit
 
 import grpc
 
 from petcd.api.errors import EtcdError, from_status
+from petcd.client.security import Tls
 
 CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", -1),
@@ -22,13 +24,16 @@ CHANNEL_OPTIONS = (
 
 
 def target_of(endpoint: str) -> str:
-    """grpcio's name for `http://HOST:PORT` or `HOST:PORT`."""
+    """grpcio's name for `HOST:PORT`, with or without `http://` or `https://`, or `unix://PATH`."""
+    scheme, _, path = endpoint.partition("://")
+    if scheme in ("unix", "unixs") and path:
+        return f"unix:{quote(path)}"
     try:
         url = urlsplit(endpoint if "://" in endpoint else f"http://{endpoint}")
         complete = bool(url.hostname and url.port)
     except ValueError as error:
         raise ValueError(f"endpoint {endpoint!r}: {error}; write http://HOST:PORT") from None
-    if url.scheme != "http":
+    if url.scheme not in ("http", "https"):
         raise ValueError(
             f"endpoint {endpoint!r}: the scheme {url.scheme} is not supported; "
             "write http://HOST:PORT"
@@ -37,6 +42,20 @@ def target_of(endpoint: str) -> str:
         raise ValueError(f"endpoint {endpoint!r}: not one host and port; write http://HOST:PORT")
     # Without a scheme, a host that is named "unix" or "ipv4" would be taken for one.
     return f"dns:///{url.netloc}"
+
+
+def open_channel(
+    endpoint: str, tls: Tls | None, options: Sequence[tuple[str, int | str]] = ()
+) -> grpc.aio.Channel:
+    """As in etcd's client, a scheme decides whether TLS is used; without one, `tls` does."""
+    target, scheme = target_of(endpoint), endpoint.rpartition("://")[0].lower()
+    options = [*CHANNEL_OPTIONS, *options]
+    if scheme == "http" or (tls is None and scheme not in ("https", "unixs")):
+        return grpc.aio.insecure_channel(target, options=options)
+    tls = tls or Tls()
+    if tls.server_name:
+        options.append(("grpc.ssl_target_name_override", tls.server_name))
+    return grpc.aio.secure_channel(target, tls.credentials(), options=options)
 
 
 def translate(code: grpc.StatusCode, details: str | None) -> EtcdError:

@@ -4,16 +4,19 @@ It neither retries nor fails over: a write that timed out may have happened, and
 knows whether sending it again is safe.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
+from contextlib import suppress
 from types import TracebackType
 from typing import Self, TypeVar
 
 import grpc
 from google.protobuf.message import Message
 
+from petcd.api import errors
 from petcd.api.methods import METHODS
 from petcd.api.pb import rpc_pb2 as pb
-from petcd.client.channel import CHANNEL_OPTIONS, target_of, translate
+from petcd.client.channel import open_channel, translate
+from petcd.client.security import Tls
 
 DEFAULT_TIMEOUT_S = 5.0
 
@@ -27,10 +30,18 @@ class Client:
     not answer, a `Status` with code DEADLINE_EXCEEDED.
     """
 
-    def __init__(self, endpoint: str, *, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
+    def __init__(
+        self,
+        endpoint: str,
+        *,
+        timeout_s: float = DEFAULT_TIMEOUT_S,
+        tls: Tls | None = None,
+        channel_options: Sequence[tuple[str, int | str]] = (),
+    ) -> None:
         self.endpoint = endpoint
         self._timeout_s = timeout_s
-        self._channel = grpc.aio.insecure_channel(target_of(endpoint), options=CHANNEL_OPTIONS)
+        self._channel = open_channel(endpoint, tls, channel_options)
+        self._metadata: tuple[tuple[str, str], ...] = ()
 
     async def close(self) -> None:
         await self._channel.close()
@@ -45,6 +56,14 @@ class Client:
         traceback: TracebackType | None,
     ) -> None:
         await self.close()
+
+    async def sign_in(self, user: str, password: str) -> None:
+        """Later calls carry the token, until it expires. While auth is off, this does nothing."""
+        self._metadata = ()
+        request = pb.AuthenticateRequest(name=user, password=password)
+        with suppress(errors.AuthNotEnabled):
+            response = await self._call("Auth.Authenticate", request, pb.AuthenticateResponse)
+            self._metadata = (("token", response.token),)
 
     async def range(
         self,
@@ -97,6 +116,23 @@ class Client:
         """The member's own view. It needs no leader, and learners answer too."""
         return await self._call("Maintenance.Status", pb.StatusRequest(), pb.StatusResponse)
 
+    async def snapshot(self) -> AsyncGenerator[pb.SnapshotResponse, None]:
+        """Takes as long as it takes: `timeout_s` does not apply. Closing it ends the call."""
+        start: grpc.aio.UnaryStreamMultiCallable[bytes, pb.SnapshotResponse] = (
+            self._channel.unary_stream(
+                METHODS["Maintenance.Snapshot"].path,
+                response_deserializer=pb.SnapshotResponse.FromString,
+            )
+        )
+        call = start(b"", metadata=self._metadata)
+        try:
+            async for response in call:
+                yield response
+        except grpc.aio.AioRpcError as error:
+            raise translate(error.code(), error.details()) from None
+        finally:
+            call.cancel()
+
     async def alarm_list(self) -> pb.AlarmResponse:
         request = pb.AlarmRequest(action=pb.AlarmRequest.GET)
         return await self._call("Maintenance.Alarm", request, pb.AlarmResponse)
@@ -141,6 +177,8 @@ class Client:
             METHODS[method].path, response_deserializer=response.FromString
         )
         try:
-            return await send(request.SerializeToString(), timeout=self._timeout_s)
+            return await send(
+                request.SerializeToString(), timeout=self._timeout_s, metadata=self._metadata
+            )
         except grpc.aio.AioRpcError as error:
             raise translate(error.code(), error.details()) from None

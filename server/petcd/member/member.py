@@ -21,6 +21,7 @@ from petcd.member.runtime import LoopRuntime
 from petcd.net.call import HttpHandler, Routes
 from petcd.net.listeners import Limits, Listener
 from petcd.net.peer_network import PeerNetwork
+from petcd.node.corruption import CorruptionChecks
 from petcd.node.faults import MemberError, Removed
 from petcd.node.node import Node
 from petcd.services import tracing
@@ -162,13 +163,14 @@ class Member:
         disks.push_async_callback(asyncio.to_thread, routes.close)
         runtime.on_stop.append(node.halt)
         network.host = NodeHost(node, runtime)
+        checks = CorruptionChecks(node)
         node.start()
         for listener in self._metrics_listeners:
             listener.serve(
                 replace(routes.metrics, http={**routes.metrics.http, **self._http_routes})
             )
         # A new member has nothing to show until the cluster knows it. One with data needs nobody.
-        await _until(lambda: node.publisher.started)
+        await _until(lambda: node.publisher.started and checks.passed)
         for listener in self._client_listeners:
             listener.serve(routes.client)
         for listener in self._http_listeners:

@@ -1,4 +1,4 @@
-"""Calls that only the leader can answer, from whichever member took them.
+"""Calls that another member must answer: mostly the leader, for whichever member took them.
 
 Each is safe to ask twice, so it is asked again until it is answered or its time is up.
 """
@@ -14,8 +14,9 @@ from petcd.raft.core import Raft
 
 MAX_PENDING = 100_000
 _ASK_AGAIN_TICKS = 10
+_FOR_ANY_MEMBER = frozenset({Question.HASH_KV})
 
-# Runs on the leader. It fails the waiter with NotLeader to have the question asked again shortly.
+# Runs on the member asked. Failing the waiter with NotLeader has it asked again shortly.
 Expert = Callable[[Waiter, bytes], None]
 
 
@@ -23,7 +24,8 @@ Expert = Callable[[Waiter, bytes], None]
 class _Pending:
     question: Question
     waiter: Waiter
-    deadline_s: float
+    expired: Callable[[], bool]
+    member: int  # 0: whoever leads.
     patience_ticks: int = 0
 
 
@@ -38,22 +40,36 @@ class Questions:
         self._pending: dict[int, _Pending] = {}
 
     def ask(self, topic: Question.Topic.ValueType, request: bytes, waiter: Waiter) -> None:
+        """Ask the leader."""
+        now_s = self._runtime.now_s
+        deadline_s = now_s() + self._timeout_s
+        self.ask_member(0, topic, request, waiter, expired=lambda: now_s() >= deadline_s)
+
+    def ask_member(
+        self,
+        member: int,
+        topic: Question.Topic.ValueType,
+        request: bytes,
+        waiter: Waiter,
+        *,
+        expired: Callable[[], bool],
+    ) -> None:
         if len(self._pending) >= MAX_PENDING:
             waiter.fail(errors.RequestTooManyRequests())
             return
         self._token += 1
         question = Question(token=self._token, topic=topic, request=request)
-        pending = _Pending(question, waiter, self._runtime.now_s() + self._timeout_s)
+        pending = _Pending(question, waiter, expired, member)
         self._pending[self._token] = pending
         self._send(pending)
 
     def _send(self, pending: _Pending) -> None:
-        leader = self._raft.leader
+        member = pending.member or self._raft.leader
         pending.patience_ticks = _ASK_AGAIN_TICKS
-        if leader == self._raft.id:
+        if member == self._raft.id:
             self._consult(pending.question, self.on_answer)
-        elif leader:
-            self._outbox.to(leader).questions.append(pending.question)
+        elif member:
+            self._outbox.to(member).questions.append(pending.question)
 
     def on_question(self, sender: int, question: Question) -> None:
         self._consult(question, lambda answer: self._outbox.to(sender).answers.append(answer))
@@ -65,7 +81,7 @@ class Questions:
             lambda error: give(Answer(token=token, code=error.code, error=error.message)),
         )
         try:
-            if not self._raft.leadership:
+            if not self._raft.leadership and question.topic not in _FOR_ANY_MEMBER:
                 raise errors.NotLeader
             if question.topic not in self.experts:
                 raise errors.NotCapable
@@ -91,10 +107,9 @@ class Questions:
             self._send(pending)
 
     def tick(self) -> None:
-        now_s = self._runtime.now_s()
         for token, pending in list(self._pending.items()):
             pending.patience_ticks -= 1
-            if pending.deadline_s <= now_s:
+            if pending.expired():
                 del self._pending[token]
                 pending.waiter.fail(errors.Timeout())
             elif pending.patience_ticks <= 0:

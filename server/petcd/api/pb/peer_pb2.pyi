@@ -239,7 +239,7 @@ Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
 
 @_typing.final
 class Question(_message.Message):
-    """A call that only the leader can serve."""
+    """A call that only the leader can serve, or that is about the member asked."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -252,11 +252,15 @@ class Question(_message.Message):
         LEASE_KEEP_ALIVE: Question._Topic.ValueType  # 0
         LEASE_TIME_TO_LIVE: Question._Topic.ValueType  # 1
         LEARNER_READY: Question._Topic.ValueType  # 2
+        HASH_KV: Question._Topic.ValueType  # 3
+        """Any member answers, for itself. Its header holds only the revision."""
 
     class Topic(_Topic, metaclass=_TopicEnumTypeWrapper): ...
     LEASE_KEEP_ALIVE: Question.Topic.ValueType  # 0
     LEASE_TIME_TO_LIVE: Question.Topic.ValueType  # 1
     LEARNER_READY: Question.Topic.ValueType  # 2
+    HASH_KV: Question.Topic.ValueType  # 3
+    """Any member answers, for itself. Its header holds only the revision."""
 
     TOKEN_FIELD_NUMBER: _builtins.int
     TOPIC_FIELD_NUMBER: _builtins.int

@@ -1,0 +1,191 @@
+"""Opens a snapshot, and checks all of it that can be checked."""
+
+import fcntl
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import google_crc32c
+from google.protobuf.message import DecodeError, Message
+
+from petcd.api.pb import auth_pb2, rpc_pb2, state_pb2
+from petcd.api.snapshot import BadSnapshot, schema
+from petcd.api.snapshot.pages import Record
+from petcd.api.snapshot.reader import Reader
+
+DIGEST_BYTES = hashlib.sha256().digest_size
+_SECTOR_BYTES = 512
+_CHUNK_BYTES = 1 << 20
+_REPORT_EVERY_RECORDS = 1000
+
+# etcd's lease has the same fields as ours.
+_VALUES: dict[bytes, type[Message]] = {
+    schema.LEASES: state_pb2.Lease,
+    schema.ROLES: auth_pb2.Role,
+    schema.USERS: auth_pb2.User,
+}
+
+# Is told a stage's name, how many bytes of it are done, and how many there are.
+Progress = Callable[[str, int, int], None]
+
+
+def unreported(stage: str, done_bytes: int, total_bytes: int) -> None:
+    """The Progress of a caller that shows none."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    #: The revision that a member restored from it starts at.
+    revision: int
+    #: -1 if it was never compacted.
+    compacted: int
+    #: The keys that exist at `revision`.
+    keys: int
+    #: Of the database, without the digest.
+    size_bytes: int
+    #: Of all its records, in any bucket.
+    content_bytes: int
+    #: What `etcdutl snapshot status` prints.
+    hash: int
+    #: Empty unless etcd 3.6 or later wrote it.
+    storage_version: str
+    #: The kinds of alarm that were raised, such as NOSPACE.
+    alarms: frozenset[str]
+
+
+class SnapshotFile:
+    def __init__(self, descriptor: int, progress: Progress) -> None:
+        self._descriptor = descriptor
+        self._progress = progress
+        size_bytes = os.fstat(descriptor).st_size
+        self.has_digest = size_bytes % _SECTOR_BYTES == DIGEST_BYTES
+        self._size_bytes = size_bytes - DIGEST_BYTES * self.has_digest
+        self._meta = self._reader().meta
+
+    def _reader(self) -> Reader:
+        return Reader(self._descriptor, self._size_bytes)
+
+    def check_digest(self) -> None:
+        if not self.has_digest:
+            raise BadSnapshot(
+                "it does not end in a SHA-256 digest. It is cut off, unless it was copied from "
+                "a data directory: then restore it with --skip-hash-check"
+            )
+        digest, size = hashlib.sha256(), self._size_bytes
+        for offset in range(0, size, _CHUNK_BYTES):
+            self._progress("checking the digest", offset, size)
+            digest.update(os.pread(self._descriptor, min(_CHUNK_BYTES, size - offset), offset))
+        if digest.digest() != os.pread(self._descriptor, DIGEST_BYTES, size):
+            raise BadSnapshot("it is damaged: its content does not match its SHA-256 digest")
+
+    def records(self, stage: str, total_bytes: int) -> Iterator[tuple[bytes, Record]]:
+        """Each with the name of its bucket. A bucket begins with a record that has no key."""
+        done_bytes = 0
+        for name, records in self._reader().buckets():
+            yield name, (b"", b"")
+            for count, record in enumerate(records):
+                if count % _REPORT_EVERY_RECORDS == 0:
+                    self._progress(stage, done_bytes, total_bytes)
+                done_bytes += len(record[0]) + len(record[1])
+                yield name, record
+
+    def summarise(self) -> Summary:
+        """Checks every page and record on the way."""
+        meta = dict(self._reader().bucket(schema.META))
+        finished, scheduled = (
+            schema.parse_revision(meta[name])[0] if name in meta else -1
+            for name in (schema.FINISHED_COMPACTION, schema.SCHEDULED_COMPACTION)
+        )
+        census = _Census(finished, scheduled)
+        checksum, content_bytes, names, alarms = 0, 0, set(), set()
+        for name, (key, value) in self.records("checking the records", self._meta.size_bytes):
+            checksum = google_crc32c.extend(checksum, key + value if key else name)
+            content_bytes += len(key) + len(value)
+            if not key:
+                names.add(name)
+            elif name == schema.KEY:
+                census.add(schema.parse_version(key, value))
+            elif name == schema.ALARMS:
+                alarms.add(rpc_pb2.AlarmMember.FromString(key).alarm)
+            elif name in _VALUES:
+                _VALUES[name].FromString(value)
+        if not names >= {schema.KEY, schema.META}:
+            raise BadSnapshot("it is a bbolt database, but not one of etcd")
+        return Summary(
+            revision=max(census.revision, census.compacted),
+            compacted=census.compacted,
+            keys=census.keys,
+            size_bytes=self._meta.size_bytes,
+            content_bytes=content_bytes,
+            hash=checksum,
+            storage_version=meta.get(schema.STORAGE_VERSION, b"").decode(errors="replace"),
+            alarms=frozenset(name for name, kind in rpc_pb2.AlarmType.items() if kind in alarms),
+        )
+
+
+class _Census:
+    """Counts the keys that exist without remembering them, as far as compaction allows."""
+
+    def __init__(self, finished: int, scheduled: int) -> None:
+        self.revision = 1
+        self.compacted = max(finished, scheduled)
+        self._swept = finished >= scheduled
+        self._counted = 0
+        self._unswept: set[bytes] = set()
+
+    @property
+    def keys(self) -> int:
+        return self._counted + len(self._unswept)
+
+    def add(self, version: schema.Version) -> None:
+        self.revision, _, deleted, kv = version
+        if not kv.key:
+            return
+        if self.revision > self.compacted:
+            self._counted += -1 if deleted else kv.version == 1
+        elif self._swept:
+            self._counted += not deleted
+        elif deleted:
+            self._unswept.discard(kv.key)
+        else:
+            self._unswept.add(kv.key)
+
+
+@contextmanager
+def opened(path: Path, progress: Progress = unreported) -> Iterator[SnapshotFile]:
+    """Whatever is found wrong with the file within the block is a BadSnapshot that names it."""
+    try:
+        # Without O_NONBLOCK, opening a pipe would wait for a writer.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except OSError as error:
+        raise BadSnapshot(f"cannot read snapshot {path}: {error.strerror}") from error
+    try:
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            raise BadSnapshot("it is not a file. In etcd's data directory, take member/snap/db")
+        _check_unused(descriptor)
+        yield SnapshotFile(descriptor, progress)
+    except (BadSnapshot, DecodeError) as error:
+        raise BadSnapshot(f"cannot use snapshot {path}: {error}") from None
+    finally:
+        os.close(descriptor)
+
+
+def _check_unused(descriptor: int) -> None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise BadSnapshot("a running etcd has it open. Stop that, or save a snapshot") from None
+    except OSError:
+        pass  # Some network and FUSE file systems have no locks.
+
+
+def verify(path: Path, *, need_digest: bool = True, progress: Progress = unreported) -> Summary:
+    """Raises BadSnapshot. Blocks. A digest that is there is checked, needed or not."""
+    with opened(path, progress) as file:
+        if need_digest or file.has_digest:
+            file.check_digest()
+        return file.summarise()

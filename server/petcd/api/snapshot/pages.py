@@ -1,0 +1,63 @@
+"""The shapes of bbolt's pages. All numbers are little-endian."""
+
+from dataclasses import astuple, dataclass
+from struct import Struct
+from typing import Self
+
+BRANCH, LEAF, META, FREELIST = 1, 2, 4, 16
+
+# page number, kind, count of elements, count of further pages that it runs on into
+HEADER = Struct("<QHHI")
+# flags, offset from the element to its key, key size, value size
+LEAF_ELEMENT = Struct("<IIII")
+# offset from the element to its key, key size, child page
+BRANCH_ELEMENT = Struct("<IIQ")
+ELEMENT_BYTES = LEAF_ELEMENT.size
+
+# A leaf element with this flag holds a BUCKET: its root page, or 0 if a leaf follows inline.
+IS_BUCKET = 1
+BUCKET = Struct("<QQ")
+
+NO_FREELIST = 2**64 - 1
+
+_MARK = Struct("<II").pack(0xED0CDAED, 2)
+_META = Struct("<IIQQQQQ")
+_CHECKSUM_BYTES = 8
+META_BYTES = len(_MARK) + _META.size + _CHECKSUM_BYTES
+
+Record = tuple[bytes, bytes]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Meta:
+    """What pages 0 and 1 hold. The valid one with the later transaction rules."""
+
+    page_bytes: int
+    flags: int = 0
+    root: int
+    sequence: int = 0
+    freelist: int
+    page_count: int
+    transaction: int
+
+    def encode(self) -> bytes:
+        body = _MARK + _META.pack(*astuple(self))
+        return body + _fnv1a(body)
+
+    @classmethod
+    def decode(cls, encoded: bytes) -> Self | None:
+        body, checksum = encoded[:-_CHECKSUM_BYTES], encoded[-_CHECKSUM_BYTES:]
+        if len(encoded) != META_BYTES or not body.startswith(_MARK) or _fnv1a(body) != checksum:
+            return None
+        return cls(**dict(zip(cls.__annotations__, _META.unpack(body[len(_MARK) :]), strict=True)))
+
+    @property
+    def size_bytes(self) -> int:
+        return self.page_count * self.page_bytes
+
+
+def _fnv1a(data: bytes) -> bytes:
+    digest = 0xCBF29CE484222325
+    for byte in data:
+        digest = (digest ^ byte) * 0x100000001B3 % 2**64
+    return digest.to_bytes(_CHECKSUM_BYTES, "little")

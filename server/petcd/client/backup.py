@@ -1,0 +1,51 @@
+"""Saves a member's snapshot to a file, which appears whole and verified or not at all."""
+
+import asyncio
+import hashlib
+import os
+import tempfile
+from contextlib import aclosing
+from pathlib import Path
+from typing import IO
+
+from petcd.api.snapshot import BadSnapshot
+from petcd.api.snapshot.file import DIGEST_BYTES, Progress, unreported
+from petcd.client.client import Client
+
+
+async def save(client: Client, path: Path, progress: Progress = unreported) -> int:
+    """Returns the file's size. Raises EtcdError, BadSnapshot or OSError."""
+    # Readable by its owner alone: it holds every secret of the cluster.
+    descriptor, draft = tempfile.mkstemp(".part", f"{path.name}.", path.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            size_bytes = await download(client, file, progress)
+            file.flush()
+            await asyncio.to_thread(os.fsync, descriptor)
+        os.replace(draft, path)
+    except BaseException:
+        os.unlink(draft)
+        raise
+    directory = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        await asyncio.to_thread(os.fsync, directory)
+    finally:
+        os.close(directory)
+    return size_bytes
+
+
+async def download(client: Client, file: IO[bytes], progress: Progress = unreported) -> int:
+    """Checks the digest as the snapshot passes through. Returns its size."""
+    digest, tail, size_bytes = hashlib.sha256(), b"", 0
+    async with aclosing(client.snapshot()) as responses:
+        async for response in responses:
+            blob = response.blob
+            file.write(blob)
+            size_bytes += len(blob)
+            unhashed = tail + blob
+            digest.update(unhashed[:-DIGEST_BYTES])
+            tail = unhashed[-DIGEST_BYTES:]
+            progress("saving", size_bytes, size_bytes + response.remaining_bytes)
+    if digest.digest() != tail:
+        raise BadSnapshot(f"the snapshot from {client.endpoint} does not match its SHA-256 digest")
+    return size_bytes

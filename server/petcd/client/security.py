@@ -1,0 +1,41 @@
+"""Whom a client trusts, and the certificate that it shows."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import grpc
+
+
+@dataclass(frozen=True)
+class Tls:
+    """All PEM. Without `ca`, the roots that grpcio ships with are trusted."""
+
+    ca: bytes | None = None
+    certificate: bytes | None = None
+    key: bytes | None = field(default=None, repr=False)
+    #: What the server's certificate must be for, if not the endpoint's host.
+    server_name: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.certificate is None) != (self.key is None):
+            raise ValueError("a client certificate and its key must be given together")
+
+    @classmethod
+    def from_files(cls, ca: Path | None, certificate: Path | None, key: Path | None) -> Self:
+        return cls(_read_pem(ca), _read_pem(certificate), _read_pem(key))
+
+    def credentials(self) -> grpc.ChannelCredentials:
+        return grpc.ssl_channel_credentials(self.ca, self.key, self.certificate)
+
+
+def _read_pem(path: Path | None) -> bytes | None:
+    if path is None:
+        return None
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise ValueError(f"cannot read {path}: {error.strerror}") from None
+    if b"-----BEGIN " not in content:
+        raise ValueError(f"{path} holds no certificate or key in PEM form")
+    return content

@@ -1,0 +1,139 @@
+"""The whole state as of one moment, as the buckets of an etcd database."""
+
+import hashlib
+import heapq
+import json
+from collections.abc import Generator, Iterable, Iterator
+from itertools import islice
+
+from petcd.api.pb import auth_pb2, state_pb2
+from petcd.api.snapshot import schema, writer
+from petcd.api.snapshot.pages import Meta
+from petcd.auth.registry import ROLES_PREFIX, STATUS, STATUS_KEY, USERS_PREFIX
+from petcd.mvcc.view import HistoryView, extend_hash
+from petcd.node.machine import Machine
+from petcd.storage.buffer import Buffer
+from petcd.storage.protocols import META, Row
+
+# By bucket, what precedes an etcd key to make ours. The values are the same.
+ROW_PREFIXES = {schema.LEASES: b"lease/", schema.ROLES: ROLES_PREFIX, schema.USERS: USERS_PREFIX}
+
+# Nothing in the file is newer than this, and etcd 3.5 refuses a cluster that says more. etcd 3.6
+# knows such a file by its having a term and a confState but no storageVersion, and upgrades it.
+_CLUSTER_VERSION = b"3.5.0"
+_SLICE_ROWS = 1000
+
+
+class Export:
+    """Must be closed."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.revision = machine.store.revision
+        self._history = HistoryView(machine.store, self.revision)
+        self._leases = list(machine.leases.by_id.values())
+        self._lease_runs: list[list[Row]] = []
+        self._small = _cluster_buckets(machine) | _auth_buckets(machine.buffer)
+
+    def close(self) -> None:
+        self._history.close()
+
+    def file(self) -> Iterator[tuple[bytes, int]]:
+        """A snapshot in slices, some empty, each with the count of database bytes after it."""
+        for _ in self._encode_leases():
+            yield b"", 0
+        rehearsal = writer.body(self._buckets())
+        try:
+            while True:
+                next(rehearsal)
+                yield b"", 0
+        except StopIteration as stopped:
+            meta: Meta = stopped.value
+        head = writer.head(meta)
+        digest, remaining_bytes = hashlib.sha256(head), meta.size_bytes - len(head)
+        yield head, remaining_bytes
+        for part in writer.body(self._buckets()):
+            digest.update(part)
+            remaining_bytes -= len(part)
+            yield part, remaining_bytes
+        assert not remaining_bytes, "the view changed between two readings"
+        yield digest.digest(), 0
+
+    def hash(self) -> Generator[None, None, int]:
+        """Leaves out the place in the log, which moves on with every entry."""
+        yield from self._encode_leases()
+        checksum = 0
+        for name, batches in sorted(self._buckets().items()):
+            checksum = extend_hash(checksum, [(name, b"")])
+            for batch in batches if name != schema.META else ():
+                checksum = extend_hash(checksum, batch)
+                yield
+        return checksum
+
+    def _encode_leases(self) -> Iterator[None]:
+        """Into short sorted runs: there can be too many to sort in one go."""
+        while leases := self._leases[-_SLICE_ROWS:]:
+            del self._leases[-_SLICE_ROWS:]
+            stored = (
+                state_pb2.Lease(id=it.id, ttl=it.ttl_s, remaining_ttl=it.remaining_s)
+                for it in leases
+            )
+            self._lease_runs.append(
+                sorted((it.id.to_bytes(8, signed=True), it.SerializeToString()) for it in stored)
+            )
+            yield
+
+    def _buckets(self) -> dict[bytes, Iterable[list[Row]]]:
+        leases = heapq.merge(*self._lease_runs)
+        return {
+            **{name: [sorted(rows.items())] for name, rows in self._small.items()},
+            schema.KEY: self._history.records(),
+            schema.LEASES: iter(lambda: list(islice(leases, _SLICE_ROWS)), []),
+        }
+
+
+def _cluster_buckets(machine: Machine) -> dict[bytes, dict[bytes, bytes]]:
+    roster, compacted = machine.roster, machine.store.compacted
+    conf_state = {
+        "voters": sorted(roster.group.voters),
+        "learners": sorted(roster.group.learners),
+        "auto_leave": False,
+    }
+    meta = {
+        schema.CONSISTENT_INDEX: machine.applied.at.to_bytes(8),
+        schema.TERM: machine.applied.term.to_bytes(8),
+        schema.CONF_STATE: json.dumps(conf_state).encode(),
+    }
+    if compacted >= 0:
+        mark = schema.revision_key(compacted)
+        meta |= {schema.SCHEDULED_COMPACTION: mark, schema.FINISHED_COMPACTION: mark}
+    return {
+        schema.META: meta,
+        schema.CLUSTER: {schema.CLUSTER_VERSION: _CLUSTER_VERSION},
+        schema.MEMBERS: {b"%x" % it.id: _member(it) for it in roster.members.values()},
+        schema.REMOVED_MEMBERS: {b"%x" % member: b"removed" for member in roster.removed},
+        schema.ALARMS: {alarm.SerializeToString(): b"" for alarm in roster.list_alarms()},
+    }
+
+
+def _member(member: state_pb2.Member) -> bytes:
+    fields = {
+        "id": member.id,
+        "peerURLs": list(member.peer_urls),
+        "isLearner": member.learner,
+        "name": member.name,
+        "clientURLs": list(member.client_urls),
+    }
+    return json.dumps(fields).encode()
+
+
+def _auth_buckets(buffer: Buffer) -> dict[bytes, dict[bytes, bytes]]:
+    status = buffer.get(META, STATUS_KEY) or STATUS.pack(False, 1)
+    return {
+        schema.AUTH: {schema.AUTH_ENABLED: status[:1], schema.AUTH_REVISION: status[1:]},
+        **{
+            name: {
+                kind.FromString(it).name: it for it in buffer.values_under(META, ROW_PREFIXES[name])
+            }
+            for name, kind in ((schema.USERS, auth_pb2.User), (schema.ROLES, auth_pb2.Role))
+        },
+    }
