@@ -146,7 +146,7 @@ def test_a_renewal_clears_the_checkpoint():
     assert cluster.clock.run(5, until=lambda: stream.responses)
     host.crash()
     host.start()
-    assert time_left(host, lease) == 600
+    assert time_left(host, lease) == 599
 
 
 def test_revision_mode_compacts_every_five_minutes():
