@@ -32,7 +32,7 @@ def outrun_the_log(client, tag):
 
 
 @pytest.mark.parametrize(
-    "size", [2, 5, 7, *(pytest.param(size, marks=pytest.mark.soak) for size in (4, 6))]
+    "size", [2, 7, *(pytest.param(size, marks=pytest.mark.soak) for size in (4, 5, 6))]
 )
 def test_a_cluster_serves_with_a_majority_and_not_with_less(new_cluster, size):
     cluster = new_cluster(size).start()
