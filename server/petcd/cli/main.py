@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from petcd import ETCD_VERSION, __version__
-from petcd.cli import process, snapshot, systemd
+from petcd.cli import process, systemd
 from petcd.config import ConfigError, flags, logs, manual, sources
 from petcd.config.settings import Config
 from petcd.launcher.launch import launch
@@ -29,6 +29,9 @@ log = logging.getLogger(__name__)
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     if arguments[:1] == ["snapshot"]:
+        # A member should not have to load all that this needs.
+        from petcd.cli import snapshot
+
         return snapshot.main(arguments[1:])
     logs.configure(Config())
     try:

@@ -39,7 +39,7 @@ def main(args: Sequence[str]) -> int:
 
 
 def _save(flags: Namespace, progress: Progress) -> str:
-    # Only this command needs grpcio, which a member should not have to load.
+    # Only this command needs grpcio, which is slow to load.
     from petcd.cli.snapshot_save import save
 
     save(flags, progress)
