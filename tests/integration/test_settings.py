@@ -83,10 +83,10 @@ def test_settings_are_logged_and_take_effect(new_cluster, start):
         ({}, {"ETCD_MAX_TXN_OPS": "many"}, "ETCD_MAX_TXN_OPS"),
         ({"config-file": "missing.yaml"}, {}, "missing.yaml"),
         pytest.param(
-            {"enable-distributed-tracing": "true"},
+            {"discovery-srv": "cluster.invalid"},
             {},
-            "enable-distributed-tracing",
-            marks=pytest.mark.unlike_etcd_3_5("has it under another name"),
+            "--discovery-srv is not supported",
+            marks=pytest.mark.unlike_etcd_3_5("has discovery"),
         ),
     ],
 )

@@ -21,6 +21,7 @@ def check(config: Config, *, has_initial_cluster: bool = False) -> None:
         _compaction(config),
         security.faults(config),
         _log_rotation(config),
+        _tracing(config),
     ):
         for fault in faults:
             raise ConfigError(fault)
@@ -129,3 +130,8 @@ def _log_rotation(config: Config) -> Iterator[str]:
         Rotation.parse(config.log_rotation_config_json)
     except ValueError as error:
         yield f"invalid log rotation config in --log-rotation-config-json: {error}"
+
+
+def _tracing(config: Config) -> Iterator[str]:
+    if config.distributed_tracing_sampling_rate > 1_000_000:
+        yield "--distributed-tracing-sampling-rate is per million spans, so at most 1000000"

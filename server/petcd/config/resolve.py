@@ -67,6 +67,9 @@ def _by_field(given: Given) -> dict[str, Setting]:
     settings: dict[str, Setting] = {}
     for setting in (each for stated in given.settings.values() for each in expand(stated)):
         earlier = settings.get(setting.name.option.field)
+        # Roles of the time when ca-file was deprecated set both names to one file.
+        if earlier and _is_same_ca(earlier, setting):
+            continue
         if earlier and earlier.name != setting.name:
             old, new = sorted((earlier, setting), key=lambda each: not _is_old(each))
             if setting.name.option.is_gate:
@@ -80,6 +83,10 @@ def _by_field(given: Given) -> dict[str, Setting]:
             )
         settings[setting.name.option.field] = setting
     return settings
+
+
+def _is_same_ca(one: Setting, other: Setting) -> bool:
+    return one.value == other.value and any(each.name in names.OLD_CA for each in (one, other))
 
 
 def _is_old(setting: Setting) -> bool:

@@ -66,7 +66,10 @@ class PeerNetwork:
         if self.host is None:
             return
         for peer, (link, task) in list(self._links.items()):
-            if peers.get(peer) != link.urls:
+            if peer in peers:
+                # A link that works is kept: a mistyped new URL must not cost the quorum.
+                link.urls = peers[peer]
+            else:
                 task.cancel()
                 del self._links[peer]
         for peer in self.traffic.keys() - peers.keys():

@@ -44,29 +44,26 @@ class Tls:
         self._revoked = side.crl_file and Watched(
             "the CRL file", [side.crl_file], tls_files.revoked_serials
         )
-        self._contexts: dict[bool, tuple[object, ssl.SSLContext]] = {}
+        self._built: dict[bool, tuple[object, tuple[ssl.SSLContext, Rules]]] = {}
 
     def accepting(self, protocol: asyncio.Protocol) -> asyncio.Protocol:
         check = check_address if self._side.checks_address else None
-        return TlsLayer(protocol, self._context(server=True), self._rules(), check_address=check)
+        return TlsLayer(protocol, *self._current(server=True), check_address=check)
 
     def dialling(self, protocol: asyncio.Protocol, host: str) -> asyncio.Protocol:
-        return TlsLayer(protocol, self._context(server=False), self._rules(), dialled_host=host)
+        return TlsLayer(protocol, *self._current(server=False), dialled_host=host)
 
-    def _rules(self) -> Rules:
-        side = self._side
-        revoked = self._revoked.current() if self._revoked else frozenset()
-        return Rules(side.name, revoked, side.allowed_cns, side.allowed_hostnames)
-
-    def _context(self, *, server: bool) -> ssl.SSLContext:
-        own = self._pair if server else self._dialling_pair
+    def _current(self, *, server: bool) -> tuple[ssl.SSLContext, Rules]:
+        side, own = self._side, self._pair if server else self._dialling_pair
         pair = own.current() if own else None
         authorities = self._authorities.current() if self._authorities else None
-        cached = self._contexts.get(server)
-        if not cached or cached[0] != (pair, authorities):
-            context = self._build(pair, authorities, server=server)
-            cached = self._contexts[server] = ((pair, authorities), context)
-        return cached[1]
+        revoked = self._revoked.current() if self._revoked else frozenset()
+        # Any change makes a new context, which knows none of the sessions that could be resumed.
+        files = (pair, authorities, revoked)
+        if server not in self._built or self._built[server][0] != files:
+            rules = Rules(side.name, revoked, side.allowed_cns, side.allowed_hostnames)
+            self._built[server] = (files, (self._build(pair, authorities, server=server), rules))
+        return self._built[server][1]
 
     def _build(
         self, pair: _PairPem | None, authorities: bytes | None, *, server: bool
@@ -106,7 +103,7 @@ def _bare_context(config: Config, *, server: bool) -> ssl.SSLContext:
     # As in Go: any certificate of the CA file is an anchor, and only SANs name a host.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     context.hostname_checks_common_name = False
-    # A resumed session would skip the checks of a certificate that has expired since.
+    # Connections are long-lived, so tickets would save little, and they bypass the chain's checks.
     context.options |= ssl.OP_NO_RENEGOTIATION | ssl.OP_NO_TICKET
     if server:
         context.num_tickets = 0

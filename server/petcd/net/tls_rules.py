@@ -2,7 +2,8 @@
 
 import ipaddress
 import ssl
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from cryptography import x509
 from cryptography.x509.oid import NameOID
@@ -23,6 +24,8 @@ class Rules:
     revoked_serials: frozenset[int] = frozenset()
     allowed_cns: tuple[str, ...] = ()
     allowed_hostnames: tuple[str, ...] = ()
+    # `ssl` cannot keep TLS 1.2 from resuming a session, which has the certificate but no chain.
+    _revoked: set[x509.Certificate] = field(default_factory=set, compare=False)
 
     def admit(self, tls: ssl.SSLObject) -> x509.Certificate | None:
         """The other end's verified certificate, if one was asked for. Raises Rejected."""
@@ -31,11 +34,18 @@ class Rules:
             return None
         try:
             certificate = x509.load_der_x509_certificate(der)
-            self._check_revocation(certificate, tls)
+            if tls.session_reused:
+                self._check_resumed(certificate)
+            else:
+                self._check_revocation(certificate, tls)
             self._check_names(common_name(certificate), Sans.of(certificate))
         except (*_UNREADABLE, x509.UnsupportedGeneralNameType) as error:
             raise Rejected(f"its certificate cannot be read: {error}") from None
         return certificate
+
+    def _check_resumed(self, certificate: x509.Certificate) -> None:
+        if certificate in self._revoked or certificate.not_valid_after_utc < datetime.now(UTC):
+            raise Rejected("it resumed a session whose certificate is revoked or has expired")
 
     def _check_revocation(self, certificate: x509.Certificate, tls: ssl.SSLObject) -> None:
         if not self.revoked_serials:
@@ -45,6 +55,7 @@ class Rules:
         between = (x509.load_pem_x509_certificate(each.public_bytes().encode()) for each in chain)
         for each in (certificate, *between):
             if each.serial_number in self.revoked_serials:
+                self._revoked.add(certificate)
                 raise Rejected(f"certificate serial {each.serial_number:x} revoked")
 
     def _check_names(self, name: str | None, sans: "Sans") -> None:

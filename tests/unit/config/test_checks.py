@@ -11,7 +11,7 @@ from petcd.config.settings import Config
 
 
 def unchecked(line):
-    """Goes around loading, which refuses what is not built before these checks can run."""
+    """Goes around loading, which refuses discovery before these checks can run."""
     pairs = [word.split("=", 1) for word in line.split()]
     rows = OPTIONS | GATES
     return Config(**{rows[name].field: rows[name].kind.parse(text) for name, text in pairs})
@@ -36,6 +36,7 @@ def unchecked(line):
         ("tls-min-version=TLS1.3 cipher-suites=x", "cannot be configured when only TLS1.3"),
         ("peer-key-file=k", "KeyFile and CertFile must both be present[key: k, cert: ]"),
         ("peer-cert-allowed-cn=a peer-cert-allowed-hostname=b", "are mutually exclusive"),
+        ("distributed-tracing-sampling-rate=1000001", "at most 1000000"),
         ("enable-log-rotation=true", "--log-outputs requires a single file path"),
     ],
 )

@@ -79,7 +79,7 @@ def test_a_likely_slip_gets_a_warning(load_yaml, content, warning):
         ("name: [a]", "invalid value for name: expected string"),
         ("max-txn-ops: 1.5", 'invalid value "1.5" for max-txn-ops'),
         ("socket-options: true", "socket-options is a section"),
-        ("peer-transport-security: {ca-file: x}", "peer-transport-security.ca-file is not supp"),
+        ("peer-transport-security: {ca-file: x}", "would keep nobody out"),
     ],
 )
 def test_a_bad_file_is_refused_by_name(load_yaml, content, message):

@@ -44,16 +44,14 @@ def test_help_and_version_are_seen_before_any_check():
         ("--auto-compaction-mode=", 1, "undefined auto-compaction-mode"),
         ("--auto-compaction-retention=1d", 1, "error parsing CompactionRetention"),
         ("--listen-client-urls=http://[::]:1", 1, "--advertise-client-urls is required when"),
-        ("--listen-peer-urls=https://[::]:1", 1, "https URLs are not supported"),
-        ("--listen-metrics-urls=unix://m:0", 1, "unix URLs are not supported"),
-        ("--initial-cluster=a=unixs://a:1", 1, "unixs URLs are not supported"),
-        ("--log-outputs=systemd/journal", 1, "--log-outputs systemd/journal is not supported"),
-        ("--host-whitelist=", 1, "--host-whitelist is not supported"),
+        ("--discovery-srv=x", 1, "which has no discovery; list the members in initial-cluster"),
+        ('--log-rotation-config-json={"maxsiz":1}', 1, 'key "maxsiz"; did you mean maxsize?'),
+        ('--log-rotation-config-json={"maxsize":"1"}', 1, 'a whole number for maxsize, not "1"'),
+        ("--log-rotation-config-json=100", 1, "expected an object"),
+        ("--listen-metrics-urls=http://localhost:2379", 1, "give each its own port"),
         ("--discovery-fallback=proxy", 1, "use one of exit"),
-        ("--feature-gates=LeaseCheckpoint=true", 1, "=LeaseCheckpoint is not supported"),
         ("--feature-gates=LeaseCheckpoint", 1, "expected LeaseCheckpoint=true or false"),
         ("--feature-gates=LeaseCheckpoin=true", 1, "did you mean LeaseCheckpoint?"),
-        ("--experimental-initial-corrupt-check", 1, "initial-corrupt-check is not supported"),
         (
             "--compaction-batch-limit=1 --experimental-compaction-batch-limit=1",
             1,
@@ -74,8 +72,7 @@ def test_a_bad_command_line_is_refused(line, exit_code, message):
 
 
 def test_what_is_not_built_can_be_turned_off():
-    line = "--client-cert-auth=false --cert-file= --enable-grpc-gateway=false --tls-max-version="
-    assert not load([*line.split(), "--feature-gates=LeaseCheckpoint=false"], {}).client_cert_auth
+    assert load(["--discovery-srv=", "--discovery-insecure-transport=false"], {}).warnings == ()
 
 
 def test_data_dir_and_cluster_follow_the_name():
@@ -177,7 +174,10 @@ def test_a_config_file_is_the_only_source(tmp_path):
 def test_the_old_ca_variables_are_not_dropped():
     lines = (FILES / "etcd.conf").read_text().splitlines()
     environ = dict(line.split("=", 1) for line in lines if line.startswith("ETCD_"))
-    with pytest.raises(ConfigError) as caught:
-        load([], environ)
-    assert "ETCD_CA_FILE is not supported" in str(caught.value)
-    assert str(caught.value).count("ETCD_PEER_CA_FILE is not supported") == 1
+    config = load([], environ)
+    assert config.trusted_ca_file == config.peer_trusted_ca_file == Path("pki/ca.crt")
+    assert (config.client_cert_auth, config.peer_client_cert_auth) == (True, True)
+    assert config.warnings == (
+        "ETCD_CA_FILE is an old name; use trusted-ca-file",
+        "ETCD_PEER_CA_FILE is an old name; use peer-trusted-ca-file",
+    )

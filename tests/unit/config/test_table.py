@@ -9,6 +9,8 @@ from petcd.config.options import GATES, OPTIONS
 from petcd.config.settings import Config
 
 HERE = Path(__file__).parent
+# What etcd's gateway shows to its own client port. It keeps nobody out and hides nothing.
+OUTGOING_PAIR = ["client-cert-file", "client-key-file"]
 
 
 def with_status(status):
@@ -55,13 +57,24 @@ def test_what_is_not_built_is_refused_by_name(name):
 
 @pytest.mark.parametrize("name", with_status(Status.NO_MEANING))
 def test_what_has_no_meaning_gets_one_warning(name):
-    (warning,) = sources.load([f"--{name}={something(name)}"], {}).warnings
-    assert warning.startswith(f"--{name} has no meaning")
+    given = OUTGOING_PAIR if name in OUTGOING_PAIR else [name]
+    warnings = sources.load([f"--{each}={something(each)}" for each in given], {}).warnings
+    assert [warning.partition(" has no meaning")[0] for warning in warnings] == [
+        f"--{each}" for each in given
+    ]
 
 
 def test_no_security_option_is_merely_accepted():
     words = ("cert", "key", "tls", "auth", "ca-", "crl", "cipher", "cors", "whitelist", "bcrypt")
-    assert [name for name in with_status(Status.NO_MEANING) if any(w in name for w in words)] == []
+    found = [name for name in with_status(Status.NO_MEANING) if any(w in name for w in words)]
+    assert found == OUTGOING_PAIR
+
+
+def test_only_discovery_is_not_built():
+    rows = (OPTIONS | GATES).items()
+    assert {name.split("-")[0] for name, row in rows if row.status is Status.NOT_BUILT} == {
+        "discovery"
+    }
 
 
 def test_every_working_option_is_in_the_help_and_the_start_up_line():
