@@ -100,7 +100,7 @@ class Client:
     def __exit__(self, *_):
         self.close()
 
-    def begin(self, name, **fields):
+    def begin(self, name, /, **fields):
         """Start a unary call, such as "KV.Put". The function returned waits for its answer."""
         method = METHODS[name]
         future = self.channel.unary_unary(
@@ -113,14 +113,14 @@ class Client:
 
         return answer
 
-    def call(self, name, **fields):
+    def call(self, name, /, **fields):
         method = METHODS[name]
         with _translated():
             return self.channel.unary_unary(
                 method.path, method.request.SerializeToString, method.response.FromString
             )(build(method.request, **fields), **self._call_options)
 
-    def stream(self, name, **fields):
+    def stream(self, name, /, **fields):
         """Open a streaming call. `fields` make the request of a server stream."""
         method = METHODS[name]
         kind = WatchStream if name == "Watch.Watch" else Stream

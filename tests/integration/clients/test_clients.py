@@ -1,0 +1,41 @@
+"""Clients that others wrote, each driven by a script in an environment that has no petcd."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.harness.binaries import ROOT, clean_environment
+
+UV = Path(sys.executable).with_name("uv")
+VENV = ROOT / ".cache/clients"
+
+
+@pytest.fixture(scope="module")
+def python():
+    subprocess.run([UV, "venv", "-q", "--allow-existing", "-p", sys.executable, VENV], check=True)
+    subprocess.run(
+        [UV, "pip", "sync", "-q", "-p", VENV, ROOT / "requirements/clients.txt"], check=True
+    )
+    return VENV / "bin/python"
+
+
+@pytest.mark.parametrize("script", ["with_aetcd.py", "with_patroni.py"])
+@pytest.mark.parametrize("account", [(), ("root", "secret")], ids=["open", "auth"])
+def test_client_works(python, new_cluster, script, account):
+    cluster = new_cluster(3).start()
+    if account:
+        client = cluster.leader().client
+        client.call("Auth.UserAdd", name=account[0], password=account[1])
+        client.call("Auth.UserGrantRole", user=account[0], role="root")
+        client.call("Auth.AuthEnable")
+    address = cluster[0].client_url.removeprefix("http://")
+    result = subprocess.run(
+        [python, "-I", Path(__file__).with_name(script), address, *account],
+        env=clean_environment(),
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert (result.returncode, result.stdout) == (0, "done\n"), result.stderr
