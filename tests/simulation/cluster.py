@@ -21,7 +21,8 @@ def peer_url(number):
 
 
 class Host:
-    def __init__(self, cluster, member_id):
+    def __init__(self, cluster, member_id, url):
+        self.url = url
         self.id = member_id
         self.config = replace(cluster.config, name=f"m{member_id:x}")
         self.disk = Disk(cluster.clock.rng)
@@ -39,7 +40,7 @@ class Host:
 
     def start(self):
         self.runtime = Runtime(self._cluster.clock, self._check)
-        network = Network(self._cluster.wires, self.id, self.runtime)
+        network = Network(self._cluster.wires, self.id, self.url, self.runtime)
         self.node = network.node = finish(
             Node.recover(self.config, self.disk, network, self.runtime)
         )
@@ -79,13 +80,14 @@ class Cluster:
         self.leaders = {}
         self.committed = {}
         members = [Member(id=n, name=f"m{n}", peer_urls=[peer_url(n)]) for n in range(1, size + 1)]
-        self.hosts = {member.id: Host(self, member.id) for member in members}
+        self.hosts = {member.id: Host(self, member.id, member.peer_urls[0]) for member in members}
         for host in self.hosts.values():
             founding.found(host.disk, host.local(), members)
             host.start()
 
     def join(self, member_id, members):
-        host = self.hosts[member_id] = Host(self, member_id)
+        url = next(member.peer_urls[0] for member in members if member.id == member_id)
+        host = self.hosts[member_id] = Host(self, member_id, url)
         founding.join(host.disk, host.local(members))
         host.start()
         return host

@@ -25,7 +25,8 @@ class Wires:
 class Network:
     """One run of one member."""
 
-    def __init__(self, wires, member_id, runtime):
+    def __init__(self, wires, member_id, url, runtime):
+        self.url = url
         self.node = None
         self.runtime = runtime
         self._wires = wires
@@ -47,6 +48,8 @@ class Network:
     def _greet(self, peer, purpose):
         remote = self._wires.ends.get(peer)
         if not (remote and remote.runtime.running and self._wires.open_between(self._id, peer)):
+            return None
+        if remote.url not in self._peers[peer]:
             return None
         welcome = remote.node.peers.admit(self.node.peers.hello(peer, purpose))
         admitted = self.node.peers.welcomed(peer, welcome)

@@ -1,13 +1,16 @@
 """Faults that need exact timing, or minutes of it."""
 
+from dataclasses import replace
+
 import pytest
 
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2 as pb
+from petcd.api.pb.raft_pb2 import Entry
 from petcd.config.settings import CompactionMode
 from petcd.node.faults import LostData, Removed
 from tests.simulation.calls import Call
-from tests.simulation.cluster import Cluster, Host
+from tests.simulation.cluster import Cluster, peer_url
 
 
 def put(host, key=b"k", **fields):
@@ -214,25 +217,91 @@ def test_the_log_is_truncated_and_a_laggard_gets_a_snapshot_and_misses_no_event(
     assert len(laggard.disk.generations()) == 1
 
 
-def test_a_leader_that_removes_itself_hands_over_first():
-    cluster = Cluster(1)
+@pytest.mark.parametrize("seed", range(8))
+def test_a_leader_that_is_to_be_removed_hands_over_first(seed):
+    cluster = Cluster(seed, strict_reconfig_check=False)
     leader = cluster.await_leader()
-    cluster.clock.run(6)
     leader.call("Cluster.MemberRemove", pb.MemberRemoveRequest(ID=leader.id))
-    assert cluster.clock.run(0.5, until=lambda: cluster.leader() not in (None, leader))
+    assert cluster.leader() not in (None, leader)
+    assert cluster.clock.run(2, until=lambda: isinstance(leader.runtime.cause, Removed))
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("remove_leader", [True, False])
+def test_the_last_voter_leads_though_it_crashes_as_the_other_is_removed(seed, remove_leader):
+    cluster = Cluster(seed, 2, strict_reconfig_check=False)
+    pair = [cluster.await_leader(), *cluster.followers()]
+    leaving, staying = pair if remove_leader else pair[::-1]
+    Call(leaving, "Cluster.MemberRemove", pb.MemberRemoveRequest(ID=leaving.id))
+    log = leaving.node.raft.log
+
+    def committed():
+        return (
+            log.commit > log.base
+            and log.entries(log.commit, log.commit, 0)[0].kind == Entry.MEMBERSHIP
+        )
+
+    assert cluster.clock.run(5, until=committed)
+    staying.crash()
+    cluster.clock.run(10)
+    staying.start()
+    assert put(staying)
+    assert cluster.clock.run(5, until=lambda: isinstance(leaving.runtime.cause, Removed))
+
+
+def test_a_follower_finds_a_leader_that_moved_while_it_was_down():
+    cluster = Cluster(1)
+    mover, (away, other) = cluster.await_leader(), cluster.followers()
+    away.crash()
+    mover.url = peer_url(99)
+    mover.call("Cluster.MemberUpdate", pb.MemberUpdateRequest(ID=mover.id, peerURLs=[mover.url]))
+    put(other, value=b"new")
+    away.start()
+    assert get(away)[0].value == b"new"
+    assert cluster.leader() is mover
+
+
+def test_a_stall_of_the_loop_does_not_count_against_a_lease():
+    cluster = Cluster(1, 1)
+    host = cluster.await_leader()
+    lease = grant(host, 5)
+    cluster.clock.run(1.6)
+    host.runtime.paused_until_s = cluster.clock.now_s + 4
+    stream = Call(host, "Lease.LeaseKeepAlive", pb.LeaseKeepAliveRequest(ID=lease))
+    assert cluster.clock.run(10, until=lambda: stream.responses)
+    assert stream.responses[0].TTL == 5
+
+
+def test_an_expiry_spares_a_lease_granted_anew_under_the_same_id():
+    cluster = Cluster(1, 1)
+    host = cluster.await_leader()
+    lease = grant(host, 2)
+    cluster.clock.run(1.5)
+    host.runtime.disk_stuck_until_s = cluster.clock.now_s + 1.5
+    Call(host, "Lease.LeaseRevoke", pb.LeaseRevokeRequest(ID=lease))
+    host.call("Lease.LeaseGrant", pb.LeaseGrantRequest(ID=lease, TTL=600))
+    cluster.clock.run(1)
+    assert host.node.stats.leases_expired == 1
+    assert time_left(host, lease) > 590
 
 
 def test_force_new_cluster_keeps_every_synced_write_and_shuts_the_others_out():
     cluster = Cluster(1)
-    leader, others = cluster.await_leader(), cluster.followers()
-    put(leader, value=b"last")
+    survivor, other = cluster.await_leader(), cluster.followers()[0]
+    put(survivor, value=b"last")
     for host in cluster.running():
         host.crash()
-    survivor = cluster.hosts[leader.id] = Host(cluster, leader.id)
-    survivor.disk, survivor.config = leader.disk, type(leader.config)(force_new_cluster=True)
+    survivor.config = replace(survivor.config, force_new_cluster=True)
     survivor.start()
     assert get(survivor)[0].value == b"last"
     assert list(survivor.node.machine.roster.members) == [survivor.id]
-    others[0].start()
+    other.start()
     cluster.clock.run(2)
-    assert isinstance(others[0].runtime.cause, Removed)
+    assert isinstance(other.runtime.cause, Removed)
+    survivor.crash()
+    # Each forced member begins a history of its own.
+    cluster.leaders.clear()
+    cluster.committed.clear()
+    other.config = replace(other.config, force_new_cluster=True)
+    other.start()
+    assert put(other), "the member that was shut out can still be chosen instead"

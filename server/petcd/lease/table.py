@@ -19,7 +19,13 @@ class Lease:
     ttl_s: int
     # What was left at the last checkpoint, or 0.
     remaining_s: int = 0
+    granted_at: int = 0
     keys: set[bytes] = field(default_factory=set)
+
+    def encode(self) -> bytes:
+        return state_pb2.Lease(
+            id=self.id, ttl=self.ttl_s, remaining_ttl=self.remaining_s, granted_at=self.granted_at
+        ).SerializeToString()
 
 
 def _row(lease: int) -> bytes:
@@ -30,22 +36,21 @@ class Leases:
     def __init__(self, buffer: Buffer) -> None:
         self._rows = buffer.tables[META]
         stored = map(state_pb2.Lease.FromString, buffer.values_under(META, _ROWS))
-        self.by_id = {it.id: Lease(it.id, it.ttl, it.remaining_ttl) for it in stored}
+        self.by_id = {it.id: Lease(it.id, it.ttl, it.remaining_ttl, it.granted_at) for it in stored}
 
     def __contains__(self, lease: int) -> bool:
         return lease in self.by_id
 
-    def grant(self, lease: int, ttl_s: int) -> None:
+    def grant(self, lease: int, ttl_s: int, index: int = 0) -> None:
         if lease in self.by_id:
             raise errors.LeaseExist
-        self.by_id[lease] = Lease(lease, ttl_s)
+        self.by_id[lease] = Lease(lease, ttl_s, granted_at=index)
         self.checkpoint(lease, 0)
 
     def checkpoint(self, lease_id: int, remaining_s: int) -> None:
         if lease := self.by_id.get(lease_id):
             lease.remaining_s = remaining_s
-            stored = state_pb2.Lease(id=lease_id, ttl=lease.ttl_s, remaining_ttl=remaining_s)
-            self._rows[_row(lease_id)] = stored.SerializeToString()
+            self._rows[_row(lease_id)] = lease.encode()
 
     def keys_if_any(self, lease: int) -> Iterable[bytes]:
         return self.by_id[lease].keys if lease in self.by_id else ()

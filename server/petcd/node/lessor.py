@@ -35,16 +35,24 @@ class Lessor:
         self._runtime = runtime
         self._deadlines: Deadlines | None = None
         self._term = 0
+        self._looked_s, self._stalled_s = runtime.now_s(), 0.0
         # Leases whose checkpoint is in the log, or on its way there.
         self._checkpointed: set[int] = set()
         runtime.later(_SCAN_S, self._expire)
         if checkpoints:
             runtime.later(_CHECKPOINT_S, self._checkpoint)
 
+    def _now_s(self) -> float:
+        """Leaves out the time in which the loop stood still, when no renewal could get in."""
+        now_s = self._runtime.now_s()
+        self._stalled_s += max(now_s - self._looked_s - 2 * _SCAN_S, 0)
+        self._looked_s = now_s
+        return now_s - self._stalled_s
+
     def promote(self, term: int, grace_s: float) -> None:
         self._term = term
         leases = self._machine().leases.by_id.values()
-        self._deadlines = Deadlines(leases, self._runtime.now_s() + grace_s)
+        self._deadlines = Deadlines(leases, self._now_s() + grace_s)
 
     def demote(self) -> None:
         self._deadlines = None
@@ -56,7 +64,7 @@ class Lessor:
             return
         for lease_id in touched:
             if lease := machine.leases.by_id.get(lease_id):
-                self._deadlines.extend(lease, self._runtime.now_s())
+                self._deadlines.extend(lease, self._now_s())
             else:
                 self._deadlines.forget(lease_id)
 
@@ -65,11 +73,10 @@ class Lessor:
         # Entries of earlier terms that are yet to be applied may still renew a lease.
         if self._deadlines is None or self._machine().applied.term < self._term:
             return
-        expired = self._deadlines.expired(self._runtime.now_s(), int(REVOKES_PER_S * _SCAN_S))
+        expired = self._deadlines.expired(self._now_s(), int(REVOKES_PER_S * _SCAN_S))
         if expired:
-            revokes = [
-                rpc_pb2.LeaseRevokeRequest(ID=lease).SerializeToString() for lease in expired
-            ]
+            leases = self._machine().leases.by_id
+            revokes = [leases[lease].encode() for lease in expired]
             self._proposals.submit_as_leader(state_pb2.LEASE_EXPIRE, revokes)
             self._stats.leases_expired += len(expired)
 
@@ -78,7 +85,7 @@ class Lessor:
         self._runtime.later(_CHECKPOINT_S, self._checkpoint)
         if self._deadlines is None:
             return
-        leases, now_s = self._machine().leases.by_id, self._runtime.now_s()
+        leases, now_s = self._machine().leases.by_id, self._now_s()
         due = [
             rpc_pb2.LeaseCheckpoint(ID=lease.id, remaining_TTL=math.ceil(remaining_s))
             for lease in leases.values()
@@ -100,7 +107,7 @@ class Lessor:
         self._reads.submit(self._confirm, waiter, (lease_id, self._deadlines))
 
     def _renew(self, lease_id: int) -> bool:
-        lease, now_s = self._machine().leases.by_id.get(lease_id), self._runtime.now_s()
+        lease, now_s = self._machine().leases.by_id.get(lease_id), self._now_s()
         if not lease or not self._deadlines or self._deadlines.remaining_s(lease_id, now_s) <= 0:
             return False
         self._deadlines.extend(lease, now_s)
@@ -128,7 +135,7 @@ class Lessor:
             raise errors.NotLeader
         response = rpc_pb2.LeaseTimeToLiveResponse(ID=request.ID, TTL=-1)
         if lease := self._machine().leases.by_id.get(request.ID):
-            remaining_s = self._deadlines.remaining_s(lease.id, self._runtime.now_s())
+            remaining_s = self._deadlines.remaining_s(lease.id, self._now_s())
             response.TTL = max(int(remaining_s), 0)
             response.grantedTTL = lease.ttl_s
             if request.keys:

@@ -79,7 +79,7 @@ class Machine:
             state_pb2.COMPACT: self._compact,
             state_pb2.LEASE_GRANT: self._grant,
             state_pb2.LEASE_REVOKE: self._revoke,
-            state_pb2.LEASE_EXPIRE: self._revoke,
+            state_pb2.LEASE_EXPIRE: self._expire,
             state_pb2.LEASE_CHECKPOINT: self._checkpoint,
             state_pb2.AS_USER: self._as_user,
             state_pb2.AUTH_CHANGE: self._change_auth,
@@ -158,13 +158,22 @@ class Machine:
     def _grant(self, encoded: bytes, _: bool) -> bytes:
         self._check_alarms(grows=True)
         request = rpc_pb2.LeaseGrantRequest.FromString(encoded)
-        self.leases.grant(request.ID, request.TTL)
+        self.leases.grant(request.ID, request.TTL, self.applied.at)
         self.touched_leases.append(request.ID)
         return rpc_pb2.LeaseGrantResponse(ID=request.ID, TTL=request.TTL).SerializeToString()
 
     def _revoke(self, encoded: bytes, _: bool) -> bytes:
+        return self._end_lease(rpc_pb2.LeaseRevokeRequest.FromString(encoded).ID)
+
+    def _expire(self, encoded: bytes, _: bool) -> bytes:
+        expired = state_pb2.Lease.FromString(encoded)
+        lease = self.leases.by_id.get(expired.id)
+        return (
+            self._end_lease(lease.id) if lease and lease.granted_at == expired.granted_at else b""
+        )
+
+    def _end_lease(self, lease: int) -> bytes:
         self._check_alarms(grows=False)
-        lease = rpc_pb2.LeaseRevokeRequest.FromString(encoded).ID
         for key in self.leases.keys(lease):
             self.store.delete(key)
         self.leases.remove(lease)

@@ -26,6 +26,7 @@ from petcd.node.proposals import Proposals
 from petcd.node.protocols import Network, Runtime
 from petcd.node.publisher import Publisher
 from petcd.node.questions import Questions
+from petcd.node.readers import Readers
 from petcd.node.reads import Reads
 from petcd.node.snapshots import Generation, Snapshots
 from petcd.node.stats import Stats
@@ -76,6 +77,7 @@ class Node:
             raft, self._outbox, runtime, self.stats, self.timeout_s, self.wake
         )
         self.reads = Reads(raft, runtime, self.timeout_s, self.wake)
+        self.readers = Readers(runtime)
         self.questions = Questions(raft, self._outbox, runtime, self.timeout_s)
         self.snapshots = Snapshots(generation, raft, disk, network, runtime, self.wake)
         self.feed = Feed(self.machine.store, self._wake_feed)
@@ -94,7 +96,8 @@ class Node:
         self.questions.experts[Question.LEASE_TIME_TO_LIVE] = self._lessor.time_to_live
         self.on_leader_change: list[Callable[[], None]] = []
         self.on_tick: list[Callable[[], None]] = []
-        self.halted = False
+        # It serves no more calls.
+        self.halted = self.id in self.machine.roster.removed
         self._led_by = (0, 0)
         self._started = self._turning = self._feed_woken = False
         # Nothing may ask for a turn before `start`.
@@ -168,16 +171,15 @@ class Node:
 
     def hand_over(self) -> bool:
         """Start to pass leadership on, if we have it and somebody can take it."""
-        leadership = self.raft.leadership
-        if leadership and not leadership.transferee and (successor := leadership.successor()):
-            leadership.transfer_to(successor)
-            self.wake()
-        return bool(leadership and leadership.transferee)
+        self.wake()
+        return self.raft.leadership is not None and self.raft.leadership.hand_over()
 
     def _tick(self) -> None:
         # Ticks missed while the loop was busy are not made up: we were not listening then.
         self.runtime.later(self.config.heartbeat_interval_s, self._tick)
         self.raft.tick()
+        if self.id in self.machine.roster.removed:
+            self.raft.say_farewell()
         stalled_s = self.runtime.now_s() - self._sync_began_s
         # Heartbeats do not wait for the disk, so followers would never notice that it is stuck.
         if self.raft.syncing and stalled_s > 2 * self.config.election_timeout_s:
@@ -282,11 +284,11 @@ class Node:
             if entry.term != term:
                 term = entry.term
                 self.proposals.term_applied(term)
+            machine.applied = Position(term, entry.index)
             if entry.kind != Entry.EMPTY:
                 proposal = Proposal.FromString(entry.data)
                 machine.apply(proposal, self.proposals.claim(proposal), self.headers)
                 self.stats.count_applied(proposal.operations)
-        machine.applied = Position(term, entry.index)
         self.feed.publish()
         applied_s = self.runtime.now_s()
         self._save()
@@ -320,6 +322,8 @@ class Node:
             "learners": [f"{member:x}" for member in sorted(group.learners)],
         }
         log.info("membership changed", extra={"fields": fields})
+        self.halted = self.halted or self.id in self.machine.roster.removed
+        self.raft.lead_if_alone()
         self.peers.refresh()
         self.publisher.publish()
         self.wake()

@@ -47,8 +47,10 @@ class Peers:
             raise Removed
         if self.local.superseded:
             raise LostData(self.local.member_id)
-        # Members that joined while we were away. One of them may lead, and must be answered.
-        self._strangers: dict[int, list[str]] = {}
+        # A peer may have joined or moved while we were away. If it leads, we learn of that only
+        # by answering it, at the URLs that it gave in its handshake.
+        self._announced: dict[int, list[str]] = {}
+        self.on_removed: list[Callable[[], None]] = []
         self._complaints: dict[int, int] = {}
 
     @property
@@ -58,17 +60,14 @@ class Peers:
     def refresh(self) -> None:
         """The roster has changed."""
         removed, own_id = self._roster().removed, self.local.member_id
-        if own_id in removed:
+        # The only voter left may need our farewell, so we stay until it says that it knows.
+        if own_id in removed and len(self._roster().group.voters) > 1:
             self._leave()
             return
-        known = {member.id: list(member.peer_urls) for member in self.members.values()}
-        self._strangers = {
-            peer: urls
-            for peer, urls in self._strangers.items()
-            if peer not in known and peer not in removed
-        }
-        known.pop(own_id, None)
-        self._network.connect(known | self._strangers)
+        urls = {member.id: list(member.peer_urls) for member in self.members.values()}
+        for peer, announced in self._announced.items():
+            urls[peer] = list(dict.fromkeys(urls.get(peer, []) + announced))
+        self._network.connect({peer: urls[peer] for peer in urls.keys() - removed - {own_id}})
 
     def hello(self, peer: int, purpose: Hello.Purpose.ValueType) -> Hello:
         own = self.members.get(self.local.member_id)
@@ -97,8 +96,8 @@ class Peers:
             welcome.members.extend(self.members.values())
             for member in welcome.members:
                 member.incarnation = self._incarnation_of(member.id)
-        elif hello.sender not in self.members:
-            self._strangers[hello.sender] = list(hello.peer_urls)
+        else:
+            self._announced[hello.sender] = list(hello.peer_urls)
             self.refresh()
         return welcome
 
@@ -155,6 +154,8 @@ class Peers:
         if not self.local.removed:
             self.local.removed = True
             self._store()
+            for listener in self.on_removed:
+                listener()
             self._runtime.later(_LINGER_S, lambda: self._runtime.stop(Removed()))
 
     def _store(self) -> None:

@@ -12,11 +12,12 @@ from dataclasses import dataclass, field
 from petcd.api import errors
 from petcd.api.pb.peer_pb2 import Forward, Refusal
 from petcd.api.pb.raft_pb2 import Entry
-from petcd.api.pb.state_pb2 import Proposal
+from petcd.api.pb.state_pb2 import MEMBER_REMOVE, MemberChange, Proposal
 from petcd.node.outbox import Outbox
 from petcd.node.protocols import Runtime, Waiter
 from petcd.node.stats import Stats
 from petcd.raft.core import Raft
+from petcd.raft.leadership import Leadership
 
 BATCH_BYTES = 1 << 20
 MAX_PENDING_BYTES = 256 << 20
@@ -123,11 +124,21 @@ class Proposals:
                     kind=batch.kind,
                     data=data,
                 )
-            elif not raft.leadership.propose(batch.kind, data):
+            elif not self._append(raft.leadership, batch.kind, data):
                 self._refused.append(batch)
                 continue
             batch.term = raft.term
             self._offered[self._sequence] = batch
+
+    def _append(self, leadership: Leadership, kind: Entry.Kind.ValueType, data: bytes) -> bool:
+        if kind == Entry.MEMBERSHIP and len(self._raft.group.voters) > 1:
+            proposal = Proposal.FromString(data)
+            target = MemberChange.FromString(proposal.requests[0]).member.id
+            if proposal.operations[0] == MEMBER_REMOVE and target == self._raft.id:
+                # The next leader removes us, and the cluster is never without one.
+                leadership.hand_over()
+                return False
+        return leadership.propose(kind, data)
 
     def on_forward(self, sender: int, forward: Forward) -> None:
         raft = self._raft
@@ -138,7 +149,7 @@ class Proposals:
         if forward.sequence <= self._forwarded.get(forward.origin, 0):
             return
         self._forwarded[forward.origin] = forward.sequence
-        if not raft.leadership.propose(forward.kind, forward.data):
+        if not self._append(raft.leadership, forward.kind, forward.data):
             self._outbox.to(sender).refusals.add(origin=forward.origin, sequence=forward.sequence)
 
     def on_refusal(self, refusal: Refusal) -> None:

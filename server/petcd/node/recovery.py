@@ -33,12 +33,16 @@ def force_new_cluster(disk: Disk, peer_urls: list[str]) -> None:
         raise MemberError("--force-new-cluster needs data, and this member never received any")
     index = max((entry.index for entry in journal.replay()), default=journal.base.index) + 1
     term = journal.hard_state().term + 1
-    change = MemberChange(member=Member(id=journal.local().member_id, peer_urls=peer_urls))
+    # Another member may have been forced first, and have told this one that it is out.
+    local = journal.local()
+    local.removed = False
+    change = MemberChange(member=Member(id=local.member_id, peer_urls=peer_urls))
     proposal = Proposal(
         version=1, operations=bytes([MEMBER_KEEP_ONLY]), requests=[change.SerializeToString()]
     )
     entry = Entry(index=index, term=term, kind=Entry.MEMBERSHIP, data=proposal.SerializeToString())
-    if not journal.append(HardState(term=term, commit=index), [entry]):
+    hard_state = HardState(term=term, commit=index)
+    if not (journal.append(hard_state, [entry]) and journal.write_local(local)):
         raise StorageError("the log accepts no writes")
 
 

@@ -139,15 +139,20 @@ class Raft:
 
     def reconfigure(self, group: Group) -> None:
         self.group = group
-        if self.id in group.voters:
-            if self.leadership:
-                self.leadership.reconfigure(group)
-            elif self.role is not Role.FOLLOWER:
-                self._follow(self.term, 0)
+        if self.leadership and self.id in group.voters:
+            self.leadership.reconfigure(group)
         elif self.role is not Role.FOLLOWER:
-            if self.leadership and (successor := self.leadership.successor()):
-                self._send(successor, Message(kind=Message.TIMEOUT_NOW, term=self.term))
             self._follow(self.term, 0)
+
+    def say_farewell(self) -> None:
+        """As a removed member, tell the others how far the log is committed.
+
+        Of two voters, one that has not learnt of the removal could never be elected again.
+        """
+        commit = self.log.commit
+        message = Message(kind=Message.FAREWELL, commit=commit, log_term=self.log.term_at(commit))
+        for voter in sorted(self.group.voters):
+            self._send(voter, message)
 
     def tick(self) -> None:
         if self.leadership:
@@ -262,6 +267,9 @@ class Raft:
 
     def step(self, sender: int, message: Message) -> None:
         kind = message.kind
+        if kind == Message.FAREWELL:
+            self._learn_commit(message)
+            return
         if message.term != self.term and not self._reconcile_terms(sender, message):
             return
         if kind in _FROM_LEADER:
@@ -324,8 +332,7 @@ class Raft:
         if kind == Message.APPEND:
             self._append(leader, message)
         elif kind == Message.COMMIT:
-            if log.term_at(message.commit) == message.log_term:
-                log.commit = max(log.commit, message.commit)
+            self._learn_commit(message)
         elif kind == Message.HEARTBEAT:
             if message.commit > log.last:
                 raise LostEntriesError(
@@ -341,6 +348,10 @@ class Raft:
             self._invited = self.id in self.group.voters
         elif kind == Message.SNAPSHOT:
             self._restore(leader, Position(message.log_term, message.index))
+
+    def _learn_commit(self, message: Message) -> None:
+        if self.log.term_at(message.commit) == message.log_term:
+            self.log.commit = max(self.log.commit, message.commit)
 
     def _append(self, leader: int, message: Message) -> None:
         log, previous = self.log, message.index

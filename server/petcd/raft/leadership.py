@@ -81,14 +81,16 @@ class Leadership:
         self._transfer_deadline = self._ticks + self._election_ticks
         self._offer_leadership()
 
-    def successor(self) -> int | None:
-        """The responsive voter with the longest log."""
+    def hand_over(self) -> bool:
+        """To the responsive voter with the longest log. Returns whether a transfer is under way."""
         candidates = [
             (progress.heard_within(2), progress.match, member)
             for member, progress in self.followers.items()
             if member in self._group.voters and progress.heard_within(self._election_ticks)
         ]
-        return max(candidates)[2] if candidates else None
+        if candidates and not self.transferee:
+            self.transfer_to(max(candidates)[2])
+        return self.transferee != 0
 
     def _offer_leadership(self) -> None:
         if self.transferee and self.followers[self.transferee].match == self._log.last:

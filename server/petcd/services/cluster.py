@@ -33,8 +33,10 @@ class Cluster:
         self._node = node
         self._strict = node.config.strict_reconfig_check
         node.questions.experts[Question.LEARNER_READY] = self._check_learner
+        self._own_removals: list[Call] = []
+        node.peers.on_removed.append(self._confirm_own_removal)
 
-    def list(self, call: Call, encoded: bytes) -> None:
+    def list_members(self, call: Call, encoded: bytes) -> None:
         if rpc_pb2.MemberListRequest.FromString(encoded).linearizable:
             self._node.reads.submit(self._serve_list, call, None)
         else:
@@ -70,7 +72,17 @@ class Cluster:
             if member_id == node.id or node.network.linked_for_s(member_id) is not None:
                 remaining = roster.group.voters - {member_id}
                 self._check_links(remaining, majority_of(len(remaining)))
+        if member_id == node.id:
+            self._own_removals = [*(it for it in self._own_removals if not it.ended), call]
         self._change(state_pb2.MEMBER_REMOVE, Member(id=member_id), call)
+
+    def _confirm_own_removal(self) -> None:
+        """The others may cut this member off before the entry that removes it gets here."""
+        node = self._node
+        others = [member for member in node.machine.roster.listing() if node.id != member.ID]
+        response = rpc_pb2.MemberRemoveResponse(members=others)
+        for call in self._own_removals:
+            call.reply(node.headers.at(0) + response.SerializeToString())
 
     def update(self, call: Call, encoded: bytes) -> None:
         request = rpc_pb2.MemberUpdateRequest.FromString(encoded)

@@ -36,7 +36,7 @@ def client_routes(node: Node) -> Routes:
         "Cluster.MemberAdd": cluster.add,
         "Cluster.MemberRemove": cluster.remove,
         "Cluster.MemberUpdate": cluster.update,
-        "Cluster.MemberList": cluster.list,
+        "Cluster.MemberList": cluster.list_members,
         "Cluster.MemberPromote": cluster.promote,
         "Maintenance.Status": maintenance.status,
         "Maintenance.Alarm": maintenance.alarm,

@@ -127,6 +127,8 @@ class Message(_message.Message):
         """token, index."""
         SNAPSHOT: Message._Kind.ValueType  # 12
         """index, log_term. Opens a snapshot connection."""
+        FAREWELL: Message._Kind.ValueType  # 13
+        """commit, log_term. From a removed member, in whatever term."""
 
     class Kind(_Kind, metaclass=_KindEnumTypeWrapper): ...
     APPEND: Message.Kind.ValueType  # 0
@@ -151,6 +153,8 @@ class Message(_message.Message):
     """token, index."""
     SNAPSHOT: Message.Kind.ValueType  # 12
     """index, log_term. Opens a snapshot connection."""
+    FAREWELL: Message.Kind.ValueType  # 13
+    """commit, log_term. From a removed member, in whatever term."""
 
     KIND_FIELD_NUMBER: _builtins.int
     TERM_FIELD_NUMBER: _builtins.int

@@ -49,7 +49,7 @@ class _OperationEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Operation.V
     MEMBER_PROMOTE: _Operation.ValueType  # 11
     MEMBER_KEEP_ONLY: _Operation.ValueType  # 12
     LEASE_EXPIRE: _Operation.ValueType  # 13
-    """LeaseRevokeRequest, from the leader itself"""
+    """Lease, from the leader itself"""
     LEASE_CHECKPOINT: _Operation.ValueType  # 14
     """LeaseCheckpointRequest"""
     AS_USER: _Operation.ValueType  # 15
@@ -85,7 +85,7 @@ MEMBER_UPDATE: Operation.ValueType  # 10
 MEMBER_PROMOTE: Operation.ValueType  # 11
 MEMBER_KEEP_ONLY: Operation.ValueType  # 12
 LEASE_EXPIRE: Operation.ValueType  # 13
-"""LeaseRevokeRequest, from the leader itself"""
+"""Lease, from the leader itself"""
 LEASE_CHECKPOINT: Operation.ValueType  # 14
 """LeaseCheckpointRequest"""
 AS_USER: Operation.ValueType  # 15
@@ -362,20 +362,24 @@ class Lease(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     TTL_FIELD_NUMBER: _builtins.int
     REMAINING_TTL_FIELD_NUMBER: _builtins.int
+    GRANTED_AT_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     ttl: _builtins.int
     remaining_ttl: _builtins.int
     """From the last checkpoint; 0 if there is none."""
+    granted_at: _builtins.int
+    """The entry that granted it. An ID can be granted again."""
     def __init__(
         self,
         *,
         id: _builtins.int = ...,
         ttl: _builtins.int = ...,
         remaining_ttl: _builtins.int = ...,
+        granted_at: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "remaining_ttl", b"remaining_ttl", "ttl", b"ttl"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["granted_at", b"granted_at", "id", b"id", "remaining_ttl", b"remaining_ttl", "ttl", b"ttl"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,81 @@
+"""Shares the loop among reads of many keys, so that however many come, heartbeats keep flowing."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from petcd.api import errors
+from petcd.mvcc.ranges import Sliced
+from petcd.mvcc.store import Store
+from petcd.node.protocols import Runtime
+
+TURN_S = 0.01
+MAX_WAITING = 20_000
+# Each holds its whole answer until it is done, so the rest wait after their first slice.
+_LONG_AT_ONCE = 4
+
+
+@dataclass(slots=True)
+class _Read:
+    store: Store
+    pin: int
+    work: Sliced
+    wanted: Callable[[], bool]
+    done: Callable[[list[bytes]], None]
+
+
+class Readers:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._fresh: deque[_Read] = deque()
+        self._long: deque[_Read] = deque()
+        # What this turn of the loop has spent. None: nothing, and no next turn is due.
+        self._spent_s: float | None = None
+
+    def run(
+        self,
+        store: Store,
+        work: Sliced,
+        wanted: Callable[[], bool],
+        done: Callable[[list[bytes]], None],
+    ) -> None:
+        """All that is readable now stays so until the read has ended, or is no longer wanted."""
+        if len(self._fresh) + len(self._long) >= MAX_WAITING:
+            raise errors.RequestTooManyRequests
+        store.pins.append(store.compacted)
+        self._fresh.append(_Read(store, store.compacted, work, wanted, done))
+        if self._spent_s is None:
+            self._begin_turn()
+        self._serve_fresh()
+
+    def _begin_turn(self) -> None:
+        self._spent_s = 0.0
+        self._runtime.soon(self._next_turn)
+
+    def _next_turn(self) -> None:
+        self._spent_s = None
+        if not (self._fresh or self._long):
+            return
+        self._begin_turn()
+        self._serve_fresh()
+        if self._long and self._slice(read := self._long.popleft()):
+            self._long.insert(min(_LONG_AT_ONCE - 1, len(self._long)), read)
+
+    def _serve_fresh(self) -> None:
+        while self._fresh and (self._spent_s or 0) < TURN_S:
+            if self._slice(read := self._fresh.popleft()):
+                self._long.append(read)
+
+    def _slice(self, read: _Read) -> bool:
+        """Returns whether there is more to do."""
+        began_s = self._runtime.now_s()
+        try:
+            if read.wanted():
+                next(read.work)
+                return True
+        except StopIteration as stopped:
+            read.done(stopped.value)
+        finally:
+            self._spent_s = (self._spent_s or 0) + self._runtime.now_s() - began_s
+        read.store.pins.remove(read.pin)
+        return False
