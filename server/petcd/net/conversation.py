@@ -14,6 +14,8 @@ from petcd.net.json_objects import ObjectReader
 from petcd.net.link import Link
 from petcd.net.rpc import MAX_UNHEEDED_MESSAGES
 
+_MESSAGES_PER_TURN = 100
+
 _log = logging.getLogger(__name__)
 
 
@@ -51,6 +53,7 @@ class Conversation:
         self._headers: Mapping[str, str] = {}
         self._begun = False
         self._unheeded = 0
+        self._next_turn: asyncio.Handle | None = None
 
     # What the protocol tells.
 
@@ -130,13 +133,18 @@ class Conversation:
             self.abandon()
 
     def _feed(self, data: bytes, last: bool) -> None:
-        for message in self._reader.feed(data, last):
+        if self._next_turn is not None:
+            self._next_turn.cancel()
+        for count, message in enumerate(self._reader.feed(data, last), 1):
             self._unheeded = self._unheeded + 1 if self.congested else 0
             if self._unheeded > MAX_UNHEEDED_MESSAGES:
                 raise Status(Code.RESOURCE_EXHAUSTED, "the client has left too many answers unread")
             if self._stream is None:
                 return
             self._stream.on_message(message)
+            if count == _MESSAGES_PER_TURN:
+                self._next_turn = asyncio.get_running_loop().call_soon(self.feed, b"", last)
+                return
         if last and self._stream is not None:
             self._stream.on_half_close()
 

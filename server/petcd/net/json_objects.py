@@ -24,16 +24,21 @@ class ObjectReader:
         return len(self._buffer)
 
     def feed(self, data: bytes, last: bool) -> Iterator[bytes]:
+        """The caller may stop early, and get the rest from the next call."""
+        self._check_size()
         self._buffer += data
         while self._open() and self._scan():
             found = bytes(self._buffer[: self._at])
             del self._buffer[: self._at]
             self._at = 0
             yield found
-        if len(self._buffer) > self._max_bytes:
-            raise Status(Code.RESOURCE_EXHAUSTED, "a message of the request body is too large")
+        self._check_size()
         if last and self._buffer:
             raise Status(Code.INVALID_ARGUMENT, "the request body ends inside a JSON object")
+
+    def _check_size(self) -> None:
+        if len(self._buffer) > self._max_bytes:
+            raise Status(Code.RESOURCE_EXHAUSTED, "a message is too large, or too many are waiting")
 
     def _open(self) -> bool:
         """Whether an object has begun."""

@@ -27,9 +27,7 @@ class ListenerRoutes:
     """Call it off the loop, once the listeners have closed: it sends the last spans."""
 
 
-def listener_routes(
-    node: Node, routes: Routes, traffic: Mapping[int, Traffic]
-) -> ListenerRoutes:
+def listener_routes(node: Node, routes: Routes, traffic: Mapping[int, Traffic]) -> ListenerRoutes:
     config = node.config
     meters = {method: _meter(node, method) for method in METHODS.values()}
     rpcs = Routes(

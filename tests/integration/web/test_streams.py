@@ -136,8 +136,8 @@ def test_events_outlast_the_request_body(web, client):
 
 def test_renewals_end_with_the_body_and_leave_the_connection_usable(web, client):
     body = json.dumps({"ID": client.grant(600).ID})
-    with web.send("/v3/lease/keepalive", body * 3) as connection:
-        assert [json.loads(it)["result"]["TTL"] for it in connection.getresponse()] == ["600"] * 3
+    with web.send("/v3/lease/keepalive", body * 500) as connection:
+        assert [json.loads(it)["result"]["TTL"] for it in connection.getresponse()] == ["600"] * 500
         connection.request("POST", "/v3/lease/keepalive", body)
         assert json.load(connection.getresponse())["result"]["TTL"] == "600"
 
