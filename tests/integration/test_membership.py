@@ -273,4 +273,5 @@ def test_members_with_different_tokens_form_no_cluster(new_cluster):
         member.wait_ready()
     eventually(lambda: "mismatch" in "".join(member.log() for member in cluster))
     pair[0].client.put("k")
-    assert [known.name for known in pair[0].client.members().values()].count("") == 1
+    published = {known.name for known in pair[0].client.members().values() if known.clientURLs}
+    assert published == {member.name for member in pair}
