@@ -122,3 +122,11 @@ def test_peers_on_unix_sockets(new_cluster, pki, scheme):
     cluster = new_cluster(2, pki=pki if scheme == "unixs" else None)
     move_peers(cluster, lambda url: f"{scheme}://localhost:{url.rpartition(':')[2]}")
     assert replicates(cluster)
+
+
+def test_a_mistyped_peer_url_can_be_taken_back(new_cluster, pki):
+    cluster = new_cluster(2, pki=pki).start()
+    leader, [follower] = cluster.leader(), cluster.followers()
+    for url in (follower.peer_url.replace("127.0.0.1", ELSEWHERE), follower.peer_url):
+        leader.client.call("Cluster.MemberUpdate", ID=follower.id, peerURLs=[url])
+    assert replicates(cluster)
