@@ -44,11 +44,12 @@ generate: $(VENV) ## Regenerate protobuf code, manifests and generated docs
 	for script in scripts/generate-*; do $$script || exit; done
 
 lock: $(VENV) ## Resolve the dependencies again; LOCK_FLAGS=--upgrade moves them forward
-	$(BIN)/uv pip compile $(LOCK) requirements/dev.in -o requirements/dev.txt
-	$(BIN)/uv pip compile $(LOCK) -c requirements/dev.txt -o requirements/runtime.txt
+	$(BIN)/uv pip compile $(LOCK) --all-extras pyproject.toml requirements/dev.in -o requirements/dev.txt
+	$(BIN)/uv pip compile $(LOCK) --all-extras pyproject.toml -c requirements/dev.txt -o requirements/runtime.txt
+	$(BIN)/uv pip compile $(LOCK) requirements/clients.in -o requirements/clients.txt
 
 LOCK = --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' \
-	$(LOCK_FLAGS) --all-extras pyproject.toml
+	$(LOCK_FLAGS)
 
 $(VENV): requirements/dev.txt pyproject.toml
 	$(PYTHON) -m venv .venv
