@@ -48,7 +48,7 @@ async def act(
         case steps.MarkVolume(volume, marks):
             annotations = {
                 names.CLUSTER_ID_ANNOTATION: f"{marks.cluster_id:x}",
-                names.IMAGE_ANNOTATION: marks.image,
+                names.IMAGE_ANNOTATION: marks.default_image,
                 names.DOMAIN_ANNOTATION: marks.domain,
             }
             await _patch_volume(kube, volume, {"annotations": annotations}, {})

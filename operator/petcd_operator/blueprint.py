@@ -21,6 +21,7 @@ class Blueprint(Model):
     generation: int
     spec: Spec
     image: str
+    default_image: str
     # What extraArgs must come to in a running member, by flag.
     settings: dict[str, Any]
     config_file: str
@@ -65,6 +66,7 @@ def draft(
         generation=generation,
         spec=spec,
         image=image,
+        default_image=default_image,
         settings=extra.settings,
         config_file=config_file,
         config_map=config_map,

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+from collections import Counter
 from http import HTTPStatus
 
 from petcd_operator import names, render
@@ -16,6 +17,8 @@ from petcd_operator.plan.layout import Layout
 from petcd_operator.spec import SpecRefused
 
 RETRY_REJECTED_S = 10
+# Repairs come before everything else, so a tug of war over an object would starve the members.
+MAX_REPAIRS_IN_A_ROW = 5
 
 
 def wanted(
@@ -75,7 +78,9 @@ class Ledger:
 
     def __init__(self) -> None:
         self._applied: dict[Key, str] = {}
+        # The wish that failed, when to try it again, and why it failed.
         self._rejected: dict[Key, tuple[str, float, str]] = {}
+        self._repairs_in_a_row: Counter[Key] = Counter()
 
     def compare(
         self, bodies: dict[Key, Json], live: Live, seen: Observation, uid: str
@@ -94,30 +99,41 @@ class Ledger:
                 children.append(Child(*key, State.FOREIGN))
             elif body or key[0] != "Service":
                 children.append(self._judge(key, found, body))
-        self._applied = {key: self._applied[key] for key in keys if key in self._applied}
+        for memory in (self._applied, self._rejected, self._repairs_in_a_row):
+            for gone in memory.keys() - keys:
+                del memory[gone]
         return tuple(children)
 
     async def settle(self, kube: Kube, child: Child) -> bool:
         """Whether that changed anything. A refusal is kept for `compare`, and holds up no other."""
         key = (child.kind, child.name)
+        self._repairs_in_a_row[key] += 1
+        if self._repairs_in_a_row[key] > MAX_REPAIRS_IN_A_ROW:
+            self._reject(child, "something else keeps changing it; see its managedFields")
+            return False
         try:
             result = await _write(kube, child)
         except KubeError as error:
             if not error.refused:
+                # Losing a race, as against a controller that writes the status, is no tug of war.
+                self._repairs_in_a_row[key] -= 1
                 raise
-            retry_at = time.monotonic() + RETRY_REJECTED_S
-            self._rejected[key] = (_digest(child.live, child.wanted), retry_at, str(error))
+            self._reject(child, str(error))
             return False
-        self._rejected.pop(key, None)
         self._applied[key] = _digest(result, child.wanted)
         return self._applied[key] != _digest(child.live, child.wanted)
 
+    def _reject(self, child: Child, why: str) -> None:
+        key, retry_at = (child.kind, child.name), time.monotonic() + RETRY_REJECTED_S
+        self._rejected[key] = (_digest(None, child.wanted), retry_at, why)
+        del self._repairs_in_a_row[key]
+
     def _judge(self, key: Key, found: Json | None, body: Json | None) -> Child:
-        digest = _digest(found, body)
-        if self._applied.get(key) == digest:
+        if self._applied.get(key) == _digest(found, body):
+            del self._repairs_in_a_row[key]
             return Child(*key, State.CURRENT, live=found)
-        rejected, retry_at, why = self._rejected.get(key, ("", 0.0, ""))
-        if rejected == digest and time.monotonic() < retry_at:
+        wish, retry_at, why = self._rejected.get(key, ("", 0.0, ""))
+        if wish == _digest(None, body) and time.monotonic() < retry_at:
             return Child(*key, State.REJECTED, why, live=found)
         return Child(*key, State.STALE if body else State.UNWANTED, live=found, wanted=body)
 

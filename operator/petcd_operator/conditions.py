@@ -25,6 +25,7 @@ def describe(last: Status, spec: Spec, seen: Observation) -> Status:
             "selector": seen.names.selector_text,
             "leader": seen.leader.name if seen.leader else None,
             "image": seen.image,
+            "default_image": seen.default_image,
             "cluster_domain": seen.names.domain,
             "members": [
                 MemberStatus(

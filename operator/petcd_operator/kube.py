@@ -7,7 +7,7 @@ from http import HTTPStatus
 import urllib3
 from kubernetes import client
 
-from petcd_operator import names
+from petcd_operator import flow, names
 from petcd_operator.model import Json
 
 TIMEOUT_S = 15
@@ -70,7 +70,8 @@ class Kube:
         """Server-side apply: sets our fields, drops those we no longer set, leaves the rest."""
         query = _MANAGER | {"force": json.dumps(force)} | ({"dryRun": "All"} if dry_run else {})
         path = self._path(body["kind"], body["metadata"]["name"])
-        return await request(self._api, "PATCH", path, query, body, "application/apply-patch+yaml")
+        text = flow.dumps(body).encode()
+        return await request(self._api, "PATCH", path, query, text, "application/apply-patch+yaml")
 
     async def patch(self, kind: str, name: str, patch: Json | list[Json], *sub: str) -> Json:
         """A merge patch, or a JSON Patch if it is a list."""

@@ -14,7 +14,7 @@ OPERATOR = "petcd-operator"
 CLUSTER_LABEL = f"{GROUP}/cluster"
 TICKET_ANNOTATION = f"{GROUP}/ticket"
 CLUSTER_ID_ANNOTATION = f"{GROUP}/cluster-id"
-IMAGE_ANNOTATION = f"{GROUP}/image"
+IMAGE_ANNOTATION = f"{GROUP}/default-image"
 DOMAIN_ANNOTATION = f"{GROUP}/cluster-domain"
 
 CLIENT_PORT = 2379

@@ -68,7 +68,7 @@ class Marks:
     """What a volume remembers for a later EtcdCluster of the same name."""
 
     cluster_id: int = 0
-    image: str = ""
+    default_image: str = ""
     domain: str = ""
 
 
@@ -111,6 +111,7 @@ class Child:
 class Observation:
     names: Names
     image: str = ""
+    default_image: str = ""
     settings: Mapping[str, object] = field(default_factory=dict)
     # From the status or the volumes; 0 if the cluster has never formed.
     cluster_id: int = 0
@@ -132,7 +133,7 @@ class Observation:
 
     @property
     def marks(self) -> Marks:
-        return Marks(self.cluster_id, self.image, self.names.domain)
+        return Marks(self.cluster_id, self.default_image, self.names.domain)
 
     def member_at(self, ordinal: int) -> Member | None:
         return next((member for member in self.members if member.ordinal == ordinal), None)

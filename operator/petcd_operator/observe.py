@@ -32,7 +32,7 @@ def remembered(status: Status, claims: list[Json]) -> Marks:
     kept = marks[0] if len({m.cluster_id for m in marks}) == 1 else Marks()
     return Marks(
         int(status.cluster_id, 16) if status.cluster_id else kept.cluster_id,
-        status.image or kept.image,
+        status.default_image or kept.default_image,
         status.cluster_domain or kept.domain,
     )
 
@@ -64,6 +64,7 @@ async def observe(
     return Observation(
         names=cluster,
         image=blueprint.image,
+        default_image=blueprint.default_image,
         settings=blueprint.settings,
         cluster_id=cluster_id,
         leader=None if leader is None else by_ordinal[leader],
@@ -115,13 +116,19 @@ def _pod(ordinal: int, body: Json, revision: str | None) -> Pod:
         address=status.get("podIP", ""),
         node_address=status.get("hostIP", ""),
         terminating="deletionTimestamp" in metadata,
-        has_started=status.get("phase") != "Pending",
+        has_started=_has_started(status),
         kubelet_ready=conditions.get("Ready", {}).get("status") == "True",
         outdated=revision not in (None, metadata["labels"].get("controller-revision-hash")),
         problem=_problem(status, conditions.get("PodScheduled", {})),
         config_map=volumes.get(names.CONFIG_VOLUME, {}).get("configMap", {}).get("name", ""),
         ticket=ticket,
     )
+
+
+def _has_started(status: Json) -> bool:
+    # A pod with init containers is Pending again after its node restarts, and still has its data.
+    containers = status.get("containerStatuses", [])
+    return status.get("phase") != "Pending" or any(each.get("lastState") for each in containers)
 
 
 def _problem(status: Json, scheduled: Json) -> Problem | None:

@@ -67,7 +67,7 @@ class Reconciler:
         marks = remembered(resource.status, found.claims)
         cluster = replace(cluster, domain=marks.domain or self._context.default_domain)
 
-        blueprint, refusal = await self._accept(resource, cluster, marks.image, found)
+        blueprint, refusal = await self._accept(resource, cluster, marks.default_image, found)
         if blueprint is None:
             assert refusal is not None
             ready = (False, refusal.reason, "no spec has been accepted yet")
@@ -93,7 +93,7 @@ class Reconciler:
         return await self._take(step, seen, resource)
 
     async def _accept(
-        self, resource: Resource, cluster: Names, image: str, found: live.Live
+        self, resource: Resource, cluster: Names, default_image: str, found: live.Live
     ) -> tuple[Blueprint | None, Wait | None]:
         """The blueprint in force, and why it is not this generation's."""
         try:
@@ -104,7 +104,7 @@ class Reconciler:
         if last and (last.generation, last.spec) == (resource.generation, resource.spec):
             return last, None
         try:
-            image = image or self._context.default_image
+            image = default_image or self._context.default_image
             blueprint = draft(resource.spec, resource.generation, cluster, image, last)
             if not (last and last.covers(resource.spec)):
                 found = await live.with_config_map(self._kube, found, blueprint.config_map)

@@ -129,7 +129,8 @@ class Spec(Model):
     """Number of members. Three survive the loss of one, five of two. `kubectl scale` sets it."""
 
     image: str | None = Field(default=None, pattern=r"^\S+$")
-    """Image of the members. Unset: the one in status.image, which starts as the operator's own."""
+    """Image of the members. Unset: the operator's image when the cluster was created, which is
+    kept in status.defaultImage."""
 
     extra_args: list[str] = Field(default_factory=list)
     """Server options as `flag=value`, with or without leading dashes, merged into the config

@@ -74,6 +74,9 @@ class Status(Model):
     image: str | None = None
     """The image that members are given."""
 
+    default_image: str | None = None
+    """The image for when spec.image is unset, fixed at creation."""
+
     cluster_domain: str | None = None
     """The DNS domain in the members' URLs, fixed at creation."""
 

@@ -79,8 +79,8 @@ spec:
               image:
                 pattern: ^\S+$
                 type: string
-                description: 'Image of the members. Unset: the one in status.image, which starts as the
-                  operator''s own.'
+                description: 'Image of the members. Unset: the operator''s image when the cluster was
+                  created, which is kept in status.defaultImage.'
               extraArgs:
                 description: Server options as `flag=value`, with or without leading dashes, merged into
                   the config file. An unknown option, a bad value or an option that the operator sets
@@ -342,6 +342,9 @@ spec:
               image:
                 type: string
                 description: The image that members are given.
+              defaultImage:
+                type: string
+                description: The image for when spec.image is unset, fixed at creation.
               clusterDomain:
                 type: string
                 description: The DNS domain in the members' URLs, fixed at creation.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from petcd_operator.observation import Observation, majority
-from petcd_operator.spec import Spec
+from petcd_operator.spec import MAX_REPLICAS, Spec
 
 
 @dataclass(frozen=True)
@@ -39,4 +39,4 @@ def _pod_count(spec: Spec, seen: Observation) -> int:
     wanted = max(0, *ordinals) + 1
     # A new pod would mount, and write to, whichever claim has its name.
     taken = [n for n, volume in seen.volumes.items() if volume.foreign and n >= seen.pod_count]
-    return min([wanted, *taken])
+    return min(wanted, MAX_REPLICAS, *taken)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from petcd_operator.observation import Child, Marks, Member, Pod, Volume
+from petcd_operator.observation import Child, Marks, Member, Pod, State, Volume
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,10 @@ class Apply:
 
     @property
     def message(self) -> str:
-        return "apply " + ", ".join(f"{child.kind} {child.name}" for child in self.children)
+        return ", ".join(
+            f"{'delete' if child.state is State.UNWANTED else 'apply'} {child.kind} {child.name}"
+            for child in self.children
+        )
 
 
 @dataclass(frozen=True)

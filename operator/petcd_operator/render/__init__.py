@@ -1,16 +1,13 @@
 """Turns the Jinja2 templates into Kubernetes objects and the config file."""
 
-import json
 import re
 
 import jinja2
 import yaml
 
-from petcd_operator import names
+from petcd_operator import flow, names
 from petcd_operator.model import Json
 
-# JSON leaves these raw; YAML forbids them, or takes them for line breaks.
-_UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _PLAIN_KEY = re.compile(r"[a-z]+(-[a-z0-9]+)+")
 
 
@@ -24,8 +21,7 @@ def _encode(value: object) -> str:
         return value
     if isinstance(value, jinja2.Undefined):
         return str(value)
-    text = json.dumps(value, ensure_ascii=False)
-    return _UNSAFE_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return flow.dumps(value)
 
 
 def _key(name: str) -> str:

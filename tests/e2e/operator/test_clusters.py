@@ -124,7 +124,7 @@ def test_the_cluster_chart_from_install_to_reinstall(cluster, namespace):
 
 def test_a_broken_image_stops_at_one_pod_and_a_revert_heals_an_ephemeral_cluster(cluster):
     cluster.create(storage={"ephemeral": True}).settle()
-    writer, image, before = Writer(cluster), cluster.status()["image"], cluster.processes()
+    writer, before = Writer(cluster), cluster.processes()
     assert not cluster.volumes()
 
     cluster.edit(image="no-such-image:1", imagePullPolicy="Never")
@@ -132,9 +132,9 @@ def test_a_broken_image_stops_at_one_pod_and_a_revert_heals_an_ephemeral_cluster
     assert len(cluster.processes().items() & before.items()) == 2
     writer.wait_for_more()
 
-    # Back to a working image, with a change that rolls the other two as well.
+    # Back to the default image, with a change that rolls the other two as well.
     ids = cluster.member_ids()
-    cluster.edit(image=image, imagePullPolicy="IfNotPresent", extraArgs=["max-txn-ops=64"])
+    cluster.edit(image=None, imagePullPolicy="IfNotPresent", extraArgs=["max-txn-ops=64"])
     assert not set(cluster.settle().member_ids().values()) & set(ids.values())
     writer.check()
 

@@ -1,6 +1,8 @@
 """Longer stories, for `make soak`."""
 
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -91,3 +93,45 @@ def test_kept_volumes_are_adopted_even_with_ordinal_0_gone(cluster, namespace):
     cluster.create().settle()
     assert len(cluster.events("Bootstrap")) == 1
     writer.check()
+
+
+def test_a_deleted_or_emptied_stateful_set_comes_back_with_its_members(cluster, namespace):
+    writer = Writer(cluster.create().settle())
+    ids = cluster.member_ids()
+    for command in (("delete", "statefulset/e"), ("scale", "statefulset/e", "--replicas=0")):
+        before = cluster.processes()
+        namespace.kubectl(*command)
+        until(lambda before=before: not cluster.processes().items() & before.items())
+        until(lambda: len(cluster.ready_pods()) == 3)
+        assert cluster.settle().member_ids() == ids
+        writer.check()
+
+
+def test_a_tug_of_war_over_an_object_does_not_starve_a_wiped_member(cluster, namespace):
+    old_id = cluster.create().settle().member_ids()["e-1"]
+    stop = threading.Event()
+
+    def tug():
+        while not stop.is_set():
+            namespace.patch("pdb/e", {"spec": {"minAvailable": 1}})
+
+    with ThreadPoolExecutor() as pool:
+        tugging = pool.submit(tug)
+        try:
+            cluster.wipe_volumes("e-1")
+            until(lambda: cluster.member_ids().get("e-1", old_id) != old_id)
+        finally:
+            stop.set()
+        tugging.result()
+    until(lambda: namespace.get("pdb/e")["spec"]["minAvailable"] == 2)
+    cluster.settle()
+
+
+def test_an_upgraded_operator_restarts_nobody(cluster, operator):
+    before = cluster.create(replicas=1).settle().processes()
+    endpoints = cluster.status()["endpoints"]
+    operator.install(clusterDomain="other.test")
+    cluster.scale(2)
+    assert cluster.settle().processes().items() > before.items()
+    assert cluster.status()["endpoints"] == endpoints
+    operator.install()

@@ -56,6 +56,7 @@ def scene(size=3, *pods, leader=0, without=(), volumes=(), **fields):
     seen = Observation(
         names=NAMES,
         image=IMAGE,
+        default_image=IMAGE,
         cluster_id=CLUSTER_ID,
         leader=None if leader is None else by_ordinal[leader],
         members=tuple(map(member, range(size))),
