@@ -30,7 +30,8 @@ RUN pip install --quiet --no-compile --no-deps --no-build-isolation --target /op
     && $COMPILE /opt/petcd/lib \
     && mkdir -p /state/petcd
 
-FROM $BASE_IMAGE
+# Without --platform, Buildah 1.28 and Podman 4.3 reuse the base of the builder, whatever the target.
+FROM --platform=$TARGETPLATFORM $BASE_IMAGE
 COPY --from=dependencies /opt/petcd /opt/petcd
 COPY --from=project /opt/petcd /opt/petcd
 COPY --from=project --chown=65532:65532 /state /var/lib

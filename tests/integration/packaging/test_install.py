@@ -35,8 +35,11 @@ def test_the_commands_report_the_version(installs, tmp_path, command):
     assert __version__ in output(installs["wheel"] / command, "--version", cwd=tmp_path).split()
 
 
-def test_the_operator_without_its_extra_says_what_to_install(installs, tmp_path):
-    result = attempt(installs["server only"] / "petcd-operator", "--version", cwd=tmp_path)
+@pytest.mark.parametrize(
+    ("way", "message"), [("server only", "petcd[operator]"), ("wheel", "not in a pod")]
+)
+def test_the_operator_says_what_it_lacks(installs, tmp_path, way, message):
+    result = attempt(installs[way] / "petcd-operator", "--member-image=petcd", cwd=tmp_path)
     assert result.returncode == 1
-    assert "petcd[operator]" in result.stderr
+    assert message in result.stderr
     assert "Traceback" not in result.stderr
