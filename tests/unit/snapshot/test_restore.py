@@ -1,0 +1,124 @@
+"""A restored store is the store that was saved, down to its links and its count of bytes."""
+
+from contextlib import closing
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from petcd.api.snapshot import BadSnapshot
+from petcd.config.urls import parse_cluster
+from petcd.lease.table import MAX_TTL_S
+from petcd.member.inspection import Kind, inspect
+from petcd.member.restore import Plan, RestoreError, restore
+from petcd.mvcc import loader
+from petcd.mvcc.layout import LINK_BYTES, revision_of
+from petcd.mvcc.slices import finish
+from petcd.node.export import Export
+from petcd.node.machine import Machine
+from petcd.storage.directory import MEMBER, Directory
+from petcd.storage.protocols import KEYS, VERSIONS
+from tests.unit.snapshot.files import puts, snapshot
+
+
+@pytest.fixture
+def plan(tmp_path):
+    (tmp_path / "db").write_bytes(snapshot(puts(3)))
+    cluster = parse_cluster("a=http://localhost:1")
+    data_dir = tmp_path / "new/data"
+    return Plan(snapshot=tmp_path / "db", data_dir=data_dir, name="a", cluster=cluster, token="t")
+
+
+@pytest.fixture
+def load():
+    directories = []
+
+    def load(plan):
+        restore(plan)
+        directories.append(Directory(plan.data_dir / MEMBER))
+        return finish(Machine.load(directories[-1].open_state(0)))
+
+    yield load
+    for directory in directories:
+        directory.close()
+
+
+def change(machine, seed):
+    rng, store = Random(seed), machine.store
+    for _ in range(300):
+        for key in (b"k%d" % rng.randrange(30) for _ in range(rng.randint(1, 3))):
+            if key in store.index.records and rng.random() < 0.4:
+                store.delete(key)
+            else:
+                store.put(key, rng.randbytes(rng.randrange(200)), 0)
+        store.end_request()
+    assert machine.save()
+
+
+def swept(machine):
+    while machine.sweeper.pending:
+        machine.sweeper.step(50)
+        assert machine.save()
+    store = machine.store
+    keys, versions = (machine.buffer.scan(it, b"", b"\xff", 10**6) for it in (KEYS, VERSIONS))
+    # Nothing follows the link of a version that compaction has passed.
+    rows = [row[LINK_BYTES * (revision_of(at) <= store.compacted) :] for at, row in versions]
+    return store.revision, store.compacted, store.used_bytes, keys, rows
+
+
+@pytest.mark.parametrize("forgetful", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_copy_is_the_same_now_and_after_more_compactions(
+    plan, load, monkeypatch, tmp_path, seed, forgetful
+):
+    if forgetful:
+        monkeypatch.setattr(loader, "_BATCH_BYTES", 1000)
+        monkeypatch.setattr(loader, "_REMEMBERED_BYTES", 1000)
+    original = load(plan)
+    change(original, seed)
+    deletions = [revision for _, revision, _, deleted in original.store.changes if deleted]
+    if seed:
+        original.store.compact(deletions[30 * seed])
+        original.sweeper.step(40 * seed)
+        assert original.save()
+    with closing(Export(original)) as export:
+        plan.snapshot.write_bytes(b"".join(part for part, _ in export.file()))
+
+    copy = load(replace(plan, data_dir=tmp_path / "copy"))
+    assert swept(copy) == swept(original)
+    for machine in (original, copy):
+        change(machine, seed + 100)
+        machine.store.compact(machine.store.revision - 100)
+    assert swept(copy) == swept(original)
+
+
+def test_keys_whose_lease_is_missing_are_kept(plan, load, tmp_path):
+    plan.snapshot.write_bytes(snapshot(puts(2, lease=0xAB)))
+    [warning] = restore(replace(plan, data_dir=tmp_path / "other")).warnings
+    assert "lease ab" in warning
+    lease = load(plan).leases.by_id[0xAB]
+    assert (lease.ttl_s, lease.keys) == (MAX_TTL_S, {b"k2", b"k3"})
+
+
+def test_a_failure_halfway_leaves_no_directory(plan, tmp_path):
+    def interrupt(stage, *_):
+        if stage == "restoring":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        restore(plan, interrupt)
+    plan.snapshot.write_bytes(plan.snapshot.read_bytes()[:-1] + b"?")
+    with pytest.raises(BadSnapshot):
+        restore(plan)
+    with pytest.raises(RestoreError, match="cannot bump"):
+        restore(replace(plan, skip_hash_check=True, bump_revision=2**63))
+    assert list(tmp_path.iterdir()) == [plan.snapshot]
+
+
+def test_a_fresh_volume_is_taken_and_a_used_one_is_not(plan):
+    (plan.data_dir / "lost+found").mkdir(parents=True)
+    identity = restore(plan).identity
+    with pytest.raises(RestoreError, match="not empty"):
+        restore(replace(plan, token="another"))
+    contents = inspect(plan.data_dir)
+    assert (contents.kind, contents.identity) == (Kind.MEMBER, identity)
