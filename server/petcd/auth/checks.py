@@ -21,7 +21,19 @@ class Caller(NamedTuple):
 ANONYMOUS = Caller("", 0)
 
 
+def require_signed_in(registry: Registry, caller: Caller) -> None:
+    """For what touches no key. As in etcd, other auth changes since the stamp do not matter."""
+    if not caller.user:
+        raise errors.UserEmpty
+    if caller.user not in registry.users:
+        raise errors.PermissionDenied
+    # A JWT cannot be taken back, but must be of no use once the password behind it has changed.
+    if caller.revision < registry.password_since.get(caller.user, 0):
+        raise errors.AuthOldRevision
+
+
 def require_user(registry: Registry, caller: Caller) -> Rights:
+    """For what touches keys."""
     if not caller.user:
         raise errors.UserEmpty
     if caller.revision < registry.revision:
@@ -36,8 +48,7 @@ def require_root(registry: Registry, caller: Caller) -> None:
         raise errors.UserEmpty
     if ROOT not in registry.user(caller.user).roles:
         raise errors.PermissionDenied
-    # A JWT outlives a change of password, and must not outlive it as root either.
-    require_user(registry, caller)
+    require_signed_in(registry, caller)
 
 
 def require(coverage: Coverage, key: bytes, range_end: bytes = b"") -> None:
@@ -45,9 +56,13 @@ def require(coverage: Coverage, key: bytes, range_end: bytes = b"") -> None:
         raise errors.PermissionDenied
 
 
-def require_lease(rights: Rights, keys: Iterable[bytes], *, write: bool) -> None:
-    if rights is not EVERYTHING:
+def require_lease(
+    registry: Registry, caller: Caller, keys: Iterable[bytes], *, write: bool
+) -> None:
+    require_signed_in(registry, caller)
+    if ROOT not in registry.users[caller.user].roles:
         for key in keys:
+            rights = require_user(registry, caller)
             require(rights.write if write else rights.read, key)
 
 
@@ -55,8 +70,9 @@ def require_put(rights: Rights, request: PutRequest, lease_keys: LeaseKeys) -> N
     require(rights.write, request.key)
     if request.prev_kv:
         require(rights.read, request.key)
-    if request.lease:
-        require_lease(rights, lease_keys(request.lease), write=True)
+    if request.lease and rights is not EVERYTHING:
+        for key in lease_keys(request.lease):
+            require(rights.write, key)
 
 
 def require_delete(rights: Rights, request: DeleteRangeRequest) -> None:

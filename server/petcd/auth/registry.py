@@ -14,9 +14,20 @@ from petcd.storage.buffer import Buffer
 from petcd.storage.protocols import META
 
 ROOT = "root"
+NO_PASSWORD = "auth: authentication failed, password was given for no password user"
 
 STATUS_KEY, USERS_PREFIX, ROLES_PREFIX = b"auth/status", b"auth/user/", b"auth/role/"
 STATUS = Struct(">?Q")
+# The auth revision at which a user's password was set. A user restored from a snapshot has none.
+_SINCE_PREFIX, _SINCE = b"auth/password-since/", Struct(">Q")
+
+
+def _decoded(hashed_password: str) -> bytes:
+    try:
+        return b64decode(hashed_password.replace("\r", "").replace("\n", ""), validate=True)
+    except ValueError:
+        # Not much of an explanation, but it is etcd's.
+        raise errors.Status(errors.Code.UNKNOWN, NO_PASSWORD) from None
 
 
 class Registry:
@@ -29,6 +40,10 @@ class Registry:
         roles = map(Role.FromString, buffer.values_under(META, ROLES_PREFIX))
         self.users = {user.name.decode(): user for user in users}
         self.roles = {role.name.decode(): role for role in roles}
+        self.password_since = {
+            row[_SINCE.size :].decode(): _SINCE.unpack_from(row)[0]
+            for row in buffer.values_under(META, _SINCE_PREFIX)
+        }
         # For the token store, in order. A token signs its user in; None signs the user out.
         self.sessions: list[tuple[str, str | None]] = []
         self._rights: dict[str, Rights] = {}
@@ -73,6 +88,13 @@ class Registry:
         self._rows[USERS_PREFIX + user.name] = user.SerializeToString()
         return True
 
+    def _save_password(self, user: User) -> bool:
+        name, revision = user.name.decode(), self.revision + 1
+        self.password_since[name] = revision
+        self._rows[_SINCE_PREFIX + user.name] = _SINCE.pack(revision) + user.name
+        self.sessions.append((name, None))
+        return self._save_user(user)
+
     def _save_role(self, role: Role) -> bool:
         self.roles[role.name.decode()] = role
         self._rows[ROLES_PREFIX + role.name] = role.SerializeToString()
@@ -100,23 +122,24 @@ class Registry:
             raise errors.UserEmpty
         if request.name in self.users:
             raise errors.UserAlreadyExist
-        password = b"" if request.options.no_password else b64decode(request.hashedPassword)
+        password = b"" if request.options.no_password else _decoded(request.hashedPassword)
         user = User(name=request.name.encode(), password=password, options=request.options)
-        return self._save_user(user)
+        return self._save_password(user)
 
     def _delete_user(self, request: pb.AuthUserDeleteRequest) -> bool:
         self._protect_root(request.name)
-        self._rows[USERS_PREFIX + self.user(request.name).name] = None
+        name = self.user(request.name).name
+        self._rows[USERS_PREFIX + name] = self._rows[_SINCE_PREFIX + name] = None
         del self.users[request.name]
+        self.password_since.pop(request.name, None)
         self.sessions.append((request.name, None))
         return True
 
     def _change_password(self, request: pb.AuthUserChangePasswordRequest) -> bool:
         user = self.user(request.name)
         if not user.options.no_password:
-            user.password = b64decode(request.hashedPassword)
-        self.sessions.append((request.name, None))
-        return self._save_user(user)
+            user.password = _decoded(request.hashedPassword)
+        return self._save_password(user)
 
     def _grant_role(self, request: pb.AuthUserGrantRoleRequest) -> bool:
         user = self.user(request.user)

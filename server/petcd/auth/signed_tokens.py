@@ -1,10 +1,13 @@
 """JSON Web Tokens, as `--auth-token=jwt,...` asks for."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import jwt
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from petcd.api import errors
 from petcd.auth.checks import Caller
@@ -31,6 +34,21 @@ def _settings(option: str) -> dict[str, str]:
     return settings
 
 
+def _ttl_s(text: str) -> float:
+    with suppress(ValueError):
+        if (ttl_ns := durations.parse_ns(text)) >= durations.NS_PER_S:
+            return ttl_ns / durations.NS_PER_S
+    raise _refuse(f'ttl "{text}" must be a duration of 1s or more, such as 5m')
+
+
+def _key_in(pem: bytes) -> bytes:
+    """etcd takes a certificate for the public key."""
+    if not pem.lstrip().startswith(b"-----BEGIN CERTIFICATE"):
+        return pem
+    key = x509.load_pem_x509_certificate(pem).public_key()
+    return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+
+
 class SignedTokens:
     def __init__(
         self, option: str, read_file: Callable[[str], bytes], unix_s: Callable[[], float]
@@ -45,24 +63,37 @@ class SignedTokens:
         self._unix_s = unix_s
         # Checking a signature costs more than serving most requests.
         self._verify = lru_cache(_VERIFIED_TOKENS)(self._decode)
-        keys: dict[str, Any] = {}
+        self._ttl_s = _ttl_s(settings.get("ttl", "5m"))
+        symmetric = self._method.startswith("HS")
+
+        def load(name: str) -> Any:
+            try:
+                content = read_file(settings[name])
+                if not content:
+                    raise ValueError("the file is empty")
+                key = algorithms[self._method].prepare_key(_key_in(content))
+                if not symmetric and hasattr(key, "sign") != (name == "priv-key"):
+                    raise ValueError("it holds the other half of the pair")
+            except (OSError, ValueError, TypeError, jwt.PyJWTError) as error:
+                raise _refuse(
+                    f'{name} "{settings[name]}" is no key for {self._method}: {error}'
+                ) from None
+            return key
+
+        self._private = load("priv-key") if "priv-key" in settings else None
+        if "pub-key" in settings and not symmetric:
+            self._public = load("pub-key")
+        elif self._private is None:
+            raise _refuse(f"{self._method} needs priv-key")
+        else:
+            self._public = self._private if symmetric else self._private.public_key()
         try:
-            self._ttl_s = durations.parse_ns(settings.get("ttl", "5m")) / durations.NS_PER_S
-            for name in settings.keys() & {"pub-key", "priv-key"}:
-                keys[name] = algorithms[self._method].prepare_key(read_file(settings[name]))
-            self._private = keys.get("priv-key")
-            if self._method.startswith("HS"):
-                self._public = keys["priv-key"]
-            else:
-                self._public = keys.get("pub-key") or keys["priv-key"].public_key()
             if self._private is not None:
                 self._decode(self.issue(Caller("probe", 1)).encode())
-        except KeyError:
-            raise _refuse(f"{self._method} needs priv-key") from None
         except errors.InvalidAuthToken:
             raise _refuse("pub-key does not belong to priv-key") from None
-        except (OSError, ValueError, TypeError, AttributeError, jwt.PyJWTError) as error:
-            raise _refuse(f"cannot use its keys or ttl: {error}") from None
+        except (ValueError, jwt.PyJWTError) as error:
+            raise _refuse(f"priv-key cannot sign with {self._method}: {error}") from None
 
     def issue(self, caller: Caller) -> str:
         if self._private is None:

@@ -38,10 +38,19 @@ class Path:
 
 def choose(store: Store, request: TxnRequest) -> Path:
     """The operations that will run. Raises if any of them would fail."""
-    return _choose(store, request, [])
+    revisions: list[int] = []
+    path = _choose(store, request, [], revisions)
+    # As in etcd, a fault in a put is reported before one in a range.
+    for revision in revisions:
+        if revision < 0 and revision < store.compacted:
+            raise errors.Compacted
+        store.readable(revision)
+    return path
 
 
-def _choose(store: Store, request: TxnRequest, deletes: list[DeleteRangeRequest]) -> Path:
+def _choose(
+    store: Store, request: TxnRequest, deletes: list[DeleteRangeRequest], revisions: list[int]
+) -> Path:
     path = Path(all(_holds(store, compare) for compare in request.compare), [])
     for op in request.success if path.succeeded else request.failure:
         kind = op.WhichOneof("request")
@@ -49,26 +58,27 @@ def _choose(store: Store, request: TxnRequest, deletes: list[DeleteRangeRequest]
             _check_put(store, op.request_put, deletes)
             path.steps.append(op.request_put)
         elif kind == "request_range":
-            revision = op.request_range.revision
-            if revision < 0 and revision < store.compacted:
-                raise errors.Compacted
-            store.readable(revision)
+            if revision := op.request_range.revision:
+                revisions.append(revision)
             path.steps.append(op.request_range)
         elif kind == "request_delete_range":
             deletes.append(op.request_delete_range)
             path.steps.append(op.request_delete_range)
         elif kind == "request_txn":
-            path.steps.append(_choose(store, op.request_txn, deletes))
+            path.steps.append(_choose(store, op.request_txn, deletes, revisions))
     return path
 
 
 def _check_put(store: Store, put: PutRequest, deletes: list[DeleteRangeRequest]) -> None:
-    writes.check_put(store, put)
     # An open-ended delete passes the duplicate check, and may take the key that this put keeps.
-    if (put.ignore_value or put.ignore_lease) and any(
-        Span.of(delete.key, delete.range_end).holds(put.key) for delete in deletes
+    if (put.ignore_value or put.ignore_lease) and (
+        put.key not in store.index.records
+        or any(Span.of(delete.key, delete.range_end).holds(put.key) for delete in deletes)
     ):
         raise errors.KeyNotFound
+    # Unlike a plain Put, which looks for its lease first.
+    if put.lease and put.lease not in store.leases:
+        raise errors.LeaseNotFound
 
 
 def _holds(store: Store, compare: Compare) -> bool:

@@ -22,13 +22,14 @@ def check(auth: Registry, leases: Leases, caller: Caller, operation: int, reques
     if operation == state_pb2.AUTH_CHANGE:
         checks.require_root(auth, caller)
         return
+    if operation == state_pb2.LEASE_REVOKE:
+        keys = leases.keys_if_any(rpc_pb2.LeaseRevokeRequest.FromString(request).ID)
+        checks.require_lease(auth, caller, keys, write=True)
+        return
     rights = checks.require_user(auth, caller)
     if operation == state_pb2.PUT:
         checks.require_put(rights, rpc_pb2.PutRequest.FromString(request), leases.keys_if_any)
     elif operation == state_pb2.DELETE_RANGE:
         checks.require_delete(rights, rpc_pb2.DeleteRangeRequest.FromString(request))
-    elif operation == state_pb2.TXN:
-        checks.require_txn(rights, rpc_pb2.TxnRequest.FromString(request), leases.keys_if_any)
     else:
-        keys = leases.keys_if_any(rpc_pb2.LeaseRevokeRequest.FromString(request).ID)
-        checks.require_lease(rights, keys, write=True)
+        checks.require_txn(rights, rpc_pb2.TxnRequest.FromString(request), leases.keys_if_any)

@@ -1,6 +1,6 @@
 """Works out who is calling, from a token or a client certificate."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from pathlib import Path
 
 from petcd.api import errors
@@ -47,6 +47,16 @@ class Access:
         auth = self._node.machine.auth
         return checks.require_user(auth, self.caller(call)) if auth.enabled else EVERYTHING
 
+    def require_signed_in(self, call: Call) -> None:
+        auth = self._node.machine.auth
+        if auth.enabled:
+            checks.require_signed_in(auth, self.caller(call))
+
+    def require_lease(self, call: Call, keys: Iterable[bytes], *, write: bool) -> None:
+        auth = self._node.machine.auth
+        if auth.enabled:
+            checks.require_lease(auth, self.caller(call), keys, write=write)
+
     def require_root(self, call: Call) -> None:
         auth = self._node.machine.auth
         if auth.enabled:
@@ -56,6 +66,3 @@ class Access:
         """Whether the call has a token that another member may have issued a moment ago."""
         token = _token(call)
         return bool(token) and not self.jwt and not self._node.tokens.user_of(token)
-
-    def after_catching_up(self, call: Call, proceed: Callable[[], None]) -> None:
-        self._node.reads.submit(lambda *_: proceed(), call, None)

@@ -40,15 +40,16 @@ class Admission:
     ) -> None:
         """`cost_bytes` is what it may add to the database. The outcome goes to `waiter or call`."""
         node = self._node
+        machine = node.machine
+        checked = machine.auth.enabled and operation in permissions.CHECKED
+        caller = self._access.caller(call) if checked else None
         if len(request) > self._max_request_bytes:
             raise errors.RequestTooLarge
         if node.proposals.overloaded:
             raise errors.RequestTooManyRequests
-        machine = node.machine
-        if machine.auth.enabled and operation in permissions.CHECKED:
+        if caller is not None:
             # Checked here as well as when applied, so that strangers cannot fill the log or
             # raise the alarm. Our view of a user's rights may be old, so those are left till then.
-            caller = self._access.caller(call)
             if not caller.user:
                 raise errors.UserEmpty
             signed = state_pb2.Signed(

@@ -1,6 +1,6 @@
 """The Auth service. Passwords are hashed and checked off the loop, and never enter the log."""
 
-from base64 import b64decode, b64encode
+from base64 import b64encode
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ from petcd.api.pb.auth_pb2 import Permission
 from petcd.api.pb.state_pb2 import AuthChange, Login
 from petcd.auth import checks, passwords
 from petcd.auth.checks import Caller
-from petcd.auth.registry import ROOT, Registry
+from petcd.auth.registry import NO_PASSWORD, ROOT, Registry
 from petcd.auth.simple_tokens import make_token
 from petcd.net.call import Call, UnaryHandler
 from petcd.node.node import Node
@@ -23,7 +23,6 @@ from petcd.services.access import Access
 from petcd.services.admission import Admission
 
 _MAX_HASHES_WAITING = 1000
-_NO_PASSWORD = "auth: authentication failed, password was given for no password user"
 
 _CHANGES = {
     "AuthEnable": "enable",
@@ -92,19 +91,18 @@ class Auth:
     ) -> None:
         password = request.password.encode()
         request.password = ""
-        try:
-            b64decode(request.hashedPassword, validate=True)
-        except ValueError:
-            raise errors.Status(errors.Code.UNKNOWN, _NO_PASSWORD) from None
         if isinstance(request, pb.AuthUserAddRequest):
+            # etcd ignores the hash here, and would let the user in with an empty password.
             wanted = not request.options.no_password and (password or not request.hashedPassword)
         else:
-            wanted = password and not request.hashedPassword
+            wanted = password
+        if wanted and len(password) > passwords.MAX_PASSWORD_BYTES:
+            raise errors.Status(errors.Code.UNKNOWN, "bcrypt: password length exceeds 72 bytes")
+        # Before the hashing, which nobody else may make us do.
+        self._access.require_root(call)
         if not wanted:
             proceed()
             return
-        if len(password) > passwords.MAX_PASSWORD_BYTES:
-            raise errors.Status(errors.Code.UNKNOWN, "bcrypt: password length exceeds 72 bytes")
 
         def hashed(result: bytes) -> None:
             request.hashedPassword = b64encode(result).decode()
@@ -142,7 +140,7 @@ class Auth:
         if user is None:
             raise errors.AuthFailed
         if user.options.no_password:
-            raise errors.Status(errors.Code.UNKNOWN, _NO_PASSWORD)
+            raise errors.Status(errors.Code.UNKNOWN, NO_PASSWORD)
         login = Login(user=request.name, password_hash=user.password)
         password, hashed = request.password.encode(), user.password
 
@@ -190,7 +188,7 @@ class Auth:
             return
         caller = self._access.caller(call)
         if caller.user in registry.users and is_own(caller.user):
-            checks.require_user(registry, caller)
+            checks.require_signed_in(registry, caller)
         else:
             checks.require_root(registry, caller)
 

@@ -13,6 +13,15 @@ from petcd.services.access import Access
 _LEADERLESS_ELECTION_TIMEOUTS = 3
 _MAX_HELD_BYTES = 4 << 20
 
+# Another member may just have issued the token, granted the right or disabled auth. So these stand
+# only once this member has caught up.
+_REFUSALS = (
+    errors.InvalidAuthToken,
+    errors.UserEmpty,
+    errors.UserNotFound,
+    errors.PermissionDenied,
+)
+
 _SERVED_BY_LEARNERS = {"KV.Range", "Maintenance.Status", "Maintenance.Snapshot"}
 
 
@@ -32,6 +41,7 @@ _ENTRIES = {
             *("KV.Range", "KV.Put", "KV.DeleteRange", "KV.Txn", "Watch.Watch"),
             *("Lease.LeaseRevoke", "Lease.LeaseKeepAlive", "Lease.LeaseTimeToLive"),
             *("Lease.LeaseLeases", "Auth.UserGet", "Auth.RoleGet", "Maintenance.Alarm"),
+            *("Auth.UserAdd", "Auth.UserChangePassword"),
             *("Lock.Lock", "Lock.Unlock", "Election.Campaign", "Election.Proclaim"),
             *("Election.Leader", "Election.Observe", "Election.Resign"),
         ),
@@ -70,10 +80,13 @@ class Gate:
                 self._check_member(name, call)
             if not node.machine.auth.enabled:
                 handler(call, request)
-            elif self._must_catch_up(name, call):
-                self._access.after_catching_up(call, lambda: admit(call, request))
-            else:
+                return
+            try:
                 admit(call, request)
+            except _REFUSALS:
+                if not raft.leader:
+                    raise
+                node.reads.submit(admit, call, request)
 
         return gated
 
@@ -86,18 +99,14 @@ class Gate:
             self._check_member(name, call)
             if _requires_leader(call):
                 self._streams_needing_leader.append(call)
-            if not (self._node.machine.auth.enabled and self._must_catch_up(name, call)):
+            node = self._node
+            if not (node.machine.auth.enabled and node.raft.leader and self._access.is_news(call)):
                 return admit(call)
             held = _Held(call)
-            self._access.after_catching_up(call, lambda: held.release(admit))
+            node.reads.submit(lambda *_: held.release(admit), call, None)
             return held
 
         return gated
-
-    def _must_catch_up(self, name: str, call: Call) -> bool:
-        if not self._node.raft.leader or _ENTRIES.get(name) is Entry.ANYONE:
-            return False
-        return self._access.is_news(call)
 
     def _check_member(self, name: str, call: Call) -> None:
         if self._node.halted:
@@ -110,7 +119,7 @@ class Gate:
     def _check_caller(self, name: str, call: Call) -> None:
         entry = _ENTRIES.get(name, Entry.ROOT)
         if entry is Entry.USER:
-            self._access.rights(call)
+            self._access.require_signed_in(call)
         elif entry is Entry.ROOT:
             self._access.require_root(call)
 

@@ -39,22 +39,25 @@ class Leases:
 
     def time_to_live(self, call: Call, encoded: bytes) -> None:
         rpc_pb2.LeaseTimeToLiveRequest.FromString(encoded)
-        rights = self._access.rights(call)
+        self._access.require_signed_in(call)
 
         def answer(body: bytes) -> None:
-            keys = rpc_pb2.LeaseTimeToLiveResponse.FromString(body).keys
-            if all(rights.read.covers(key, b"") for key in keys):
-                call.reply(self._node.header() + body)
+            try:
+                if self._node.machine.auth.enabled:
+                    for key in rpc_pb2.LeaseTimeToLiveResponse.FromString(body).keys:
+                        checks.require(self._access.rights(call).read, key)
+            except errors.EtcdError as error:
+                call.fail(error)
             else:
-                call.fail(errors.PermissionDenied())
+                call.reply(self._node.header() + body)
 
         self._node.questions.ask(Question.LEASE_TIME_TO_LIVE, encoded, Then(answer, call.fail))
 
     def list(self, call: Call, _: bytes) -> None:
-        rights = self._access.rights(call)
-        for lease in self._node.machine.leases.by_id.values():
-            checks.require_lease(rights, lease.keys, write=False)
-        leases = [rpc_pb2.LeaseStatus(ID=lease) for lease in self._node.machine.leases.by_id]
+        by_id = self._node.machine.leases.by_id
+        keys = (key for lease in by_id.values() for key in lease.keys)
+        self._access.require_lease(call, keys, write=False)
+        leases = [rpc_pb2.LeaseStatus(ID=lease) for lease in by_id]
         body = rpc_pb2.LeaseLeasesResponse(leases=leases).SerializeToString()
         call.reply(self._node.header() + body)
 
@@ -73,7 +76,7 @@ class KeepAliveStream:
     def on_message(self, message: bytes) -> None:
         lease = rpc_pb2.LeaseKeepAliveRequest.FromString(message).ID
         keys = self._node.machine.leases.keys_if_any(lease)
-        checks.require_lease(self._access.rights(self._call), keys, write=True)
+        self._access.require_lease(self._call, keys, write=True)
         slot: list[bytes] = []
         self._slots.append(slot)
 

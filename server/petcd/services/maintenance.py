@@ -51,7 +51,7 @@ class Maintenance:
     def alarm(self, call: Call, encoded: bytes) -> None:
         request = rpc_pb2.AlarmRequest.FromString(encoded)
         if request.action == request.GET:
-            self._access.rights(call)
+            self._access.require_signed_in(call)
         else:
             self._access.require_root(call)
         alarm = request.alarm

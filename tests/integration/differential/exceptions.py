@@ -1,0 +1,98 @@
+"""Every request on which etcd 3.5 is no judge. These are drawn, but never sent.
+
+docs/compatibility.md lists those that etcd 3.6 shares. Other tests pin what petcd does instead.
+"""
+
+from petcd.api.pb import rpc_pb2 as pb
+from tests.integration.differential.world import ROOT
+
+
+def _parts(request):
+    """The request and, for a Txn, every operation in it, in order."""
+    yield request
+    if isinstance(request, pb.TxnRequest):
+        for op in (*request.success, *request.failure):
+            if kind := op.WhichOneof("request"):
+                yield from _parts(getattr(op, kind))
+
+
+def _is_inverted(part):
+    range_end = getattr(part, "range_end", b"")
+    return range_end not in (b"", b"\0") and range_end <= part.key
+
+
+def exception_for(step, world):
+    """Why the step must not be sent, or None."""
+    caller, name, request = step
+    parts = list(_parts(request))
+    return (
+        _crashes_etcd(parts)
+        or _changed_in_3_6(caller, name, parts, world)
+        or _unchecked_in_3_5(caller, name, parts, world)
+        or _auth_bug_of_etcd(caller, name, parts, world)
+    )
+
+
+def _crashes_etcd(parts):
+    deleted_from = None
+    for part in parts:
+        if isinstance(part, pb.DeleteRangeRequest) and part.range_end == b"\0":
+            deleted_from = min(part.key, deleted_from or part.key)
+        keeps = isinstance(part, pb.PutRequest) and (part.ignore_value or part.ignore_lease)
+        if keeps and deleted_from and part.key >= deleted_from:
+            return "a Txn that keeps part of a key which it has deleted crashes etcd"
+    return None
+
+
+def _changed_in_3_6(caller, name, parts, world):
+    request = parts[0]
+    ranges = [part for part in parts if isinstance(part, pb.RangeRequest)]
+    if any(part.sort_order > 2 or part.sort_target > 4 for part in ranges):
+        return "3.6 refuses an unknown sort option"
+    if name == "Watch.Watch" and request.create_request.start_revision < 0:
+        return "3.6 refuses a negative start revision"
+    if name == "Lease.LeaseGrant" and not world.is_user(caller):
+        return "3.6 grants leases only to users"
+    if name == "KV.Compact" and not world.is_admin(caller):
+        return "3.6 lets only root compact"
+    if name == "Auth.RoleGet" and request.role == ROOT:
+        return "3.6 shows that the root role has every right"
+    return None
+
+
+def _unchecked_in_3_5(caller, name, parts, world):
+    """Where 3.6 asks for rights that 3.5 does not."""
+    request = parts[0]
+    if name.startswith("Lease.") and not world.is_user(caller):
+        return "3.5 serves most lease calls to anyone"
+    if name in ("Lease.LeaseKeepAlive", "Lease.LeaseLeases") and not world.is_admin(caller):
+        return "3.5 does not check the keys of leases that are renewed or listed"
+    if name == "KV.Txn" and not (world.is_admin(caller) and world.is_up_to_date(caller)):
+        if any(isinstance(part, pb.TxnRequest) for part in parts[1:]):
+            return "3.5 does not check nested Txns"
+        if any(isinstance(it, pb.PutRequest) and (it.prev_kv or it.lease) for it in parts):
+            return "3.5 does not check prev_kv or the lease of a put in a Txn"
+        if not (request.compare or parts[1:] or world.is_user(caller)):
+            return "3.5 serves an empty Txn to anyone"
+    return None
+
+
+def _auth_bug_of_etcd(caller, name, parts, world):
+    request = parts[0]
+    if name == "Auth.Authenticate":
+        return None
+    if name == "Auth.RoleGrantPermission":
+        key, range_end = request.perm.key, request.perm.range_end
+        ends = {end for start, end in world.grants[request.name] if start == key}
+        if range_end in ends and len(ends) > 1:
+            return "etcd may add a second grant of a range, if another starts at the same key"
+    if not world.is_admin(caller):
+        if name == "Watch.Watch" and request.create_request.range_end == b"\0":
+            return "etcd checks only the first key of an open-ended watch"
+        spans = [request.create_request] if name == "Watch.Watch" else parts
+        if any(map(_is_inverted, (*spans, *getattr(request, "compare", ())))):
+            return "whether etcd permits an inverted range depends on the shape of a tree"
+    outlived = world.jwt and caller in world.passwords and caller in world.tokens
+    if name.startswith("Auth.") and outlived and not world.is_user(caller):
+        return "etcd lets a JWT administer after its user's password has changed"
+    return None
