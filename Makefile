@@ -3,6 +3,8 @@ BIN := $(CURDIR)/.venv/bin
 VENV := .venv/installed
 ETCD := .cache/etcd/bin/etcdutl
 export PATH := $(BIN):$(PATH)
+# The tests start hundreds of members, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo demo-down check test test-integration test-e2e soak bench release generate lock
 
