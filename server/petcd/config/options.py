@@ -162,7 +162,7 @@ class AuthOptions:
     """Auth"""
 
     auth_token: str = option(WORKS, STRING, "simple", "`simple`, or `jwt` and its settings.")
-    auth_token_ttl_s: float = option(WORKS, SECONDS, "300", "Life of an idle simple token.")
+    auth_token_ttl_s: float = option(WORKS, SECONDS, "300", "Life of an idle simple token.", zero_means="300")
     bcrypt_cost: int = option(WORKS, UINT, "10", "Work factor of password hashes, from 4 to 31.")
 
 
@@ -226,7 +226,7 @@ class Gates:
     initial_corrupt_check: bool = gate(WORKS, "false", "Compare hashes with the peers before serving.")
     compact_hash_check: bool = gate(WORKS, "false", "Compare hashes with the followers after compactions.")
     lease_checkpoint: bool = gate(WORKS, "false", "Keep leases' remaining time over a change of leader.")
-    lease_checkpoint_persist: bool = gate(WORKS, "false", "Keep it over restarts too. Needs LeaseCheckpoint.")
+    lease_checkpoint_persist: bool = gate(NO_MEANING, "false", "Checkpoints always outlast a restart. Needs LeaseCheckpoint.")
     stop_grpc_service_on_defrag: bool = gate(NO_MEANING, "false", "Defragment never blocks the member.")
     set_member_local_addr: bool = gate(WORKS, "false", "Dial peers from the IP address in the advertised peer URLs.")
     txn_mode_write_with_shared_buffer: bool = gate(NO_MEANING, "true", "The store is RocksDB; there is no bbolt read buffer.")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import google_crc32c
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import DecodeError
 
 from petcd.api.pb import auth_pb2, rpc_pb2, state_pb2
 from petcd.api.snapshot import BadSnapshot, schema
@@ -22,15 +22,19 @@ _SECTOR_BYTES = 512
 _CHUNK_BYTES = 1 << 20
 _REPORT_EVERY_RECORDS = 1000
 
-# etcd's lease has the same fields as ours.
-_VALUES: dict[bytes, type[Message]] = {
-    schema.LEASES: state_pb2.Lease,
-    schema.ROLES: auth_pb2.Role,
-    schema.USERS: auth_pb2.User,
+# The key that a value belongs under. etcd's lease has the same fields as ours, and a name is text.
+_KEY_OF: dict[bytes, Callable[[bytes], bytes]] = {
+    schema.LEASES: lambda value: state_pb2.Lease.FromString(value).id.to_bytes(8, signed=True),
+    schema.ROLES: lambda value: _text(auth_pb2.Role.FromString(value).name),
+    schema.USERS: lambda value: _text(auth_pb2.User.FromString(value).name),
 }
 
 # Is told a stage's name, how many bytes of it are done, and how many there are.
 Progress = Callable[[str, int, int], None]
+
+
+def _text(name: bytes) -> bytes:
+    return name.decode(errors="replace").encode()
 
 
 def unreported(stage: str, done_bytes: int, total_bytes: int) -> None:
@@ -111,8 +115,10 @@ class SnapshotFile:
                 census.add(schema.parse_version(key, value))
             elif name == schema.ALARMS:
                 alarms.add(rpc_pb2.AlarmMember.FromString(key).alarm)
-            elif name in _VALUES:
-                _VALUES[name].FromString(value)
+            elif name in _KEY_OF and _KEY_OF[name](value) != key:
+                raise BadSnapshot(
+                    f"it is damaged: {key!r} in {name.decode()} holds another's record"
+                )
         if not names >= {schema.KEY, schema.META}:
             raise BadSnapshot("it is a bbolt database, but not one of etcd")
         return Summary(
