@@ -120,7 +120,7 @@ class SignedTokens:
             )
             user, revision = claims["username"], int(claims["revision"])
             expiry_s = float(claims.get("exp", "inf"))
-        except (jwt.PyJWTError, KeyError, TypeError, ValueError, OverflowError):
+        except Exception:  # A stranger's bytes can make a parser raise nearly anything.
             raise errors.InvalidAuthToken from None
         if not isinstance(user, str) or not 0 <= revision < 1 << 64:
             raise errors.InvalidAuthToken

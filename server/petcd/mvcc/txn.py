@@ -1,5 +1,6 @@
 """Txn: choose the path, check all of it, and only then run it."""
 
+import math
 import operator
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
@@ -10,7 +11,6 @@ from petcd.api.encoding import framed, varint
 from petcd.api.pb.rpc_pb2 import Compare, DeleteRangeRequest, PutRequest, RangeRequest, TxnRequest
 from petcd.mvcc import ranges, writes
 from petcd.mvcc.layout import CREATE, LEASE, MOD, RECORD, VERSION
-from petcd.mvcc.span import Span
 from petcd.mvcc.store import Store
 
 _RESULTS: dict[int, Callable[[Any, Any], bool]] = {
@@ -48,32 +48,31 @@ def choose(store: Store, request: TxnRequest) -> Path:
     return path
 
 
-def _choose(
-    store: Store, request: TxnRequest, deletes: list[DeleteRangeRequest], revisions: list[int]
-) -> Path:
+def _choose(store: Store, request: TxnRequest, emptied: list[bytes], revisions: list[int]) -> Path:
+    """`emptied` holds the least key, if any, from which an open-ended delete has taken all."""
     path = Path(all(_holds(store, compare) for compare in request.compare), [])
     for op in request.success if path.succeeded else request.failure:
         kind = op.WhichOneof("request")
         if kind == "request_put":
-            _check_put(store, op.request_put, deletes)
+            _check_put(store, op.request_put, emptied)
             path.steps.append(op.request_put)
         elif kind == "request_range":
             if revision := op.request_range.revision:
                 revisions.append(revision)
             path.steps.append(op.request_range)
         elif kind == "request_delete_range":
-            deletes.append(op.request_delete_range)
+            if op.request_delete_range.range_end == b"\0":
+                emptied[:] = [min([*emptied, op.request_delete_range.key])]
             path.steps.append(op.request_delete_range)
         elif kind == "request_txn":
-            path.steps.append(_choose(store, op.request_txn, deletes, revisions))
+            path.steps.append(_choose(store, op.request_txn, emptied, revisions))
     return path
 
 
-def _check_put(store: Store, put: PutRequest, deletes: list[DeleteRangeRequest]) -> None:
+def _check_put(store: Store, put: PutRequest, emptied: list[bytes]) -> None:
     # An open-ended delete passes the duplicate check, and may take the key that this put keeps.
     if (put.ignore_value or put.ignore_lease) and (
-        put.key not in store.index.records
-        or any(Span.of(delete.key, delete.range_end).holds(put.key) for delete in deletes)
+        put.key not in store.index.records or (emptied and put.key >= emptied[0])
     ):
         raise errors.KeyNotFound
     # Unlike a plain Put, which looks for its lease first.
@@ -101,10 +100,13 @@ def _holds(store: Store, compare: Compare) -> bool:
     return all(test(RECORD.unpack(record)[position], expected) for record in records or [_ABSENT])
 
 
-def run(store: Store, path: Path, at: int = 0, answer: bool = True) -> Generator[None, None, bytes]:
+def run(
+    store: Store, path: Path, at: int = 0, answer: bool = True, room_bytes: float = math.inf
+) -> Generator[None, None, bytes]:
     """An encoded TxnResponse without its header.
 
     A read-only Txn passes the revision `at` which it chose its path, and may be interrupted.
+    It alone may pass `room_bytes`, and fails as soon as its answer has outgrown that.
     Without `answer`, only the writes are done.
     """
     parts = [_SUCCEEDED] if path.succeeded else []
@@ -114,11 +116,15 @@ def run(store: Store, path: Path, at: int = 0, answer: bool = True) -> Generator
         elif isinstance(step, DeleteRangeRequest):
             tag, body = _DELETE_RANGE, writes.delete_range(store, step)
         elif isinstance(step, Path):
-            tag, body = _TXN, (yield from run(store, step, at, answer))
+            tag, body = _TXN, (yield from run(store, step, at, answer, room_bytes))
         elif answer:
             revision = step.revision if step.revision > 0 else at or store.revision
             tag, body = _RANGE, b"".join((yield from ranges.read(store, step, revision)))
         if answer:
             header = b"" if tag is _TXN else b"\x18" + varint(at or store.revision)
             parts.append(framed(_RESPONSES, framed(tag, framed(_HEADER, header) + body)))
+            room_bytes -= len(parts[-1])
+            if room_bytes < 0:
+                message = "grpc: trying to send message larger than max; read less in one Txn"
+                raise errors.Status(errors.Code.RESOURCE_EXHAUSTED, message)
     return b"".join(parts)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from petcd.api import errors
+from petcd.api.key_ranges import KeyRanges
 from petcd.api.pb.rpc_pb2 import DeleteRangeRequest, PutRequest, RangeRequest, RequestOp, TxnRequest
-from petcd.mvcc.span import Span
 
 
 def check_range(request: RangeRequest) -> None:
@@ -57,18 +57,17 @@ def _check_ops(request: TxnRequest, max_ops: int) -> None:
             raise errors.KeyNotFound
 
 
-def _writes_of(branch: Sequence[RequestOp]) -> tuple[set[bytes], list[Span]]:
-    """The keys that a branch may put and the spans that it may delete, none of them twice."""
+def _writes_of(branch: Sequence[RequestOp]) -> tuple[set[bytes], KeyRanges]:
+    """The keys that a branch may put and the ranges that it may delete, none of them twice."""
     puts: set[bytes] = set()
-    deletes = [
-        # etcd reads an open end as the key "\0" here, and clients rely on what that lets through.
-        Span(delete.key, delete.range_end or delete.key + b"\0")
-        for delete in (op.request_delete_range for op in branch)
-        if delete.key
-    ]
+    deletes = KeyRanges()
+    for op in branch:
+        if (delete := op.request_delete_range).key:
+            # etcd reads an open end as the key "\0" here, and clients rely on what gets through.
+            deletes.add(delete.key, delete.range_end or delete.key + b"\0")
 
     def claim(keys: set[bytes]) -> None:
-        if keys & puts or any(span.holds(key) for span in deletes for key in keys):
+        if keys & puts or (deletes and any(map(deletes.holds, keys))):
             raise errors.DuplicateKey
 
     for op in branch:
@@ -77,7 +76,7 @@ def _writes_of(branch: Sequence[RequestOp]) -> tuple[set[bytes], list[Span]]:
             else_puts, else_deletes = _writes_of(op.request_txn.failure)
             claim(then_puts | else_puts)
             puts |= then_puts | else_puts
-            deletes += then_deletes + else_deletes
+            deletes = deletes.merged(then_deletes).merged(else_deletes)
     for op in branch:
         if op.HasField("request_put"):
             claim({op.request_put.key})

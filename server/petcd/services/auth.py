@@ -71,6 +71,8 @@ class Auth:
     def _changing(self, name: str) -> UnaryHandler:
         def handler(call: Call, encoded: bytes) -> None:
             request: Any = METHODS[f"Auth.{name}"].request.FromString(encoded)
+            # Wrapped for the log they would nest deeper, perhaps too deep to be parsed again.
+            request.DiscardUnknownFields()
 
             def propose() -> None:
                 change = AuthChange(**{_CHANGES[name]: request}).SerializeToString()

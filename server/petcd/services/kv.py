@@ -1,7 +1,5 @@
 """The KV service. A write goes into the log as the very bytes that the client sent."""
 
-from collections.abc import Generator
-
 from petcd.api import errors
 from petcd.api.pb import state_pb2
 from petcd.api.pb.rpc_pb2 import (
@@ -17,7 +15,6 @@ from petcd.mvcc.store import Store
 from petcd.net.call import Call
 from petcd.node.node import Node
 from petcd.node.protocols import Then
-from petcd.node.tasks import run_sliced
 from petcd.services.access import Access
 from petcd.services.admission import Admission
 
@@ -56,9 +53,7 @@ class KV:
     def _serve_sliced(self, call: Call, store: Store, read: ranges.Sliced) -> None:
         header = self._node.headers.at(store.revision)
 
-        def answer(parts: list[bytes] | None) -> None:
-            if parts is None:
-                return
+        def answer(parts: list[bytes]) -> None:
             size_bytes = len(header) + sum(map(len, parts))
             if size_bytes > _MAX_RESPONSE_BYTES:
                 message = (
@@ -69,7 +64,7 @@ class KV:
             else:
                 call.reply(b"".join([header, *parts]))
 
-        run_sliced(self._node.runtime, _pinned(store, read, call), answer)
+        self._node.readers.run(store, read, lambda: not call.ended, answer)
 
     def put(self, call: Call, encoded: bytes) -> None:
         validation.check_put(PutRequest.FromString(encoded))
@@ -97,7 +92,11 @@ class KV:
         path = txn.choose(store, request)
 
         def read(revision: int) -> ranges.Sliced:
-            return [(yield from txn.run(store, path, at=revision))]
+            try:
+                return [(yield from txn.run(store, path, revision, room_bytes=_MAX_RESPONSE_BYTES))]
+            except errors.EtcdError as error:
+                call.fail(error)
+                return []
 
         self._serve_sliced(call, store, read(store.revision))
 
@@ -109,21 +108,3 @@ class KV:
 
         waiter = Then(await_sweep, call.fail) if request.physical else None
         self._propose(state_pb2.COMPACT, encoded, call, waiter=waiter)
-
-
-def _pinned(
-    store: Store, read: ranges.Sliced, call: Call
-) -> Generator[None, None, list[bytes] | None]:
-    """Keeps all that is readable now until the read ends, or until the client gives up."""
-    pin = store.compacted
-    store.pins.append(pin)
-    try:
-        while not call.ended:
-            next(read)
-            yield
-    except StopIteration as stopped:
-        parts: list[bytes] = stopped.value
-        return parts
-    finally:
-        store.pins.remove(pin)
-    return None

@@ -5,20 +5,17 @@ once, each at its own pace, and are sent the same until the first answer that di
 """
 
 import traceback
+from contextlib import closing
 from typing import NamedTuple
 
-import grpc
-
 from petcd.api import errors
-from petcd.api.methods import METHODS, Kind
+from petcd.api.methods import METHODS
 from petcd.api.pb import rpc_pb2 as pb
-from petcd.client.channel import translate
-from tests.harness.client import Client, Stream, WatchStream
-from tests.harness.waiting import PATIENCE_S
 from tests.integration.differential.answers import normalised
 from tests.integration.differential.exceptions import exception_for
 from tests.integration.differential.requests import LONG_TTL_S, PASSWORDS, Requests
 from tests.integration.differential.watches import Watches
+from tests.integration.differential.wire import Wire
 from tests.integration.differential.world import ROOT, Step, World
 
 # Compactions come between rounds, when no watch is open: one that is catching up would race them.
@@ -44,8 +41,8 @@ def _flat(message):
 
 
 def play(url, seed, count, jwt):
-    with Client(url) as client:
-        player = _Player(client.channel, seed, jwt)
+    with closing(Wire(url)) as wire:
+        player = _Player(wire, seed, jwt)
         try:
             while player.sent < count:
                 player.play_round()
@@ -56,20 +53,13 @@ def play(url, seed, count, jwt):
 
 
 class _Player:
-    def __init__(self, channel, seed, jwt):
+    def __init__(self, wire, seed, jwt):
         self.lines = []
         self.sent = 0
-        self._channel = channel
+        self._wire = wire
         self._world = World(jwt)
         self._requests = Requests(seed, self._world)
         self._watches = {}
-        self._stubs = {
-            name: channel.unary_unary(
-                method.path, method.request.SerializeToString, method.response.FromString
-            )
-            for name, method in METHODS.items()
-            if method.kind is Kind.UNARY
-        }
 
     def play_round(self):
         if not self._world.enabled and self._requests.odds(0.7):
@@ -116,19 +106,9 @@ class _Player:
             return
 
     def _send(self, caller, name, request):
-        metadata = self._world.metadata(caller)
-        if name in self._stubs:
-            try:
-                return self._stubs[name](request, PATIENCE_S, metadata)
-            except grpc.RpcError as error:
-                raise translate(error.code(), error.details()) from None
-        if name == "Lease.LeaseKeepAlive":
-            stream = Stream(self._channel, METHODS[name], metadata=metadata, timeout=PATIENCE_S)
-            try:
-                return stream.ask(ID=request.ID)
-            finally:
-                stream.close()
+        token = self._world.tokens.get(caller)
+        if name != "Watch.Watch":
+            return self._wire.ask(name, token, request)
         if caller not in self._watches:
-            stream = WatchStream(self._channel, METHODS[name], metadata=metadata)
-            self._watches[caller] = Watches(stream)
-        return self._watches[caller].create(request.create_request, self._world.compacted)
+            self._watches[caller] = Watches(self._wire.open(name, token))
+        return self._watches[caller].create(request, self._world.compacted)

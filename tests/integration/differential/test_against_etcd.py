@@ -50,5 +50,6 @@ def test_random_requests_get_etcds_answers(new_cluster, players, tmp_path, seed,
             before = "\n".join(map(str, theirs[max(number - 3, 0) : number]))
             report = f"seed {seed}, line {number}\npetcd: {our}\netcd:  {their}\nafter:\n{before}"
             pytest.fail(report, pytrace=False)
+    assert not [line for line in ours if "Traceback" in str(line.outcome)], str(ours[-1])
     served = sum(isinstance(line.outcome, bytes) for line in theirs)
     assert served > count // 3, "agreeing to refuse nearly everything shows little"

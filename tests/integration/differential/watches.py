@@ -1,11 +1,8 @@
 """One watch stream, read so that timing and batching make no difference to what it reports."""
 
-import queue
-import threading
 import time
 from collections import defaultdict
 
-from petcd.api.errors import EtcdError
 from petcd.api.pb import rpc_pb2 as pb
 from tests.harness.waiting import PATIENCE_S
 
@@ -15,24 +12,13 @@ _ASK_AGAIN_S = 0.01
 class Watches:
     def __init__(self, stream):
         self._stream = stream
-        self._inbox = queue.SimpleQueue()
         self._starts = {}  # watch ID -> start revision
         self._doomed = set()  # started below the compaction, and not yet told so
         self._events = defaultdict(list)
         self._compacted = {}
-        threading.Thread(target=self._read, daemon=True).start()
-
-    def _read(self):
-        try:
-            while response := self._stream.receive():
-                self._inbox.put(response)
-        except EtcdError as error:
-            self._inbox.put(error)
 
     def _next(self, timeout_s=PATIENCE_S):
-        response = self._inbox.get(timeout=timeout_s)
-        if isinstance(response, EtcdError):
-            raise response
+        response = self._stream.receive(timeout_s)
         self._events[response.watch_id] += response.events
         if response.compact_revision:
             self._doomed.discard(response.watch_id)
@@ -40,12 +26,13 @@ class Watches:
         return response
 
     def create(self, request, compacted):
-        self._stream.send(create_request=request)
+        self._stream.send(request)
+        start = request.create_request.start_revision
         while not (response := self._next()).created:
             pass
         if not response.canceled:
-            self._starts[response.watch_id] = request.start_revision
-            if 0 < request.start_revision < compacted:
+            self._starts[response.watch_id] = start
+            if 0 < start < compacted:
                 self._doomed.add(response.watch_id)
         return response
 
@@ -59,7 +46,7 @@ class Watches:
         if live := sorted(self._starts.keys() - idle):
             yield self._progress()
             last |= {watch_id: self._cancel(watch_id) for watch_id in live}
-        self._stream.close()
+        self._stream.cancel()
         for watch_id, cancelled in last.items():
             yield pb.WatchResponse(watch_id=watch_id, events=self._events[watch_id])
             if watch_id in self._compacted:
@@ -67,7 +54,7 @@ class Watches:
             yield cancelled
 
     def _cancel(self, watch_id):
-        self._stream.cancel(watch_id)
+        self._stream.send(pb.WatchRequest(cancel_request={"watch_id": watch_id}))
         while not (response := self._next()).canceled:
             pass
         return response
@@ -76,11 +63,11 @@ class Watches:
         """A request is dropped, by design, while any watch is catching up."""
         deadline = time.monotonic() + PATIENCE_S
         while time.monotonic() < deadline:
-            self._stream.request_progress()
+            self._stream.send(pb.WatchRequest(progress_request={}))
             try:
                 while (response := self._next(_ASK_AGAIN_S)).watch_id != -1:
                     pass
-            except queue.Empty:
+            except TimeoutError:
                 continue
             return response
         raise TimeoutError("no progress request was answered")

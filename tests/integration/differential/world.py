@@ -32,9 +32,6 @@ class World:
     admins: set = field(default_factory=set)
     grants: dict = field(default_factory=lambda: defaultdict(set))  # role -> (key, range_end)
 
-    def metadata(self, caller):
-        return (("token", self.tokens[caller]),) if caller in self.tokens else ()
-
     def is_user(self, caller):
         """Whether it gets past the sign-in, as far as can be known here."""
         return not self.enabled or caller in self.signed_in

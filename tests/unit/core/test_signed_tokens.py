@@ -48,7 +48,7 @@ def test_a_token_is_good_until_its_ttl_is_over(read_file, settings):
     token = tokens.issue(caller).encode()
     now_s += 59
     assert tokens.caller_of(token) == caller
-    for damaged in (token[:-8], b"\xff" + token, b"a.b.c"):
+    for damaged in (token[:-8], b"\xff" + token, b"a.b.c", b"W1tb" * 1000 + b".e30.AA"):
         with pytest.raises(errors.InvalidAuthToken):
             tokens.caller_of(damaged)
     now_s += 1
