@@ -1,7 +1,5 @@
 """A read-only Txn gives up on an answer that could not be sent."""
 
-import pytest
-
 from petcd.api.errors import Code
 from petcd.api.pb.rpc_pb2 import TxnRequest
 from petcd.mvcc import txn
