@@ -22,18 +22,18 @@ check: $(VENV) ## Lint, types, layers and the fast tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest tests/unit tests/simulation
+	$(BIN)/pytest -n 2 tests/unit tests/simulation
 
 test: check test-integration test-e2e ## Every test but the long ones
 
 test-integration: $(VENV) $(ETCD) ## Real processes, judged by etcdctl and a gRPC client
-	$(BIN)/pytest tests/integration
+	$(BIN)/pytest -n 3 --dist loadfile tests/integration
 
 test-e2e: $(VENV) $(ETCD) ## The operator and kube-apiserver, on a real Kubernetes
 	scripts/e2e
 
 soak: $(VENV) $(ETCD) ## The long tests
-	$(BIN)/pytest -m soak tests/simulation tests/integration
+	$(BIN)/pytest -n 3 -m soak tests/simulation tests/integration
 	scripts/e2e -m soak
 
 bench: $(VENV) $(ETCD) ## petcd beside etcd 3.5, on this machine
