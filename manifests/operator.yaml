@@ -94,6 +94,7 @@ rules:
   verbs:
   - list
   - watch
+  - create
   - patch
   - delete
 - apiGroups:

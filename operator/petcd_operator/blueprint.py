@@ -6,7 +6,9 @@ operator with other templates restarts nobody until the spec is edited.
 
 import base64
 import hashlib
+import posixpath
 import zlib
+from pathlib import PurePosixPath
 from typing import Any, Self
 
 from petcd_operator import extra_args, names, render
@@ -90,7 +92,6 @@ def _refuse_clashes(spec: Spec, plain_pod: Json) -> None:
     for field, items, key, own in (
         ("env", spec.env, "name", container["env"]),
         ("extraVolumes", spec.extra_volumes, "name", mounts),
-        ("extraVolumeMounts", spec.extra_volume_mounts, "mountPath", mounts),
     ):
         for index, item in enumerate(items):
             if any(item.get(key) == each[key] for each in own):
@@ -99,6 +100,12 @@ def _refuse_clashes(spec: Spec, plain_pod: Json) -> None:
                 )
     volumes = [each["name"] for each in mounts] + [each.get("name") for each in spec.extra_volumes]
     for index, mount in enumerate(spec.extra_volume_mounts):
+        path = PurePosixPath(posixpath.normpath("/" + str(mount.get("mountPath")).lstrip("/")))
+        if any(path.is_relative_to(each["mountPath"]) for each in mounts):
+            raise SpecRefused(
+                f'extraVolumeMounts[{index}] "{mount["mountPath"]}": the operator uses that '
+                "mountPath; choose another"
+            )
         if mount.get("name") not in volumes:
             raise SpecRefused(
                 f'extraVolumeMounts[{index}] "{mount.get("name")}": no such volume; '

@@ -1,7 +1,9 @@
 """The objects that a cluster should have, how the live ones differ, and how they are put right."""
 
+import copy
 import hashlib
 import json
+import re
 import time
 from collections import Counter
 from http import HTTPStatus
@@ -69,6 +71,24 @@ async def try_out(kube: Kube, blueprint: Blueprint, cluster: Names, uid: str, li
             raise
 
 
+async def try_out_pod(kube: Kube, blueprint: Blueprint, cluster: Names) -> None:
+    """A StatefulSet passes no pod admission, so a pod could go and no successor be allowed."""
+    pod: Json = copy.deepcopy(blueprint.pod_template) | {"apiVersion": "v1", "kind": "Pod"}
+    pod["metadata"]["generateName"] = f"{cluster.cluster}-trial-"
+    if not blueprint.spec.storage.ephemeral:
+        claim = {"claimName": cluster.volume(0)}
+        pod["spec"]["volumes"].append({"name": names.DATA_VOLUME, "persistentVolumeClaim": claim})
+    try:
+        await kube.create("Pod", pod, dry_run=True)
+    except KubeError as error:
+        if not error.refused:
+            raise
+        # A replacement fits where one pod more does not.
+        if "exceeded quota" not in str(error):
+            why = re.sub(r"-trial-\w*", "-N", str(error))
+            raise SpecRefused(f"Kubernetes refuses the pods: {why}") from None
+
+
 class Ledger:
     """Remembers how each object looked when it was last applied.
 
@@ -114,7 +134,7 @@ class Ledger:
         try:
             result = await _write(kube, child)
         except KubeError as error:
-            if not error.refused:
+            if error.outrun or not error.status:
                 # Losing a race, as against a controller that writes the status, is no tug of war.
                 self._repairs_in_a_row[key] -= 1
                 raise

@@ -1,7 +1,6 @@
 """The status that an observation and the step chosen for it amount to. Pure."""
 
 from petcd_operator import names
-from petcd_operator.model import Json
 from petcd_operator.observation import Member, Observation
 from petcd_operator.plan.diagnosis import outage
 from petcd_operator.plan.steps import Settled, Step, Wait
@@ -42,8 +41,10 @@ def readiness(seen: Observation) -> Verdict:
         why = outage(seen)
         return False, why.reason, why.message
     serving = sum(map(seen.healthy, seen.members))
-    if not serving or not _client_service(seen):
+    if not serving or not seen.client_service:
         return False, "NoEndpoints", "there is a quorum, but the client Service leads nowhere yet"
+    if seen.alarms:
+        return True, "Alarm", f"writes are refused: {'; '.join(seen.alarms)}"
     reason = "Serving" if serving == len(seen.voters) else "Degraded"
     return True, reason, f"{serving} of {len(seen.voters)} voters serve"
 
@@ -86,13 +87,8 @@ def _role(seen: Observation, member: Member) -> Role:
     return "follower" if seen.runs(member) else "unknown"
 
 
-def _client_service(seen: Observation) -> Json | None:
-    key = ("Service", seen.names.cluster)
-    return next((child.live for child in seen.children if (child.kind, child.name) == key), None)
-
-
 def _endpoints(spec: Spec, seen: Observation, last: str | None) -> str | None:
-    service = _client_service(seen)
+    service = seen.client_service
     if service is None:
         return last
     if spec.service.type == "ClusterIP":
@@ -102,8 +98,7 @@ def _endpoints(spec: Spec, seen: Observation, last: str | None) -> str | None:
         hosts = [pod.node_address for pod in seen.pods.values()]
     else:
         port = names.CLIENT_PORT
-        ingress = service.get("status", {}).get("loadBalancer", {}).get("ingress", [])
-        hosts = [each.get("hostname") or each.get("ip") for each in ingress]
+        hosts = seen.balancer_hosts
     if spec.service.external_host:
         hosts = [spec.service.external_host]
     urls = [names.url(host, port) for host in hosts if host and port]

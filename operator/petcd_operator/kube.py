@@ -23,6 +23,7 @@ _COLLECTIONS = {
     names.KIND: (f"/apis/{names.API_VERSION}", names.PLURAL),
 }
 _MANAGER = {"fieldManager": names.OPERATOR}
+_DRY_RUN = {"dryRun": "All"}
 
 
 class KubeError(Exception):
@@ -63,12 +64,12 @@ class Kube:
         found = await request(self._api, "GET", self._path(kind), {"labelSelector": selector})
         return list(found["items"])
 
-    async def create(self, kind: str, body: Json) -> None:
-        await request(self._api, "POST", self._path(kind), body=body)
+    async def create(self, kind: str, body: Json, *, dry_run: bool = False) -> None:
+        await request(self._api, "POST", self._path(kind), _DRY_RUN if dry_run else {}, body)
 
     async def apply(self, body: Json, *, force: bool, dry_run: bool = False) -> Json:
         """Server-side apply: sets our fields, drops those we no longer set, leaves the rest."""
-        query = _MANAGER | {"force": json.dumps(force)} | ({"dryRun": "All"} if dry_run else {})
+        query = _MANAGER | {"force": json.dumps(force)} | (_DRY_RUN if dry_run else {})
         path = self._path(body["kind"], body["metadata"]["name"])
         text = flow.dumps(body).encode()
         return await request(self._api, "PATCH", path, query, text, "application/apply-patch+yaml")

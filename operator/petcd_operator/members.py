@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from http import HTTPStatus
 
 import aiohttp
@@ -23,6 +23,15 @@ CHANGE_TIMEOUT_S = 10.0
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Quorum:
+    """A leader's linearizable answer."""
+
+    leader_ordinal: int
+    members: tuple[Member, ...]
+    alarms: tuple[str, ...]
+
+
 def connect(pod: Pod, timeout_s: float = CHANGE_TIMEOUT_S) -> Client:
     return Client(names.url(pod.address, names.CLIENT_PORT), timeout_s=timeout_s)
 
@@ -35,18 +44,9 @@ def member_from(cluster: Names, listed: pb.Member) -> Member:
     return Member(listed.ID, name, ordinal, listed.isLearner)
 
 
-async def confirmed_members(
-    cluster: Names, cluster_id: int, pods: list[Pod]
-) -> tuple[int | None, list[Member]]:
-    """The leader's ordinal and its linearizable member list; None without a quorum."""
-    answers = await asyncio.gather(*(_list_if_leader(pod, cluster_id) for pod in pods))
-    for pod, answer in zip(pods, answers, strict=True):
-        if answer:
-            members = [member_from(cluster, listed) for listed in answer.members]
-            # An address may have passed to another pod since the pods were listed.
-            if any((m.id, m.ordinal) == (answer.header.member_id, pod.ordinal) for m in members):
-                return pod.ordinal, sorted(members, key=lambda member: member.name)
-    return None, []
+async def ask_leader(cluster: Names, cluster_id: int, pods: list[Pod]) -> Quorum | None:
+    answers = await asyncio.gather(*(_ask_if_leader(cluster, cluster_id, pod) for pod in pods))
+    return next(filter(None, answers), None)
 
 
 async def with_report(http: aiohttp.ClientSession, pod: Pod) -> Pod:
@@ -63,15 +63,23 @@ async def with_report(http: aiohttp.ClientSession, pod: Pod) -> Pod:
     return replace(pod, report=report, serving=serving)
 
 
-async def _list_if_leader(pod: Pod, cluster_id: int) -> pb.MemberListResponse | None:
+async def _ask_if_leader(cluster: Names, cluster_id: int, pod: Pod) -> Quorum | None:
     if not (pod.address and cluster_id):
         return None
-    with contextlib.suppress(EtcdError):
+    try:
         async with connect(pod, LOOK_TIMEOUT_S) as client:
             status = await client.status()
-            if (status.header.cluster_id, status.header.member_id) == (cluster_id, status.leader):
-                return await client.member_list(linearizable=True)
-    return None
+            if (status.header.cluster_id, status.header.member_id) != (cluster_id, status.leader):
+                return None
+            answer = await client.member_list(linearizable=True)
+    except EtcdError:
+        return None
+    members = sorted((member_from(cluster, each) for each in answer.members), key=lambda m: m.name)
+    # An address may have passed to another pod since the pods were listed.
+    if not any((m.id, m.ordinal) == (answer.header.member_id, pod.ordinal) for m in members):
+        return None
+    alarms = tuple(error.strip() for error in status.errors if "alarm:" in error)
+    return Quorum(pod.ordinal, tuple(members), alarms)
 
 
 async def _get(http: aiohttp.ClientSession, pod: Pod, path: str) -> bytes | None:

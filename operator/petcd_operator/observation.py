@@ -79,6 +79,8 @@ class Volume:
     uid: str
     marks: Marks = Marks()
     size_bytes: int = 0
+    # What it has been granted; 0 until it is bound.
+    capacity_bytes: int = 0
     foreign: bool = False
     terminating: bool = False
 
@@ -126,6 +128,20 @@ class Observation:
     # Whether its controller has seen its latest template, so that `Pod.outdated` can be trusted.
     revision_known: bool = True
     children: tuple[Child, ...] = ()
+    # As the leader words them.
+    alarms: tuple[str, ...] = ()
+    # Steps that have just failed and must not hold up the rest: the error, by the step's message.
+    deferred: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def client_service(self) -> Json | None:
+        key = ("Service", self.names.cluster)
+        return next((each.live for each in self.children if (each.kind, each.name) == key), None)
+
+    @property
+    def balancer_hosts(self) -> list[str]:
+        balancer = (self.client_service or {}).get("status", {}).get("loadBalancer", {})
+        return [each.get("hostname") or each.get("ip") for each in balancer.get("ingress", [])]
 
     @property
     def voters(self) -> tuple[Member, ...]:

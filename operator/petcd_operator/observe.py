@@ -28,7 +28,8 @@ _CRASHES_THAT_MAKE_A_LOOP = 3
 
 def remembered(status: Status, claims: list[Json]) -> Marks:
     """What is fixed about a cluster: from its status, or else from volumes that all agree."""
-    marks = [m for claim in claims if (m := _marks(claim)).cluster_id]
+    staying = [claim for claim in claims if "deletionTimestamp" not in claim["metadata"]]
+    marks = [m for claim in staying if (m := _marks(claim)).cluster_id]
     kept = marks[0] if len({m.cluster_id for m in marks}) == 1 else Marks()
     return Marks(
         int(status.cluster_id, 16) if status.cluster_id else kept.cluster_id,
@@ -57,7 +58,7 @@ async def observe(
         and _in_set(body, stateful_set)
     ]
     pods.sort(key=lambda pod: pod.ordinal)
-    leader, listed = await members.confirmed_members(cluster, cluster_id, pods)
+    quorum = await members.ask_leader(cluster, cluster_id, pods)
     # Only now: "empty", if said before the list was read, may be about a member since started.
     pods = await asyncio.gather(*(members.with_report(http, pod) for pod in pods))
     by_ordinal = {pod.ordinal: pod for pod in pods}
@@ -67,8 +68,9 @@ async def observe(
         default_image=blueprint.default_image,
         settings=blueprint.settings,
         cluster_id=cluster_id,
-        leader=None if leader is None else by_ordinal[leader],
-        members=tuple(listed or _last_members(cluster, status)),
+        leader=by_ordinal[quorum.leader_ordinal] if quorum else None,
+        members=tuple(quorum.members if quorum else _last_members(cluster, status)),
+        alarms=quorum.alarms if quorum else (),
         pods=by_ordinal,
         volumes={
             ordinal: _volume(cluster, ordinal, claim)
@@ -166,6 +168,9 @@ def _volume(cluster: Names, ordinal: int, claim: Json) -> Volume:
         uid=metadata["uid"],
         marks=marks,
         size_bytes=quantity_bytes(claim["spec"]["resources"]["requests"]["storage"]),
+        capacity_bytes=quantity_bytes(
+            claim.get("status", {}).get("capacity", {}).get("storage", "0")
+        ),
         foreign=not (labelled or marks.cluster_id),
         terminating="deletionTimestamp" in metadata,
     )

@@ -16,7 +16,7 @@ from petcd_operator.observation import Observation
 from petcd_operator.observe import observe, remembered
 from petcd_operator.plan import next_step
 from petcd_operator.plan.layout import layout
-from petcd_operator.plan.steps import Action, Apply, Settled, Step, Wait
+from petcd_operator.plan.steps import Action, Apply, GrowVolume, MarkVolume, Settled, Step, Wait
 from petcd_operator.resource import Resource, timestamp
 from petcd_operator.spec import SpecRefused
 from petcd_operator.status import Status
@@ -25,6 +25,7 @@ from petcd_operator.status import Status
 SETTLED_PAUSE_S = 10.0
 STALLED_PAUSE_S = 3.0
 WAITING_PAUSE_S = 1.0
+DEFER_S = 15.0
 # Without progress for this long, waiting is reported as Stalled. It goes on all the same.
 PATIENCE_S = 300.0
 
@@ -53,6 +54,8 @@ class Reconciler:
         self._progress_at = time.monotonic()
         # The message of the step that last failed, and why.
         self._failure = ("", "")
+        # When to try a step on a volume again, and why it failed, by its message.
+        self._deferred: dict[str, tuple[float, str]] = {}
 
     async def run_pass(self) -> float | None:
         """The seconds until the next pass is due, or None once the cluster is gone."""
@@ -79,8 +82,9 @@ class Reconciler:
         status = conditions.describe(resource.status, blueprint.spec, seen)
         status = status.model_copy(update={"blueprint": blueprint.encode()})
         # Most applies only confirm an object, after the operator's restart or another controller's
-        # edit. Those must not make the conditions flap.
-        if not (isinstance(step, Apply) and status == resource.status and self._idle(resource)):
+        # edit. Neither those nor the retries of a deferred step may make the conditions flap.
+        routine = isinstance(step, Apply) or step.message in self._deferred
+        if not (routine and status == resource.status and self._idle(resource)):
             # Before the step, which may count on the cluster ID and the blueprint being stored.
             shown = refusal or self._tell(step)
             await self._report(resource, status, conditions.readiness(seen), shown)
@@ -109,10 +113,16 @@ class Reconciler:
             if not (last and last.covers(resource.spec)):
                 found = await live.with_config_map(self._kube, found, blueprint.config_map)
                 await children.try_out(self._kube, blueprint, cluster, resource.uid, found)
+                if last and last.pod_template != blueprint.pod_template:
+                    await children.try_out_pod(self._kube, blueprint, cluster)
                 for reason, message in extra_args.cautions(resource.spec):
                     await resource.announce(reason, message, warning=True)
         except SpecRefused as error:
             return last, Wait("SpecRefused", str(error), stalled=True)
+        except KubeError as error:
+            if last is None:
+                raise
+            return last, Wait("OperatorError", f"cannot try the spec out: {error}")
         return blueprint, None
 
     async def _observe(
@@ -122,7 +132,12 @@ class Reconciler:
         found = await live.with_config_map(self._kube, found, blueprint.config_map)
         seen = await observe(self._context.http, cluster, uid, resource.status, blueprint, found)
         bodies = children.wanted(blueprint, cluster, uid, layout(blueprint.spec, seen), found)
-        return replace(seen, children=self._ledger.compare(bodies, found, seen, uid))
+        now = time.monotonic()
+        return replace(
+            seen,
+            children=self._ledger.compare(bodies, found, seen, uid),
+            deferred={step: why for step, (until, why) in self._deferred.items() if now < until},
+        )
 
     def _idle(self, resource: Resource) -> bool:
         """This generation has been reported on, and no step has failed since."""
@@ -153,12 +168,16 @@ class Reconciler:
         except (KubeError, errors.EtcdError) as error:
             if isinstance(error, KubeError) and error.outrun:
                 return 0.0
+            if isinstance(step, MarkVolume | GrowVolume):
+                self._deferred[step.message] = (time.monotonic() + DEFER_S, str(error))
+                return 0.0
             failure = (step.message, str(error))
             if failure != self._failure and not isinstance(error, _NOT_YET):
                 await resource.announce("StepFailed", ": ".join(failure), warning=True)
             self._failure = failure
             return WAITING_PAUSE_S
         self._failure = ("", "")
+        self._deferred.pop(step.message, None)
         if not isinstance(step, Apply):
             self._progress_at = time.monotonic()
         return 0.0

@@ -34,10 +34,10 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, patch, delete]
-  # Patched to deliver start tickets.
+  # Patched to deliver start tickets. Created only as a dry run, before a roll.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch, patch, delete]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]

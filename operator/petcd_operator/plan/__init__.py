@@ -11,6 +11,7 @@ from petcd_operator.spec import Spec
 _RULES = (
     upkeep.mark_volume,
     upkeep.repair_children,
+    upkeep.grow_volume,
     bootstrap.record_cluster,
     rollout.replace_broken_pod,
     bootstrap.start_seed,
@@ -26,7 +27,6 @@ _RULES = (
 def next_step(spec: Spec, seen: Observation) -> Step:
     """The one change that brings the cluster closest to its spec without risking its data."""
     for rule in _RULES:
-        if step := rule(spec, seen):
+        if (step := rule(spec, seen)) and step.message not in seen.deferred:
             return step
-    # Growth can be refused for ever, so it must not hide anything else.
-    return diagnose(spec, seen) or upkeep.grow_volume(spec, seen) or Settled()
+    return diagnose(spec, seen) or Settled()

@@ -16,6 +16,7 @@ def diagnose(spec: Spec, seen: Observation) -> Wait | None:
     """The first finding that needs a person, or else the first of all."""
     findings = [*_objects(seen), *_pods(seen)]
     findings += _members(spec, seen) if seen.leader else [outage(seen)]
+    findings += _grants(spec, seen)
     return min(findings, key=lambda finding: not finding.stalled, default=None)
 
 
@@ -62,6 +63,19 @@ def _objects(seen: Observation) -> Iterator[Wait]:
         yield Wait("WaitingForPods", "the StatefulSet controller has not seen the last change")
 
 
+def _grants(spec: Spec, seen: Observation) -> Iterator[Wait]:
+    """What has been asked of Kubernetes and not yet given."""
+    for step, error in seen.deferred.items():
+        yield Wait("StepFailed", f"{step}: {error}", stalled=True)
+    for volume in seen.volumes.values():
+        if 0 < volume.capacity_bytes < volume.size_bytes and volume.ordinal < seen.pod_count:
+            yield Wait("WaitingForVolume", f"{volume.name} has not grown yet; see its Events")
+    if spec.service.type == "LoadBalancer" and not (
+        seen.balancer_hosts or spec.service.external_host
+    ):
+        yield Wait("WaitingForAddress", f"Service {seen.names.cluster} has no load balancer yet")
+
+
 def _pods(seen: Observation) -> Iterator[Wait]:
     for pod in seen.pods.values():
         # An outdated pod's troubles may end with its replacement, which is at most a pass away.
@@ -69,7 +83,10 @@ def _pods(seen: Observation) -> Iterator[Wait]:
             continue
         way_out = "If the others have a quorum, delete its volume and its pod, and it rejoins"
         if pod.report and pod.phase == Phase.CORRUPT:
-            message = f"{pod.name} cannot read its data: {pod.report.reason}. {way_out}"
+            message = (
+                f"{pod.name} cannot open its data: {pod.report.reason}. It keeps trying. "
+                f"Only if the data is damaged: {way_out.lower()}"
+            )
             yield Wait("CorruptData", message, stalled=True)
         elif other := _other_cluster(seen, pod):
             message = f"{pod.name} holds cluster {other:x}, not {seen.cluster_id:x}. {way_out}"

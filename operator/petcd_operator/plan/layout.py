@@ -33,9 +33,11 @@ def _pod_count(spec: Spec, seen: Observation) -> int:
     else:
         # Without a quorum's word, any pod may be one that a quorum needs.
         ordinals.append(seen.pod_count - 1)
+        # The last member list may be older than the volumes, after a restore.
+        kept = [v for v in seen.volumes.values() if not (v.foreign or v.terminating)]
+        ordinals += [v.ordinal for v in kept if v.marks.cluster_id or not seen.members]
         if not seen.members:
             ordinals += [n for n, pod in seen.pods.items() if not pod.terminating]
-            ordinals += [n for n, v in seen.volumes.items() if not (v.foreign or v.terminating)]
     wanted = max(0, *ordinals) + 1
     # A new pod would mount, and write to, whichever claim has its name.
     taken = [n for n, volume in seen.volumes.items() if volume.foreign and n >= seen.pod_count]

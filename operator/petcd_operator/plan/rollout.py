@@ -1,13 +1,19 @@
 """Which pod gets the new template next. The StatefulSet only recreates what is deleted here."""
 
+from petcd.api.tickets import Phase
 from petcd_operator.observation import Observation, Pod, State, majority
+from petcd_operator.plan.bootstrap import may_have_formed
 from petcd_operator.plan.steps import MoveLeader, ReplacePod
 from petcd_operator.spec import Spec
 
 
 def replace_broken_pod(spec: Spec, seen: Observation) -> ReplacePod | None:
     """An outdated pod that does not work goes first, quorum or not, so that a revert heals."""
+    in_doubt = any(_may_be_failing_anew(seen.pods.get(n)) for n in range(seen.pod_count))
     for pod in _outdated(seen):
+        # A pod that is unready only for want of a quorum must not follow another onto a bad image.
+        if in_doubt and not _fails_by_itself(pod):
+            continue
         # Both must agree: our own view fails when only the operator is cut off, and the kubelet's
         # lags behind a pod that has just begun to serve.
         if not (pod.serving or pod.kubelet_ready) and not _would_lose_data(spec, seen, pod):
@@ -31,6 +37,18 @@ def roll(spec: Spec, seen: Observation) -> ReplacePod | MoveLeader | None:
     return ReplacePod(pod, "it is outdated", evict=True)
 
 
+def _may_be_failing_anew(pod: Pod | None) -> bool:
+    """It has, or is about to get, the new template, and has not shown that it can start on it."""
+    if pod is None or pod.terminating:
+        return True
+    return not (pod.outdated or pod.has_no_data or pod.phase == Phase.RUNNING)
+
+
+def _fails_by_itself(pod: Pod) -> bool:
+    stuck = pod.problem is not None and pod.problem.needs_person
+    return stuck or not pod.has_started or pod.has_no_data or pod.phase == Phase.CORRUPT
+
+
 def _outdated(seen: Observation) -> list[Pod]:
     """Nothing, unless a pod that was deleted now would come back as the spec asks."""
     unsettled = seen.children_in(State.STALE, State.REJECTED, State.FOREIGN, State.LEAVING)
@@ -41,7 +59,7 @@ def _outdated(seen: Observation) -> list[Pod]:
 
 def _would_lose_data(spec: Spec, seen: Observation, pod: Pod) -> bool:
     """An emptyDir goes with its pod, and only a quorum of the others can refill it."""
-    if not spec.storage.ephemeral or not seen.cluster_id:
+    if not spec.storage.ephemeral or not may_have_formed(seen):
         return False
     if pod.has_no_data or not pod.has_started:
         return False

@@ -8,8 +8,9 @@ from petcd_operator.spec import Spec
 
 def repair_children(spec: Spec, seen: Observation) -> Apply | None:
     taken = seen.children_in(State.FOREIGN, State.LEAVING)
-    if not seen.pod_count and (taken or any(volume.foreign for volume in seen.volumes.values())):
-        # Half a cluster is of no use. One that runs already is kept in repair.
+    hindered = taken or any(volume.foreign for volume in seen.volumes.values())
+    if hindered and not (seen.pod_count or seen.members):
+        # Half a cluster is of no use. One that has run is kept in repair.
         return None
     children = seen.children_in(State.STALE, State.UNWANTED)
     return Apply(children) if children else None
@@ -39,8 +40,9 @@ def delete_spare_volume(spec: Spec, seen: Observation) -> DeleteVolume | None:
 
 
 def grow_volume(spec: Spec, seen: Observation) -> GrowVolume | None:
+    """Whatever its member's state: it may be down, or unable to join, for want of the room."""
     for volume in seen.volumes.values():
-        small = volume.size_bytes < spec.storage.size_bytes
-        if small and seen.member_at(volume.ordinal) and not (volume.foreign or volume.terminating):
+        small = volume.capacity_bytes and volume.size_bytes < spec.storage.size_bytes
+        if small and volume.ordinal < seen.pod_count and not (volume.foreign or volume.terminating):
             return GrowVolume(volume, spec.storage.size)
     return None

@@ -17,12 +17,13 @@ from petcd.config.report import startup_fields
 from petcd.config.settings import Config
 from petcd.launcher import command, member_config
 from petcd.launcher.standby import report_routes, standing_by
-from petcd.member.inspection import Identity, Kind, inspect, set_aside
+from petcd.member.inspection import Contents, Identity, Kind, inspect, set_aside
 from petcd.member.member import Member, Removed
 
 TICKET_POLL_S = 0.1
+REINSPECT_S = 5.0
 
-_PHASES = {Kind.EMPTY: Phase.EMPTY, Kind.REMOVED: Phase.REMOVED, Kind.CORRUPT: Phase.CORRUPT}
+_PHASES = {Kind.EMPTY: Phase.EMPTY, Kind.REMOVED: Phase.REMOVED}
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,9 @@ class _Launcher:
     async def _prepare(self) -> tuple[Config, Identity] | None:
         """What to start, or None if told to stop first."""
         data_dir = self._config.data_dir
-        contents = await asyncio.to_thread(inspect, data_dir, self._config.wal_dir)
+        contents = await self._inspect()
+        if contents is None:
+            return None
         if contents.kind is Kind.MEMBER:
             assert contents.identity is not None
             return member_config.write(self._launch, ticket=None), contents.identity
@@ -64,10 +67,6 @@ class _Launcher:
         nonce = secrets.token_hex(16)
         self._enter(_PHASES[contents.kind], contents.identity, nonce, contents.reason)
         fields = {"data-dir": str(data_dir), "found": self._report.phase, "reason": contents.reason}
-        if contents.kind is Kind.CORRUPT:
-            log.error("cannot use the data; leaving it untouched", extra={"fields": fields})
-            await self._stop.wait()
-            return None
         log.info("waiting for the operator's start ticket", extra={"fields": fields})
         ticket = await self._ticket_for(nonce)
         if ticket is None:
@@ -79,6 +78,20 @@ class _Launcher:
             kept = await asyncio.to_thread(set_aside, data_dir)
             log.info("set a removed member's data aside", extra={"fields": {"path": str(kept)}})
         return member_config.write(self._launch, ticket), identity
+
+    async def _inspect(self) -> Contents | None:
+        """Unusable data is looked at again: the cause may be a lock, a full disk or permissions."""
+        while not self._stop.is_set():
+            contents = await asyncio.to_thread(inspect, self._config.data_dir, self._config.wal_dir)
+            if contents.kind is not Kind.CORRUPT:
+                return contents
+            if contents.reason != self._report.reason:
+                fields = {"data-dir": str(self._config.data_dir), "reason": contents.reason}
+                log.error("cannot use the data; leaving it untouched", extra={"fields": fields})
+            self._enter(Phase.CORRUPT, contents.identity, reason=contents.reason)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._stop.wait(), REINSPECT_S)
+        return None
 
     def _enter(
         self, phase: Phase, identity: Identity | None, nonce: str = "", reason: str = ""

@@ -135,3 +135,32 @@ def test_an_upgraded_operator_restarts_nobody(cluster, operator):
     assert cluster.settle().processes().items() > before.items()
     assert cluster.status()["endpoints"] == endpoints
     operator.install()
+
+
+def test_an_operator_that_may_not_watch_exits_instead_of_running_deaf(operator):
+    namespace = operator.namespace
+
+    def restarts():
+        pods = namespace.items("pods")
+        return [c["restartCount"] for p in pods for c in p["status"].get("containerStatuses", [])]
+
+    binding = namespace.get("clusterrolebinding/petcd-operator")
+    namespace.kubectl("delete", "clusterrolebinding/petcd-operator")
+    try:
+        namespace.kubectl("delete", "pods", "--all")
+        until(lambda: any(restarts()))
+        assert "is forbidden" in namespace.kubectl(
+            "logs", "deployment/petcd-operator", "--previous"
+        )
+    finally:
+        with operator.stopped():
+            del binding["metadata"]["uid"], binding["metadata"]["resourceVersion"]
+            namespace.apply(binding)
+
+
+def test_a_full_store_is_named_and_a_larger_quota_still_rolls_out(cluster):
+    writer = Writer(cluster.create(extraArgs=["quota-backend-bytes=4096"], replicas=1).settle(), 1)
+    assert "NOSPACE" in cluster.wait_for("Ready", "Alarm")["message"]
+    cluster.edit(extraArgs=[])
+    cluster.settle()
+    assert [view["quota"] for view in writer.look()] == [2 * 2**30]

@@ -135,7 +135,9 @@ def test_a_refused_spec_restarts_nobody_and_the_last_good_one_is_still_repaired(
 
     cluster.edit(extraArgs=good, tolerations=[{"operater": "Exists"}])
     assert "operater" in cluster.wait_for("Stalled", "SpecRefused")["message"]
-    cluster.edit(tolerations=None)
+    cluster.edit(tolerations=None, priorityClassName="no-such-class")
+    assert "no-such-class" in cluster.wait_for("Stalled", "SpecRefused")["message"]
+    cluster.edit(priorityClassName=None)
     assert cluster.settle().processes() == before
 
 

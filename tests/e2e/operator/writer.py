@@ -9,7 +9,7 @@ _COMMAND = ["python", "-c", Path(__file__).with_name("in_pod.py").read_text()]
 
 
 class Writer:
-    def __init__(self, cluster):
+    def __init__(self, cluster, first_writes=20):
         self._cluster = cluster
         self._kubectl = cluster.namespace.kubectl
         status = cluster.status()
@@ -33,7 +33,7 @@ class Writer:
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "writer"}, "spec": spec}
         cluster.namespace.apply(pod)
         self._kubectl("wait", "pod/writer", "--for=condition=Ready", "--timeout=180s")
-        self.wait_for_more()
+        until(lambda: len(self.acknowledged()) >= first_writes)
 
     def acknowledged(self):
         lines = self._kubectl("logs", "writer").splitlines()

@@ -153,15 +153,18 @@ def test_a_ticket_cannot_be_replayed_after_a_wipe(pod):
     assert not list(pod.data.iterdir())
 
 
-def test_unreadable_data_is_reported_and_left_alone(pod):
+def test_unreadable_data_is_reported_left_alone_and_tried_again(pod):
     pod.found()
     pod.stop()
     files = [path for path in pod.data.rglob("*") if path.is_file()]
+    good = {path: path.read_bytes() for path in files}
     for path in files:
         path.write_bytes(b"spoilt")
     assert pod.start().wait_for(Phase.CORRUPT).reason
-    pod.stop()
     assert {path.read_bytes() for path in files} == {b"spoilt"}
+    for path, content in good.items():
+        path.write_bytes(content)
+    pod.wait_for(Phase.RUNNING)
 
 
 @pytest.mark.parametrize("while_down", [False, True])

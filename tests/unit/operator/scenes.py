@@ -47,7 +47,9 @@ def ticket(nonce, member_id):
 
 def volume(ordinal, cluster_id=CLUSTER_ID, **fields):
     marks = Marks(cluster_id, IMAGE, NAMES.domain) if cluster_id else Marks()
-    return replace(Volume(ordinal, NAMES.volume(ordinal), "uid", marks, 8 * 2**30), **fields)
+    return replace(
+        Volume(ordinal, NAMES.volume(ordinal), "uid", marks, 8 * 2**30, 8 * 2**30), **fields
+    )
 
 
 def scene(size=3, *pods, leader=0, without=(), volumes=(), **fields):

@@ -83,6 +83,7 @@ def test_the_operators_options_are_refused_by_name(argument):
         ({"podLabels": {"petcd.io/cluster": "x"}}, 'podLabels "petcd.io/cluster"'),
         ({"extraVolumes": [{"name": "data"}]}, 'extraVolumes[0] "data"'),
         ({"extraVolumeMounts": [{"mountPath": "/var/lib/petcd"}]}, "uses that mountPath"),
+        ({"extraVolumeMounts": [{"mountPath": "//var/lib/x/../petcd/m/"}]}, "uses that mountPath"),
         ({"extraVolumeMounts": [{"name": "x", "mountPath": "/x"}]}, "no such volume"),
     ],
 )

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from petcd_operator import conditions
@@ -42,6 +44,7 @@ def test_only_a_transition_changes_the_time():
     [
         (with_service(), (True, "Serving")),
         (with_service(silent(2)), (True, "Degraded")),
+        (replace(with_service(), alarms=("alarm:NOSPACE",)), (True, "Alarm")),
         (scene(3), (False, "NoEndpoints")),
         (scene(3, leader=None), (False, "NoQuorum")),
     ],

@@ -262,6 +262,19 @@ class TestRolling:
         step = plan(scene(3, *outdated(3), silent(0, outdated=True), leader=leader))
         assert (step.pod.ordinal, step.evict) == (0, False)
 
+    @pytest.mark.parametrize("gone", [[], [2]])
+    def test_losing_the_quorum_sends_no_more_pods_after_one_that_fails(self, gone):
+        pods = [unready(0, outdated=True), silent(1, outdated=True), silent(2)]
+        assert waits(scene(3, *pods, leader=None, without=gone)) == ("NoQuorum", False)
+
+    def test_a_revert_heals_a_cluster_of_two(self):
+        seen = scene(2, unready(0), silent(1, outdated=True), leader=None)
+        assert plan(seen, replicas=2).pod.ordinal == 1
+
+    def test_ephemeral_pods_are_not_replaced_while_they_are_being_adopted(self):
+        seen = unformed(silent(0, outdated=True), silent(1, outdated=True))
+        assert waits(seen, **EPHEMERAL) == ("Adopting", False)
+
     def test_pods_that_only_the_operator_cannot_reach_are_not_broken(self):
         pods = [silent(n, outdated=True, kubelet_ready=True) for n in range(3)]
         assert waits(scene(3, *pods, leader=None)) == ("NoQuorum", False)
@@ -312,7 +325,24 @@ class TestObjects:
         assert isinstance(plan(scene(3, empty(2), children=children)), steps.RemoveMember)
         assert waits(scene(3, children=children)) == ("ObjectRejected", True)
 
-    def test_volumes_grow_when_nothing_else_is_amiss(self):
-        larger = {"storage": {"size": "9Gi"}}
-        assert plan(scene(3), **larger) == steps.GrowVolume(volume(0), "9Gi")
-        assert waits(scene(3, silent(2)), **larger) == ("WaitingForMember", False)
+    def test_an_unrelated_foreign_object_does_not_keep_a_deleted_stateful_set_away(self):
+        children = (Child("Service", "e", State.FOREIGN), Child("StatefulSet", "e", State.STALE))
+        seen = scene(3, leader=None, without=[0, 1, 2], pod_count=0, children=children)
+        assert plan(seen) == steps.Apply(children[1:])
+
+    def test_volumes_grow_even_while_their_members_are_down(self):
+        seen = scene(1, silent(0), leader=None)
+        assert plan(seen, storage={"size": "9Gi"}) == steps.GrowVolume(volume(0), "9Gi")
+
+    def test_refused_growth_is_reported_and_holds_up_no_rejoin(self):
+        larger, deferred = {"storage": {"size": "9Gi"}}, {"grow data-e-0 to 9Gi": "no"}
+        assert waits(scene(3, deferred=deferred), **larger) == ("StepFailed", True)
+        assert plan(scene(3, empty(2), deferred=deferred), **larger).member == member(2)
+
+    def test_what_kubernetes_has_not_granted_is_not_up_to_date(self):
+        assert waits(scene(3, volumes=[volume(0, capacity_bytes=1)]))[0] == "WaitingForVolume"
+        assert waits(scene(3), service={"type": "LoadBalancer"})[0] == "WaitingForAddress"
+
+    def test_volumes_newer_than_a_restored_status_get_their_pods(self):
+        seen = scene(1, leader=None, volumes=[volume(1), volume(2)], pod_count=0)
+        assert layout(spec(), seen).pod_count == 3

@@ -1,0 +1,19 @@
+from petcd_operator.observe import remembered
+from petcd_operator.status import Status
+
+
+def claim(cluster_id, **metadata):
+    return {"metadata": {"annotations": {"petcd.io/cluster-id": cluster_id}, **metadata}}
+
+
+def test_the_status_outranks_the_volumes():
+    assert remembered(Status(clusterID="a"), [claim("b")]).cluster_id == 0xA
+
+
+def test_volumes_are_believed_only_if_they_agree():
+    assert remembered(Status(), [claim("b"), {"metadata": {}}]).cluster_id == 0xB
+    assert remembered(Status(), [claim("b"), claim("c")]).cluster_id == 0
+
+
+def test_a_volume_that_is_being_deleted_passes_no_id_on():
+    assert remembered(Status(), [claim("b", deletionTimestamp="now")]).cluster_id == 0
