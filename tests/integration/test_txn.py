@@ -233,6 +233,14 @@ def test_a_txn_that_reads_a_compacted_revision_fails_on_every_member(trio):
     assert [member.client.kv("k2") for member in trio] == [None] * 3
 
 
+@pytest.mark.unlike_etcd_3_5("loses the key and crashes")
+def test_a_key_deleted_and_put_in_one_txn_outlives_a_compaction_there(client):
+    client.put("k", "old")
+    done = client.txn(success=[delete_op("k", range_end="\0"), put_op("k", "new")])
+    client.compact(done.header.revision, physical=True)
+    assert client.kv("k").value == b"new"
+
+
 @pytest.mark.unlike_etcd_3_5("crashes for good")
 def test_keeping_the_value_of_a_key_just_deleted_does_not_poison_the_log(new_cluster):
     """An open-ended delete escapes etcd's duplicate check."""

@@ -4,16 +4,7 @@ docs/compatibility.md lists those that etcd 3.6 shares. Other tests pin what pet
 """
 
 from petcd.api.pb import rpc_pb2 as pb
-from tests.integration.differential.world import ROOT
-
-
-def _parts(request):
-    """The request and, for a Txn, every operation in it, in order."""
-    yield request
-    if isinstance(request, pb.TxnRequest):
-        for op in (*request.success, *request.failure):
-            if kind := op.WhichOneof("request"):
-                yield from _parts(getattr(op, kind))
+from tests.integration.differential.world import ROOT, parts_of, puts_after_delete
 
 
 def _is_inverted(part):
@@ -24,23 +15,20 @@ def _is_inverted(part):
 def exception_for(step, world):
     """Why the step must not be sent, or None."""
     caller, name, request = step
-    parts = list(_parts(request))
+    parts = list(parts_of(request))
     return (
-        _crashes_etcd(parts)
+        _crashes_etcd(name, request, world)
         or _changed_in_3_6(caller, name, parts, world)
         or _unchecked_in_3_5(caller, name, parts, world)
         or _auth_bug_of_etcd(caller, name, parts, world)
     )
 
 
-def _crashes_etcd(parts):
-    deleted_from = None
-    for part in parts:
-        if isinstance(part, pb.DeleteRangeRequest) and part.range_end == b"\0":
-            deleted_from = min(part.key, deleted_from or part.key)
-        keeps = isinstance(part, pb.PutRequest) and (part.ignore_value or part.ignore_lease)
-        if keeps and deleted_from and part.key >= deleted_from:
-            return "a Txn that keeps part of a key which it has deleted crashes etcd"
+def _crashes_etcd(name, request, world):
+    if any(put.ignore_value or put.ignore_lease for put in puts_after_delete(request)):
+        return "a Txn that keeps part of a key which it has deleted crashes etcd"
+    if name == "KV.Compact" and request.revision in world.recreations:
+        return "compacting at such a Txn that put the key anew loses it, and then crashes etcd"
     return None
 
 

@@ -6,8 +6,29 @@ from typing import NamedTuple
 
 from google.protobuf.message import Message
 
+from petcd.api.pb import rpc_pb2 as pb
+
 ROOT, ANONYMOUS, STRANGER = "root", "(anonymous)", "(bad token)"
 _CHANGE_NOTHING = ("Get", "List", "Status", "Authenticate", "Enable")
+
+
+def parts_of(request):
+    """The request and, for a Txn, every operation in it, in order."""
+    yield request
+    if isinstance(request, pb.TxnRequest):
+        for op in (*request.success, *request.failure):
+            if kind := op.WhichOneof("request"):
+                yield from parts_of(getattr(op, kind))
+
+
+def puts_after_delete(request):
+    """The puts of keys that an open-ended delete earlier in the same Txn may have taken."""
+    deleted_from = None
+    for part in parts_of(request):
+        if isinstance(part, pb.DeleteRangeRequest) and part.range_end == b"\0":
+            deleted_from = min(part.key, deleted_from or part.key)
+        if isinstance(part, pb.PutRequest) and deleted_from and part.key >= deleted_from:
+            yield part
 
 
 class Step(NamedTuple):
@@ -21,6 +42,8 @@ class World:
     jwt: bool
     revision: int = 1
     compacted: int = 0
+    # Revisions that may have deleted a key and put it again.
+    recreations: set = field(default_factory=set)
     enabled: bool = False
     passwords: dict = field(default_factory=dict)
     # The last token of each user, kept after it has ended so that it is tried.
@@ -47,6 +70,8 @@ class World:
         if self.jwt and name.startswith("Auth.") and not name.endswith(_CHANGE_NOTHING):
             self.outdated |= self.signed_in
         match name:
+            case "KV.Txn" if list(puts_after_delete(request)):
+                self.recreations.add(self.revision)
             case "KV.Compact":
                 self.compacted = request.revision
             case "Auth.AuthEnable":
