@@ -1,12 +1,14 @@
 """A seed is a test, so `-k seed-17` replays one and `-k seed-1` takes a slice of the long run."""
 
 import multiprocessing
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from itertools import zip_longest
 
 import pytest
 
 from tests.harness.binaries import ETCD
+from tests.integration.differential.exceptions import etcd_may_have_slipped
 from tests.integration.differential.player import play
 from tests.integration.differential.requests import MAX_REQUEST_BYTES, MAX_TXN_OPS
 
@@ -37,13 +39,15 @@ def test_random_requests_get_etcds_answers(new_cluster, players, tmp_path, seed,
     if jwt:
         (tmp_path / "key").write_bytes(b"k" * 32)
         flags["auth-token"] = f"jwt,sign-method=HS256,priv-key={tmp_path / 'key'},ttl=10h"
-    members = [
-        new_cluster(flags=flags)[0].start(),
-        new_cluster(flags=flags, binary=ETCD)[0].start(),
-    ]
-    urls = [member.wait_ready().client_url for member in members]
-    games = [players.submit(play, url, seed, count, jwt) for url in urls]
-    ours, theirs = (game.result() for game in games)
+
+    def game(**options):
+        member = new_cluster(flags=flags, **options)[0].start()
+        return players.submit(play, member.wait_ready().client_url, seed, count, jwt)
+
+    ours, theirs = (each.result() for each in [game(), game(binary=ETCD)])
+    if ours != theirs and etcd_may_have_slipped(ours, theirs):
+        warnings.warn(f"seed {seed}: etcd refused a password, and is asked again", stacklevel=1)
+        theirs = game(binary=ETCD).result()
 
     for number, (our, their) in enumerate(zip_longest(ours, theirs)):
         if our != their:
