@@ -159,7 +159,8 @@ def test_an_operator_that_may_not_watch_exits_instead_of_running_deaf(operator):
 
 
 def test_a_full_store_is_named_and_a_larger_quota_still_rolls_out(cluster):
-    writer = Writer(cluster.create(extraArgs=["quota-backend-bytes=4096"], replicas=1).settle(), 1)
+    cluster.create(extraArgs=["quota-backend-bytes=1"], replicas=1).settle()
+    writer = Writer(cluster, first_writes=0)
     assert "NOSPACE" in cluster.wait_for("Ready", "Alarm")["message"]
     cluster.edit(extraArgs=[])
     cluster.settle()
