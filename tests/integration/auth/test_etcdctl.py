@@ -205,7 +205,9 @@ def test_check_perf(etcdctl):
 
 @pytest.mark.soak
 @covers("check datascale")
-def test_check_datascale(etcdctl, realm):
+def test_check_datascale(etcdctl, realm, monkeypatch):
+    # To fetch /metrics, etcdctl trusts the system's authorities and not --cacert.
+    monkeypatch.setenv("SSL_CERT_FILE", str(realm.nameless.ca))
     with etcdctl.at(realm.cluster[0]).running("check", "datascale", "--load=s") as check:
         report, complaints = check.communicate()
     assert "PASS: Approximate system memory used" in report, complaints
