@@ -4,6 +4,7 @@ VENV := .venv/installed
 ETCD := .cache/etcd/bin/etcdutl
 WEED := .cache/seaweedfs/bin/weed
 PROMTOOL := .cache/prometheus/bin/promtool
+TINYPROXY := .cache/dns-and-proxy/bin/tinyproxy
 export PATH := $(BIN):$(PATH)
 # The tests start hundreds of members, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -28,13 +29,13 @@ check: $(VENV) ## Lint, types, layers and the fast tests
 
 test: check test-integration test-e2e ## Every test but the long ones
 
-test-integration: $(VENV) $(ETCD) $(WEED) $(PROMTOOL) ## Real processes, judged by etcdctl and a gRPC client
+test-integration: $(VENV) $(ETCD) $(WEED) $(PROMTOOL) $(TINYPROXY) ## Real processes, judged by etcdctl and a gRPC client
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder tests/integration
 
 test-e2e: $(VENV) $(ETCD) ## The operator and kube-apiserver, on a real Kubernetes
 	scripts/e2e
 
-soak: $(VENV) $(ETCD) $(WEED) $(PROMTOOL) planted simulate ## The long tests
+soak: $(VENV) $(ETCD) $(WEED) $(PROMTOOL) $(TINYPROXY) planted simulate ## The long tests
 	$(BIN)/pytest -n 3 -m soak tests/unit tests/simulation tests/integration
 	scripts/e2e -m soak
 
@@ -80,3 +81,6 @@ $(WEED):
 
 $(PROMTOOL):
 	scripts/get-prometheus .cache/prometheus
+
+$(TINYPROXY):
+	scripts/get-dns-and-proxy .cache/dns-and-proxy

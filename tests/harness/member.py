@@ -30,6 +30,7 @@ class Member:
         self.log_path = directory / f"{name}.log"
         self.id = None  # known once it has answered, or has been added to a cluster
         self.process = None
+        self.wrapper = ()  # a command that runs the binary in its own place
         self._ports = [Port(), Port(), Port()]
         self._clients = []
         self._log_start = 0
@@ -63,7 +64,7 @@ class Member:
         with self.log_path.open("ab") as log:
             self._log_start = log.tell()
             self.process = subprocess.Popen(
-                [self.binary, *(self._args() if args is None else args)],
+                [*self.wrapper, self.binary, *(self._args() if args is None else args)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -1,0 +1,141 @@
+"""The URLs that a domain's SRV records name. dnspython is slow to load: import this on demand."""
+
+import asyncio
+import logging
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+
+import dns.asyncresolver
+import dns.exception
+import dns.rcode
+import dns.resolver
+
+from petcd.config.urls import Url
+
+_HANDSHAKE_TIMEOUT_S = 5.0
+
+log = logging.getLogger(__name__)
+
+
+class SrvError(Exception):
+    """DNS gave no usable answer. It may give one later."""
+
+
+@dataclass(frozen=True)
+class Record:
+    url: Url
+    priority: int = 0
+    weight: int = 0
+
+
+async def client_records(domain: str, name: str = "") -> list[Record]:
+    """At least one, by priority. `name` is --discovery-srv-name. Raises SrvError."""
+    return await _records("etcd-client", domain, name, whole=False)
+
+
+async def peer_records(domain: str, name: str = "") -> list[Record]:
+    """The same for the founders, who must all see one list: so part of it will not do."""
+    return await _records("etcd-server", domain, name, whole=True)
+
+
+async def _records(service: str, domain: str, name: str, *, whole: bool) -> list[Record]:
+    suffix = f"-{name}" if name else ""
+    questions = {
+        "https": f"_{service}-ssl{suffix}._tcp.{domain}",
+        "http": f"_{service}{suffix}._tcp.{domain}",
+    }
+    asked = (_ask(question, scheme) for scheme, question in questions.items())
+    records: list[Record] = []
+    failures = []
+    for answer in await asyncio.gather(*asked, return_exceptions=True):
+        if isinstance(answer, SrvError):
+            failures.append(str(answer))
+        elif isinstance(answer, BaseException):
+            raise answer
+        else:
+            records += answer
+    if failures and (whole or not records):
+        raise SrvError("; ".join(failures))
+    if not records:
+        raise SrvError(f"no SRV records at {' or '.join(questions.values())}")
+    return sorted(records, key=lambda record: (record.priority, str(record.url)))
+
+
+async def _ask(question: str, scheme: str) -> list[Record]:
+    try:
+        answer = await dns.asyncresolver.Resolver().resolve(question, "SRV", search=True)
+        # The target "." says that there is no such service.
+        hosts = ((it, it.target.to_text(omit_final_dot=True)) for it in answer if it.target[0])
+        return [
+            Record(Url.parse(f"{scheme}://{host}:{it.port}"), it.priority, it.weight)
+            for it, host in hosts
+        ]
+    except (dns.resolver.NXDOMAIN, dns.resolver.NoAnswer):
+        return []
+    except (dns.exception.DNSException, ValueError) as error:
+        if _refused(error):
+            return []
+        cause = "no answer" if isinstance(error, dns.exception.Timeout) else error
+        raise SrvError(f"cannot look up the SRV records at {question}: {cause}") from None
+
+
+def _refused(error: Exception) -> bool:
+    """How a forwarder with nobody to forward to says that it does not know a name."""
+    if not isinstance(error, dns.resolver.NoNameservers):
+        return False
+    replies = [reply for *_, reply in error.kwargs["errors"]]
+    return all(reply and reply.rcode() == dns.rcode.REFUSED for reply in replies)
+
+
+class DomainCheck:
+    """Anyone who can forge a record can name a host of theirs, but not certify the domain."""
+
+    def __init__(self, domain: str, ca_file: Path | None) -> None:
+        """Without `ca_file`, the system's authorities are trusted. Raises SrvError."""
+        self._domain = domain.rstrip(".")
+        self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        self._context.hostname_checks_common_name = False
+        try:
+            if ca_file:
+                self._context.load_verify_locations(ca_file)
+            else:
+                self._context.set_default_verify_paths()
+        except OSError as error:
+            raise SrvError(f"cannot use the CA file {ca_file}: {error.strerror}") from None
+
+    async def objection(self, url: Url) -> str | None:
+        """Why the server at `url` has not shown a certificate for the domain, if it has not."""
+        if not url.is_tls:
+            return "it has no TLS"
+        try:
+            async with asyncio.timeout(_HANDSHAKE_TIMEOUT_S):
+                transport, _ = await asyncio.get_running_loop().create_connection(
+                    asyncio.Protocol,
+                    url.host,
+                    url.port,
+                    ssl=self._context,
+                    server_hostname=self._domain,
+                )
+        except ssl.SSLCertVerificationError as error:
+            return error.verify_message
+        except OSError as error:
+            return str(error) or "no answer"
+        transport.close()
+        return None
+
+    async def passing(self, records: list[Record]) -> list[Record]:
+        """At least one of `records`. Logs the others. Raises SrvError."""
+        objections = await asyncio.gather(*(self.objection(record.url) for record in records))
+        failed = {it: why for it, why in zip(records, objections, strict=True) if why}
+        reasons = "; ".join(f"{record.url}: {why}" for record, why in failed.items())
+        if passed := [record for record in records if record not in failed]:
+            if failed:
+                fields = {"error": reasons}
+                log.warning("failed to validate discovered endpoints", extra={"fields": fields})
+            return passed
+        raise SrvError(
+            f"no discovered endpoint has a trusted certificate for {self._domain} ({reasons}); "
+            "--insecure-discovery turns this check off"
+        )
