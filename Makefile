@@ -63,6 +63,7 @@ lock: $(VENV) ## Resolve the dependencies again; LOCK_FLAGS=--upgrade moves them
 	$(BIN)/uv pip compile $(LOCK) --all-extras pyproject.toml requirements/dev.in -o requirements/dev.txt
 	$(BIN)/uv pip compile $(LOCK) --all-extras pyproject.toml -c requirements/dev.txt -o requirements/runtime.txt
 	$(BIN)/uv pip compile $(LOCK) requirements/clients.in -o requirements/clients.txt
+	$(BIN)/uv pip compile $(LOCK) requirements/ansible.in -o requirements/ansible.txt
 
 LOCK = --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' \
 	$(LOCK_FLAGS)
