@@ -1,15 +1,14 @@
-"""Sends one gRPC request many times with h2load, which is native and so rarely the limit."""
+"""Sends one request many times with h2load, which is native and so rarely the limit."""
 
 import re
-import resource
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from benchmarks.sample import Invalid
 from petcd.net.framing import PREFIX
 
-HOW_TO_INSTALL = "install it with `apt-get install nghttp2-client` or `dnf install nghttp2`"
 _MAX_CONNECTIONS = 4
 _SILENCE_S = 30
 _UNIT_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
@@ -24,35 +23,32 @@ _SUMMARY = re.compile(
 class Summary:
     elapsed_s: float
     succeeded: int
-    """Answers with HTTP status 200, which gRPC gives its errors too."""
+    """Answers with an HTTP status of success, which gRPC gives its errors too."""
     body_bytes: int
 
 
-@dataclass(frozen=True)
-class Run:
-    summary: Summary
-    cpu_s: float
+def call(url: str, message: bytes, count: int, in_flight: int) -> Summary:
+    headers = {"content-type": "application/grpc", "te": "trailers"}
+    return post(url, headers, PREFIX.pack(0, len(message)) + message, count, in_flight)
 
 
-def send(url: str, message: bytes, count: int, in_flight: int) -> Run:
+def post(url: str, headers: Mapping[str, str], body: bytes, count: int, in_flight: int) -> Summary:
     connections = min(in_flight, _MAX_CONNECTIONS)
-    with tempfile.NamedTemporaryFile() as body:
-        body.write(PREFIX.pack(0, len(message)) + message)
-        body.flush()
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(body)
+        file.flush()
         command = [
             "h2load",
             f"--requests={count}",
             f"--clients={connections}",
             f"--max-concurrent-streams={in_flight // connections}",
             f"--connection-inactivity-timeout={_SILENCE_S}",
-            f"--data={body.name}",
-            "--header=content-type: application/grpc",
-            "--header=te: trailers",
+            f"--data={file.name}",
+            *(f"--header={name}: {value}" for name, value in headers.items()),
             url,
         ]
-        before_s = _children_cpu_s()
         done = subprocess.run(command, capture_output=True, text=True)
-    return Run(parse(done.stdout + done.stderr), _children_cpu_s() - before_s)
+    return parse(done.stdout + done.stderr)
 
 
 def parse(output: str) -> Summary:
@@ -61,8 +57,3 @@ def parse(output: str) -> Summary:
         raise Invalid(f"h2load gave no summary:\n{output}")
     elapsed_s = float(match["time"]) * _UNIT_S[match["unit"]]
     return Summary(elapsed_s, int(match["succeeded"]), int(match["body_bytes"]))
-
-
-def _children_cpu_s() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime

@@ -1,27 +1,29 @@
-"""Turns samples into a Markdown table and a verdict."""
+"""Turns samples into a Markdown table and verdicts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from statistics import median
 
-from benchmarks.rounds import Samples
 from benchmarks.rows import Row
-from benchmarks.sample import Sample
+from benchmarks.sample import Samples
 
 Results = Mapping[Row, Samples]
 
 
-def ratio(samples: Samples) -> float | None:
-    """petcd's median rate over etcd's, if both ran."""
-    if not {"petcd", "etcd"} <= samples.keys():
-        return None
-    return _rate(samples["petcd"]) / _rate(samples["etcd"])
+def number(value: float) -> str:
+    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+
+
+def goal(row: Row) -> str:
+    target = row.target
+    unit = "x etcd" if target.relative else row.unit if row.unit == "x" else f" {row.unit}"
+    return f"{'≥' if target.at_least else '≤'} {target.limit:g}{unit}"
 
 
 def shortfalls(results: Results) -> list[str]:
     return [
-        f"{row.name}: {share:.3f}x etcd is below the floor of {row.floor}x"
+        f"{row.name}: {verdict.figure:.3f} misses the target of {goal(row)}"
         for row, samples in results.items()
-        if (share := ratio(samples)) is not None and share < row.floor
+        if (verdict := row.target.judge(samples)) and not verdict.met
     ]
 
 
@@ -37,22 +39,22 @@ def table(results: Results) -> str:
 
 
 def _cells(row: Row, samples: Samples) -> dict[str, str]:
-    cells = {"Row": row.name}
+    cells = {"Row": row.name, "Unit": row.unit}
     for server, rounds in samples.items():
-        rates = [sample.per_s for sample in rounds]
-        cells[f"{server}/s (min-max)"] = (
-            f"{_rate(rounds):,.0f} ({min(rates):,.0f}-{max(rates):,.0f})"
-        )
-    if (share := ratio(samples)) is not None:
-        cells["Ratio"] = f"{share:.2f}x"
-    each = samples.values()
-    cells["CPU µs"] = " / ".join(f"{median(s.cpu_us for s in rounds):.0f}" for rounds in each)
-    cells["Peak MiB"] = " / ".join(
-        f"{max(s.peak_rss_bytes for s in rounds) >> 20}" for rounds in each
-    )
-    cells["Generator"] = f"{max(s.generator_cores for rounds in each for s in rounds):.0%}"
-    return cells
-
-
-def _rate(rounds: Sequence[Sample]) -> float:
-    return median(sample.per_s for sample in rounds)
+        values = [sample.value for sample in rounds]
+        cells[server] = f"{number(median(values))} ({number(min(values))}-{number(max(values))})"
+    verdict = row.target.judge(samples)
+    each = list(samples.values())
+    first = each[0][0]
+    cpu_us = (number(median(sample.cpu_us for sample in rounds)) for rounds in each)
+    peaks = (f"{max(sample.peak_rss_bytes for sample in rounds) >> 20:,}" for rounds in each)
+    shares = (f"{max(sample.generator_cores for sample in rounds):.0%}" for rounds in each)
+    return cells | {
+        "Ratio": f"{verdict.figure:.2f}x" if verdict and row.target.relative else "",
+        "Target": goal(row),
+        "Met": ("yes" if verdict.met else "NO") + ("" if verdict.clear else "?") if verdict else "",
+        "Rounds": str(len(each[0])),
+        "CPU µs": "" if first.cpu_us is None else " / ".join(cpu_us),
+        "Peak MiB": " / ".join(peaks),
+        "Generator": "" if first.generator_cores is None else " / ".join(shares),
+    }

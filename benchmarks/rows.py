@@ -1,26 +1,49 @@
-"""The table: each row is a piece of work, and the share of etcd's rate that petcd must reach."""
+"""The table: each row is a figure that some work yields, and the target for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from benchmarks import throughput
-from benchmarks.sample import Sample
-from tests.harness.cluster import Cluster
+from benchmarks import fan_out, listing, throughput, update
+from benchmarks.rig import Rig, Rounds
+from benchmarks.target import Target
 
 
 @dataclass(frozen=True)
 class Row:
     name: str
-    members: int
-    measure: Callable[[Cluster, float], Sample]
-    """Given a new, running cluster and about how many seconds to take."""
-    floor: float = 0.5
+    unit: str
+    target: Target
+    work: Callable[[Rig], Rounds]
+    """Neighbours with the same work share its rounds."""
 
 
-ROWS = tuple(
-    Row(f"{name}-{members}m-{in_flight}", members, partial(throughput.measure, workload, in_flight))
-    for name, workload in (("put", throughput.PUTS), ("read", throughput.READS))
-    for members in (1, 3)
-    for in_flight in (1, 256)
-)
+_AS_FAST = Target(1, at_least=True, relative=True)
+_FASTER = Target(1.5, at_least=True, relative=True)
+_NO_MORE = Target(1, at_least=False, relative=True)
+
+
+def _own_at_most(limit: float) -> Target:
+    return Target(limit, at_least=False, relative=False)
+
+
+def _rows() -> Iterator[Row]:
+    for kind, workload in (("put", throughput.PUTS), ("read", throughput.READS)):
+        for members in (1, 3):
+            for in_flight in (1, 256):
+                name = f"{kind}-{members}m-{in_flight}"
+                target = _FASTER if (kind, in_flight) == ("put", 256) else _AS_FAST
+                work = partial(throughput.repeated, name, workload, members, in_flight)
+                yield Row(name, f"{kind}s/s", target, work)
+    name = "put-new-1m-256"
+    yield Row(name, "puts/s", _FASTER, partial(throughput.distinct_puts, name, 1))
+    for members in (1, 3):
+        name = f"update-{members}m"
+        work = partial(update.rounds, name, members)
+        yield Row(name, "updates/s", _AS_FAST, work)
+        yield Row(f"{name}-p99", "ms", _NO_MORE, work)
+    yield Row("list", "keys/s", _AS_FAST, listing.rounds)
+    yield Row("watchers", "events/s", _AS_FAST, fan_out.rounds)
+
+
+ROWS = tuple(_rows())

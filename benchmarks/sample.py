@@ -7,12 +7,26 @@ class Invalid(Exception):
     """The round did not do the work that it was to measure, so it has no figure."""
 
 
+def expect(what: str, seen: object, expected: object) -> None:
+    if seen != expected:
+        raise Invalid(f"{what}: {seen!r:.200}, not {expected!r:.200}")
+
+
 @dataclass(frozen=True)
 class Sample:
-    per_s: float
-    cpu_us: float
-    """Per request, of all members together."""
+    value: float
+    """In the row's unit."""
     peak_rss_bytes: int
     """Of the largest member."""
-    generator_cores: float
+    cpu_us: float | None = None
+    """Per request, key or event, of all members together."""
+    generator_cores: float | None = None
     """Near 1, the load generator is the limit and not the server."""
+    note: str = ""
+
+
+Round = dict[str, Sample]
+"""By row."""
+
+Samples = dict[str, list[Sample]]
+"""By server, in the order of the rounds."""

@@ -1,9 +1,13 @@
 """Unary requests a second against the leader, counted only if every one of them succeeded."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from benchmarks import h2load, usage
+from benchmarks import dataset, h2load
+from benchmarks.generator import Generator, during
+from benchmarks.meter import Meter
+from benchmarks.rig import Rig, Rounds
 from benchmarks.sample import Invalid, Sample
 from petcd.api.methods import METHODS
 from petcd.api.pb import rpc_pb2 as pb
@@ -45,13 +49,37 @@ READS = Workload(
 )
 
 
-def measure(workload: Workload, in_flight: int, cluster: Cluster, duration_s: float) -> Sample:
+def repeated(name: str, workload: Workload, members: int, in_flight: int, rig: Rig) -> Rounds:
+    while True:
+        with rig.cluster(members) as cluster:
+            count = warm_up(workload, in_flight, cluster.start(), rig.seconds)
+            sample = run(workload, in_flight, cluster, count, rig.meter(cluster, name))
+        yield {name: sample}
+
+
+def distinct_puts(name: str, members: int, rig: Rig) -> Rounds:
+    while True:
+        with rig.cluster(members) as cluster, Generator() as generator:
+            leader = cluster.start().leader()
+            connections = [generator.connect(leader) for _ in range(4)]
+            # An odd factor scatters the keys without repeating one.
+            puts = (dataset.put(n * 2654435761 % 2**32, len(VALUE)) for n in itertools.count())
+            before = leader.client.revision()
+            warm = generator.drive(connections, "KV.Put", during(rig.seconds / 4, puts), 256)
+            with rig.meter(cluster, name) as meter:
+                calls = generator.drive(connections, "KV.Put", during(rig.seconds, puts), 256)
+            dataset.verify_writes(warm + calls, before)
+            dataset.verify_stored(leader, [call.tag for call in warm + calls], len(VALUE))
+        yield {name: meter.rate(len(calls))}
+
+
+def warm_up(workload: Workload, in_flight: int, cluster: Cluster, duration_s: float) -> int:
+    """Returns how many requests would take so long."""
     cluster.leader().client.put(KEY, VALUE)
-    warm_up = _run(
-        workload, in_flight, cluster, _WARM_UP_REQUESTS + _WARM_UP_PER_STREAM * in_flight
-    )
+    count = _WARM_UP_REQUESTS + _WARM_UP_PER_STREAM * in_flight
+    per_s = run(workload, in_flight, cluster, count, Meter(cluster)).value
     # A count, not a duration: h2load would drop what is in flight at the end, and blur the checks.
-    return _run(workload, in_flight, cluster, max(in_flight, round(warm_up.per_s * duration_s)))
+    return max(in_flight, round(per_s * duration_s))
 
 
 def verify(
@@ -76,20 +104,11 @@ def verify(
         raise Invalid("the key does not hold the value that was put")
 
 
-def _run(workload: Workload, in_flight: int, cluster: Cluster, count: int) -> Sample:
+def run(workload: Workload, in_flight: int, cluster: Cluster, count: int, meter: Meter) -> Sample:
     leader = cluster.leader()
-    pids = [member.process.pid for member in cluster]
     url = leader.client_url + METHODS[workload.method].path
     before = leader.client.get(KEY)
-    before_s = sum(map(usage.cpu_s, pids))
-    run = h2load.send(url, workload.request, count, in_flight)
-    cpu_s = sum(map(usage.cpu_s, pids)) - before_s
-    if len(cluster.running) < len(pids):
-        raise Invalid("a member exited")
-    verify(workload, count, run.summary, before, leader.client.get(KEY))
-    return Sample(
-        per_s=count / run.summary.elapsed_s,
-        cpu_us=cpu_s / count * 1e6,
-        peak_rss_bytes=max(map(usage.peak_rss_bytes, pids)),
-        generator_cores=run.cpu_s / run.summary.elapsed_s,
-    )
+    with meter:
+        summary = h2load.call(url, workload.request, count, in_flight)
+    verify(workload, count, summary, before, leader.client.get(KEY))
+    return meter.sample(count / summary.elapsed_s, count)

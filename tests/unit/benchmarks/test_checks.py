@@ -2,9 +2,8 @@
 
 import pytest
 
-from benchmarks import h2load, report
-from benchmarks.rows import ROWS
-from benchmarks.sample import Invalid, Sample
+from benchmarks import h2load
+from benchmarks.sample import Invalid
 from benchmarks.throughput import PUTS, READS, VALUE, verify
 from petcd.api.pb import rpc_pb2 as pb
 
@@ -20,10 +19,6 @@ def read(revision, term=2, value=VALUE):
     return pb.RangeResponse(
         header={"revision": revision, "raft_term": term}, kvs=[{"value": value}]
     )
-
-
-def rates(*per_s):
-    return [Sample(rate, 1, 1, 0) for rate in per_s]
 
 
 def test_summary_is_read_from_the_output():
@@ -54,12 +49,3 @@ def test_one_bad_read_spoils_the_round():
     verify(READS, 100, h2load.Summary(1, 100, 100 * each), read(5), read(5))
     with pytest.raises(Invalid, match="bytes of answers"):
         verify(READS, 100, h2load.Summary(1, 100, 99 * each), read(5), read(5))
-
-
-def test_floor_is_judged_on_medians():
-    results = {
-        ROWS[0]: {"petcd": rates(1, 50, 51), "etcd": rates(100, 100, 900)},
-        ROWS[1]: {"petcd": rates(49, 49, 900), "etcd": rates(1, 100, 100)},
-    }
-    assert report.shortfalls(results) == ["put-1m-256: 0.490x etcd is below the floor of 0.5x"]
-    assert "| 50 (1-51) " in report.table(results)
