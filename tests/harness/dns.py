@@ -40,6 +40,11 @@ class Dns:
         """`srv("etcd-client", "a.petcd.test", 2379)`. It is served from the next `start` on."""
         self._records.append(f"_{service}._tcp.{domain},{host},{port},{priority},{weight}")
 
+    def withdraw(self):
+        """Serve no SRV record any more."""
+        self._records.clear()
+        self.start()
+
     def start(self, *options):
         """Or restart. `options` are dnsmasq's."""
         self.stop()

@@ -82,12 +82,7 @@ def test_settings_are_logged_and_take_effect(new_cluster, start):
         ({}, {"ETCD_NAME": "twice"}, "ETCD_NAME"),
         ({}, {"ETCD_MAX_TXN_OPS": "many"}, "ETCD_MAX_TXN_OPS"),
         ({"config-file": "missing.yaml"}, {}, "missing.yaml"),
-        pytest.param(
-            {"discovery-srv": "cluster.invalid"},
-            {},
-            "--discovery-srv is not supported",
-            marks=pytest.mark.unlike_etcd_3_5("has discovery"),
-        ),
+        ({"discovery": "http://127.0.0.1:1/token"}, {}, "multiple discovery or bootstrap flags"),
     ],
 )
 def test_a_bad_setting_is_refused_by_name(new_cluster, flags, env, named):

@@ -20,6 +20,8 @@ Usage:
   petcd launch [flags]       Start a member in a pod. The operator's pods run this.
   petcd snapshot save|status|restore FILE [flags]
                              Back up and restore, with the flags of etcdctl and etcdutl.
+  petcd gateway start [flags]
+                             Pass TCP connections on to a cluster.
   petcd --version | --help
 """
 
@@ -32,6 +34,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         from petcd.cli import snapshot
 
         return snapshot.main(arguments[1:])
+    if arguments[:1] == ["gateway"]:
+        from petcd.cli import gateway
+
+        return gateway.main(arguments[1:])
     # Imports make many objects and no garbage. `process.run` turns the collector on again.
     gc.disable()
     try:

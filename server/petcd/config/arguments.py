@@ -6,7 +6,7 @@ from typing import Any
 from petcd.config import ConfigError, names
 from petcd.config.given import Given, Setting, unquote
 from petcd.config.kinds import BOOL
-from petcd.config.resolve import expand, refusal
+from petcd.config.resolve import expand
 
 
 def to_mapping(
@@ -55,7 +55,5 @@ def _parse(argument: str, veto: Callable[[str], str | None]) -> tuple[str, Setti
     # A file takes an empty value for none, so the default would be in effect instead.
     if option.kind.to_file(value) == "" and option.effective(value) != option.default_value:
         raise ConfigError(f"expected a value after {flag}=")
-    for setting in expand(given.settings[flag]):
-        if reason := refusal(setting):
-            raise ConfigError(reason)
+    list(expand(given.settings[flag]))  # It refuses an unknown feature gate.
     return name.file_key, given.settings[flag]

@@ -51,19 +51,27 @@ async def _check_own_urls(config: Config, patience_s: float) -> None:
 
 
 async def _resolve(url: Url, deadline: float) -> set[Url]:
-    if url.is_unix:
-        return {url}
     loop = asyncio.get_running_loop()
     while True:
         try:
-            found = await loop.getaddrinfo(url.host, url.port, type=socket.SOCK_STREAM)
-        except (OSError, UnicodeError) as error:
+            return await addresses(url)
+        except OSError as error:
             if loop.time() >= deadline:
                 raise ConfigError(
                     f"failed to resolve {url} ({error}), so --initial-cluster cannot be matched "
                     "with --initial-advertise-peer-urls"
                 ) from None
             await asyncio.sleep(_RETRY_S)
-        else:
-            hosts = {ipaddress.ip_address(address[0]) for *_, address in found}
-            return {Url(url.scheme, str(host), url.port) for host in hosts}
+
+
+async def addresses(url: Url) -> set[Url]:
+    """The URL with each IP address of its host. Raises OSError."""
+    if url.is_unix:
+        return {url}
+    loop = asyncio.get_running_loop()
+    try:
+        found = await loop.getaddrinfo(url.host, url.port, type=socket.SOCK_STREAM)
+    except UnicodeError as error:
+        raise OSError(str(error)) from None
+    hosts = {ipaddress.ip_address(address[0]) for *_, address in found}
+    return {Url(url.scheme, str(host), url.port) for host in hosts}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from petcd.config import ConfigError, security
+from petcd.config import ConfigError, discovery, security
 from petcd.config.rotation import Rotation
 from petcd.config.settings import CompactionMode, Config
 from petcd.config.urls import Url, format_urls, is_ip
@@ -16,7 +16,7 @@ def check(config: Config, *, has_initial_cluster: bool = False) -> None:
     """`has_initial_cluster`: it was given, and is not the default."""
     for faults in (
         _listeners(config),
-        _bootstrap_method(config, has_initial_cluster),
+        discovery.faults(config, has_initial_cluster),
         _timing(config),
         _compaction(config),
         security.faults(config),
@@ -30,6 +30,7 @@ def check(config: Config, *, has_initial_cluster: bool = False) -> None:
 def cautions(config: Config) -> Iterator[str]:
     """What is allowed but unwise."""
     yield from security.cautions(config)
+    yield from discovery.cautions(config)
     if (
         config.log_rotation_config_json != Config().log_rotation_config_json
         and not config.enable_log_rotation
@@ -70,19 +71,6 @@ def _listeners(config: Config) -> Iterator[str]:
         for url in urls:
             if not url.host:
                 yield f'--{flag} "{format_urls(urls)}" must be "host:port" ({url} has no host)'
-
-
-def _bootstrap_method(config: Config, has_initial_cluster: bool) -> Iterator[str]:
-    services = (config.discovery, config.discovery_endpoints, config.discovery_srv)
-    if has_initial_cluster + sum(map(bool, services)) > 1:
-        yield (
-            "multiple discovery or bootstrap flags are set. Choose one of "
-            '"initial-cluster", "discovery", "discovery-endpoints" or "discovery-srv"'
-        )
-    if bool(config.discovery_token) != bool(config.discovery_endpoints):
-        yield "both --discovery-token and --discovery-endpoints must be set"
-    if config.discovery_token and config.discovery_proxy:
-        yield "--discovery-proxy is for v2 discovery, and cannot be set with --discovery-token"
 
 
 def _timing(config: Config) -> Iterator[str]:

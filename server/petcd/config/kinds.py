@@ -14,6 +14,8 @@ T = TypeVar("T")
 E = TypeVar("E", bound=StrEnum)
 Plain = str | int | bool | list[str]
 
+_HIDDEN = "***"
+
 
 def _same(value: Any) -> Any:
     return value
@@ -124,6 +126,8 @@ DURATION: Kind[float] = Kind(
     from_file=_yaml_duration,
 )
 STRING: Kind[str] = Kind("string", str, is_text=True)
+PASSWORD = replace(STRING, to_log=lambda text: text and _HIDDEN)
+PROXY = replace(STRING, to_log=lambda text: re.sub(r"(?s)^(\w+://)?.*@", rf"\1{_HIDDEN}@", text))
 DIRECTORY: Kind[Path] = Kind("path", Path, to_file=str, is_text=True)
 PATH: Kind[Path | None] = Kind(
     "path", lambda text: Path(text) if text else None, lambda path: str(path or ""), is_text=True

@@ -20,11 +20,11 @@ _INTRODUCTION = """\
 |---|---|
 | works | It takes effect, and shows in the log line `starting an etcd server`. |
 | no meaning here | It is accepted, with one warning that says why. |
-| not built | The server names it and does not start. A value that turns it off is accepted. |
 
 URLs can be `http` or `https`, on IPv4 or IPv6, and `unix` or `unixs` for a socket file:
 `unix:///run/etcd.sock`, or `unix://name:0` in the working directory. [tls.md](tls.md) explains the
-TLS options. With `NOTIFY_SOCKET` set, systemd is told when the member starts to serve.
+TLS options, and [discovery.md](discovery.md) those of discovery. With `NOTIFY_SOCKET` set, systemd
+is told when the member starts to serve.
 
 ## Sources
 
@@ -35,8 +35,8 @@ TLS options. With `NOTIFY_SOCKET` set, systemd is told when the member starts to
 | Config file | `name: a` | With `--config-file` or `ETCD_CONFIG_FILE`, it is the only source. |
 
 Bad flag syntax exits with 2, any other bad setting with 1. Once a member has data, its stored
-membership rules and the `initial-cluster*` options are not used. A member that listens on
-`0.0.0.0` and is not told what to advertise gives its address on the default route.
+membership rules, and it neither reads `initial-cluster*` nor runs discovery. A member that listens
+on `0.0.0.0` and is not told what to advertise gives its address on the default route.
 
 A file that etcd reads means the same here. Beyond that:
 
@@ -61,12 +61,11 @@ def help_text() -> str:
                 lines.append(f"  --{row.name} {row.kind.name}{default}")
                 lines.append(_wrap(_meaning(row).replace("`", ""), 6))
             lines.append("")
-    for status, heading in (
-        (Status.NO_MEANING, "Accepted with a warning, since they have no meaning here:"),
-        (Status.NOT_BUILT, "Not built, and refused:"),
-    ):
-        found = [row for row in (*OPTIONS.values(), *GATES.values()) if row.status is status]
-        lines += [heading, _wrap(" ".join(f"--{names.title(row)}" for row in found), 2), ""]
+    ignored = [
+        row for row in (*OPTIONS.values(), *GATES.values()) if row.status is not Status.WORKS
+    ]
+    lines.append("Accepted with a warning, since they have no meaning here:")
+    lines += [_wrap(" ".join(f"--{names.title(row)}" for row in ignored), 2), ""]
     lines.append("Each flag is also a variable: --data-dir is ETCD_DATA_DIR.")
     return "\n".join(lines) + "\n"
 

@@ -16,7 +16,6 @@ NOT_IN_FILE = "-"
 class Status(Enum):
     WORKS = "works"
     NO_MEANING = "no meaning here"
-    NOT_BUILT = "not built"
 
 
 @dataclass(frozen=True)
@@ -54,10 +53,6 @@ class Option:
         if self.zero_means and not value:
             return self.kind.parse(self.zero_means)
         return max(value, self.kind.parse(self.floor)) if self.floor else value
-
-    def is_off(self, value: Any) -> bool:
-        """Whether `value` asks for nothing, so that it holds even if the option is not built."""
-        return not value and (self.kind is BOOL or not self.default_value)
 
 
 def option(

@@ -1,7 +1,7 @@
 """The option table: every option of etcd 3.6, as typed fields that `Config` inherits.
 
-A field's name is its flag's, with `_s` added where the value is in seconds. To turn an option on,
-change its status to WORKS. The groups go without methods, which take long to generate at each start.
+A field's name is its flag's, with `_s` added where the value is in seconds. The groups go without
+methods, which take long to generate at each start.
 """
 
 # ruff: noqa: RUF009, E501
@@ -21,7 +21,9 @@ from petcd.config.kinds import (
     INT,
     LIST,
     MILLISECONDS,
+    PASSWORD,
     PATH,
+    PROXY,
     SECONDS,
     SOME_URLS,
     STRING,
@@ -34,7 +36,7 @@ from petcd.config.kinds import (
 from petcd.config.option import NOT_IN_FILE, Status, gate, option, rows
 from petcd.config.urls import Cluster, Urls
 
-WORKS, NO_MEANING, NOT_BUILT = Status.WORKS, Status.NO_MEANING, Status.NOT_BUILT
+WORKS, NO_MEANING = Status.WORKS, Status.NO_MEANING
 
 _CLIENT = "client-transport-security."
 _PEER = "peer-transport-security."
@@ -93,7 +95,7 @@ class RaftOptions:
     raft_read_timeout_s: float = option(WORKS, DURATION, "5s", "Silence after which a link to a peer is dropped and dialled anew.", yaml=NOT_IN_FILE, floor="5s")
     raft_write_timeout_s: float = option(WORKS, DURATION, "5s", "Time without progress in sending after which a link to a peer is dropped.", yaml=NOT_IN_FILE, floor="5s")
     initial_advertise_peer_urls: Urls = option(WORKS, SOME_URLS, "http://localhost:2380", "Where the other members reach this one.")
-    initial_cluster: Cluster = option(WORKS, CLUSTER, "default=http://localhost:2380", "Every member's name and peer URLs. Unset, it is this member alone.")
+    initial_cluster: Cluster = option(WORKS, CLUSTER, "default=http://localhost:2380", "Every member's name and peer URLs. Unset, it is this member alone, or what discovery finds.")
     initial_cluster_state: ClusterState = option(WORKS, choice(ClusterState, "unexpected clusterState"), "new", "Whether an empty member founds a cluster or joins one.")
     initial_cluster_token: str = option(WORKS, STRING, "etcd-cluster", "Makes a new cluster's IDs differ from those of others on the same URLs.")
     strict_reconfig_check: bool = option(WORKS, BOOL, "true", "Refuse a membership change that would lose quorum.")
@@ -191,24 +193,24 @@ class LogOptions:
 class DiscoveryOptions:
     """Discovery"""
 
-    discovery: str = option(NOT_BUILT, STRING, "", "URL of a v2 discovery service.")
-    discovery_proxy: str = option(NOT_BUILT, STRING, "", "HTTP proxy to the v2 discovery service.")
-    discovery_fallback: str = option(NO_MEANING, word("exit"), "exit", "There is no v2 proxy to fall back on.", yaml=NOT_IN_FILE)
-    discovery_srv: str = option(NOT_BUILT, STRING, "", "Domain whose SRV records list the members.")
-    discovery_srv_name: str = option(NOT_BUILT, STRING, "", "Suffix of the SRV service names.")
-    discovery_token: str = option(NOT_BUILT, STRING, "", "This cluster's token at the v3 discovery service.", yaml="discovery-config.token")
-    discovery_endpoints: tuple[str, ...] = option(NOT_BUILT, LIST, "", "Endpoints of the v3 discovery service.", yaml=_DISCOVERY + "endpoints")
-    discovery_dial_timeout_s: float = option(NOT_BUILT, DURATION, "2s", "Time to wait for a connection to it.", yaml=_DISCOVERY + "dial-timeout")
-    discovery_request_timeout_s: float = option(NOT_BUILT, DURATION, "5s", "Time to wait for its answer.", yaml=_DISCOVERY + "request-timeout")
-    discovery_keepalive_time_s: float = option(NOT_BUILT, DURATION, "2s", "Time between pings to it.", yaml=_DISCOVERY + "keepalive-time")
-    discovery_keepalive_timeout_s: float = option(NOT_BUILT, DURATION, "6s", "Time to wait for its answer to a ping.", yaml=_DISCOVERY + "keepalive-timeout")
-    discovery_insecure_transport: bool = option(NOT_BUILT, BOOL, "true", "Reach it without TLS.", yaml=_DISCOVERY + "secure.insecure-transport")
-    discovery_insecure_skip_tls_verify: bool = option(NOT_BUILT, BOOL, "false", "Do not verify its certificate.", yaml=_DISCOVERY + "secure.insecure-skip-tls-verify")
-    discovery_cert: Path | None = option(NOT_BUILT, PATH, "", "The certificate shown to it.", yaml=_DISCOVERY + "secure.cert")
-    discovery_key: Path | None = option(NOT_BUILT, PATH, "", "The key of `discovery-cert`.", yaml=_DISCOVERY + "secure.key")
-    discovery_cacert: Path | None = option(NOT_BUILT, PATH, "", "The CA that signed its certificate.", yaml=_DISCOVERY + "secure.cacert")
-    discovery_user: str = option(NOT_BUILT, STRING, "", "The user to sign in to it as.", yaml=_DISCOVERY + "auth.username")
-    discovery_password: str = option(NOT_BUILT, STRING, "", "That user's password.", yaml=_DISCOVERY + "auth.password")
+    discovery: str = option(WORKS, STRING, "", "This cluster's URL at a v2 discovery service.")
+    discovery_proxy: str = option(WORKS, PROXY, "", "HTTP proxy to the v2 discovery service, as `[http://][USER:PASSWORD@]HOST[:PORT]`.")
+    discovery_fallback: str = option(WORKS, word("exit"), "exit", "What a member does when discovery fails. As in etcd 3.6, there is no v2 proxy to become.", yaml=NOT_IN_FILE)
+    discovery_srv: str = option(WORKS, STRING, "", "Domain whose SRV records list the members.")
+    discovery_srv_name: str = option(WORKS, STRING, "", "Suffix of the SRV service names.")
+    discovery_token: str = option(WORKS, STRING, "", "This cluster's token at the v3 discovery service.", yaml="discovery-config.token")
+    discovery_endpoints: tuple[str, ...] = option(WORKS, LIST, "", "Endpoints of the v3 discovery service.", yaml=_DISCOVERY + "endpoints")
+    discovery_dial_timeout_s: float = option(WORKS, DURATION, "2s", "Time to wait for a connection to it; 0 is no limit.", yaml=_DISCOVERY + "dial-timeout")
+    discovery_request_timeout_s: float = option(WORKS, DURATION, "5s", "Time to wait for its answer.", yaml=_DISCOVERY + "request-timeout")
+    discovery_keepalive_time_s: float = option(WORKS, DURATION, "2s", "Time between pings to it; 0 is off. As in etcd, less than 10s means 10s.", yaml=_DISCOVERY + "keepalive-time")
+    discovery_keepalive_timeout_s: float = option(WORKS, DURATION, "6s", "Time to wait for its answer to a ping.", yaml=_DISCOVERY + "keepalive-timeout", zero_means="20s")
+    discovery_insecure_transport: bool = option(WORKS, BOOL, "true", "Use no TLS for an endpoint without a scheme, unless another option asks for it.", yaml=_DISCOVERY + "secure.insecure-transport")
+    discovery_insecure_skip_tls_verify: bool = option(WORKS, BOOL, "false", "Do not verify its certificate.", yaml=_DISCOVERY + "secure.insecure-skip-tls-verify")
+    discovery_cert: Path | None = option(WORKS, PATH, "", "The certificate shown to it.", yaml=_DISCOVERY + "secure.cert")
+    discovery_key: Path | None = option(WORKS, PATH, "", "The key of `discovery-cert`.", yaml=_DISCOVERY + "secure.key")
+    discovery_cacert: Path | None = option(WORKS, PATH, "", "The CA that signed its certificate.", yaml=_DISCOVERY + "secure.cacert")
+    discovery_user: str = option(WORKS, STRING, "", "The user to sign in to it as.", yaml=_DISCOVERY + "auth.username")
+    discovery_password: str = option(WORKS, PASSWORD, "", "That user's password.", yaml=_DISCOVERY + "auth.password")
 
 
 @dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)

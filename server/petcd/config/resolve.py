@@ -22,8 +22,6 @@ _ADVERTISED_AS = {
 def resolve(given: Given, own_address: Callable[[], str | None]) -> Config:
     """`own_address` is asked only if a member on 0.0.0.0 is not told what to advertise."""
     settings = _by_field(given)
-    if refusals := [why for setting in settings.values() if (why := refusal(setting))]:
-        raise ConfigError("; ".join(dict.fromkeys(refusals)))
     values = {field: each.name.option.effective(each.value) for field, each in settings.items()}
     config = _with_defaults(values, own_address)
     checks.check(config, has_initial_cluster=bool(values.get("initial_cluster")))
@@ -49,18 +47,6 @@ def expand(setting: Setting) -> Iterator[Setting]:
                 raise ConfigError(f"{setting.label}: expected {gate}=true or false") from None
             name = names.Name("feature-gates", None, GATES[gate])
             yield Setting(name, value, f"{setting.label}={gate}")
-
-
-def refusal(setting: Setting) -> str | None:
-    """Why the setting asks for something that is not built, if it does."""
-    option = setting.name.option
-    value = option.effective(setting.value)
-    if option.status is Status.NOT_BUILT and not option.is_off(value):
-        return (
-            f"{setting.label} is not supported by this version of petcd, which has no discovery; "
-            "list the members in initial-cluster"
-        )
-    return None
 
 
 def _by_field(given: Given) -> dict[str, Setting]:

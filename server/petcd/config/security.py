@@ -31,6 +31,8 @@ class Side:
     allowed_cns: tuple[str, ...] = ()
     dialling_pair: Pair | None = None
     checks_address: bool = False
+    #: What a dialled server's certificate must name, if not its host.
+    server_name: str = ""
 
     @property
     def self_signed(self) -> bool:
@@ -73,6 +75,8 @@ def peer_side(config: Config) -> Side:
         allowed_cns=config.peer_cert_allowed_cn,
         dialling_pair=_pair(config.peer_client_cert_file, config.peer_client_key_file),
         checks_address=not config.peer_skip_client_san_verification,
+        # A public authority would certify the host of whoever forged a record, but not the domain.
+        server_name="" if config.peer_trusted_ca_file else config.discovery_srv.rstrip("."),
     )
 
 

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import dns.asyncresolver
 import dns.exception
+import dns.name
 import dns.rcode
 import dns.resolver
+from dns.rdtypes.IN.SRV import SRV
 
 from petcd.config.urls import Url
 
@@ -19,7 +21,11 @@ log = logging.getLogger(__name__)
 
 
 class SrvError(Exception):
-    """DNS gave no usable answer. It may give one later."""
+    """DNS gave no usable answer."""
+
+
+class Unanswered(SrvError):
+    """It gave none at all, and may do so later."""
 
 
 @dataclass(frozen=True)
@@ -49,43 +55,42 @@ async def _records(service: str, domain: str, name: str, *, whole: bool) -> list
     records: list[Record] = []
     failures = []
     for answer in await asyncio.gather(*asked, return_exceptions=True):
-        if isinstance(answer, SrvError):
+        if isinstance(answer, Unanswered):
             failures.append(str(answer))
         elif isinstance(answer, BaseException):
             raise answer
         else:
             records += answer
     if failures and (whole or not records):
-        raise SrvError("; ".join(failures))
+        raise Unanswered("; ".join(failures))
     if not records:
         raise SrvError(f"no SRV records at {' or '.join(questions.values())}")
     return sorted(records, key=lambda record: (record.priority, str(record.url)))
 
 
 async def _ask(question: str, scheme: str) -> list[Record]:
+    failed = f"cannot look up the SRV records at {question}"
     try:
         answer = await dns.asyncresolver.Resolver().resolve(question, "SRV", search=True)
         # The target "." says that there is no such service.
-        hosts = ((it, it.target.to_text(omit_final_dot=True)) for it in answer if it.target[0])
-        return [
-            Record(Url.parse(f"{scheme}://{host}:{it.port}"), it.priority, it.weight)
-            for it, host in hosts
-        ]
+        return [_record(scheme, it) for it in answer if it.target != dns.name.root]
     except (dns.resolver.NXDOMAIN, dns.resolver.NoAnswer):
         return []
-    except (dns.exception.DNSException, ValueError) as error:
-        if _refused(error):
+    except dns.exception.Timeout:
+        raise Unanswered(f"{failed}: no answer") from None
+    except dns.resolver.NoNameservers as error:
+        # So a forwarder with nobody to forward to says that it does not know a name.
+        if all(it and it.rcode() == dns.rcode.REFUSED for *_, it in error.kwargs["errors"]):
             return []
-        cause = "no answer" if isinstance(error, dns.exception.Timeout) else error
-        raise SrvError(f"cannot look up the SRV records at {question}: {cause}") from None
+        raise Unanswered(f"{failed}: {error}") from None
+    except (dns.exception.DNSException, ValueError) as error:
+        raise SrvError(f"{failed}: {error}") from None
 
 
-def _refused(error: Exception) -> bool:
-    """How a forwarder with nobody to forward to says that it does not know a name."""
-    if not isinstance(error, dns.resolver.NoNameservers):
-        return False
-    replies = [reply for *_, reply in error.kwargs["errors"]]
-    return all(reply and reply.rcode() == dns.rcode.REFUSED for reply in replies)
+def _record(scheme: str, found: SRV) -> Record:
+    # Resolvers may change the case of a name, and member IDs are made from URLs.
+    host = found.target.to_text(omit_final_dot=True).lower()
+    return Record(Url.parse(f"{scheme}://{host}:{found.port}"), found.priority, found.weight)
 
 
 class DomainCheck:

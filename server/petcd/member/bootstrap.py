@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from petcd.api import identity
 from petcd.api.pb.peer_pb2 import Hello, Welcome
 from petcd.api.pb.state_pb2 import Local, Member
+from petcd.config import discovery
 from petcd.config.bootstrap import check_bootstrap
 from petcd.config.settings import ClusterState, Config
 from petcd.member.inspection import Identity
@@ -26,10 +27,21 @@ log = logging.getLogger(__name__)
 
 async def bootstrap(config: Config, dialler: Dialler, expected: Identity | None) -> None:
     await check_bootstrap(config)
+    if discovery.is_wanted(config):
+        config = await _discovered(config)
     if config.initial_cluster_state is ClusterState.NEW:
         await _found(config, dialler, expected)
     else:
         await _join(config, dialler, expected)
+
+
+async def _discovered(config: Config) -> Config:
+    from petcd.discovery.founders import DiscoveryError, discover
+
+    try:
+        return await discover(config)
+    except DiscoveryError as error:
+        raise MemberError(f"discovery: {error}") from None
 
 
 def _listed(config: Config) -> dict[str, list[str]]:
@@ -91,7 +103,10 @@ def _check_never_started(config: Config, welcomes: list[Welcome]) -> None:
 async def _found(config: Config, dialler: Dialler, expected: Identity | None) -> None:
     members = {
         name: Member(
-            id=identity.member_id(urls, config.initial_cluster_token), peer_urls=urls, name=name
+            id=identity.member_id(urls, config.initial_cluster_token),
+            peer_urls=urls,
+            # All must found the same state, and DNS tells no founder the names of the others.
+            name="" if config.discovery_srv else name,
         )
         for name, urls in _listed(config).items()
     }

@@ -10,7 +10,7 @@ from dataclasses import replace
 from types import MappingProxyType
 
 from petcd import ETCD_VERSION, __version__
-from petcd.config import report
+from petcd.config import discovery, report
 from petcd.config.settings import Config, Url
 from petcd.member.bindings import client_binding, peer_binding
 from petcd.member.bootstrap import bootstrap
@@ -153,6 +153,8 @@ class Member:
         config = self._config
         if not has_member(config.data_dir):
             await bootstrap(config, network.dialler, self._expected)
+        elif discovery.is_wanted(config):
+            log.info("skipping discovery, since this member has data")
         disk = Directory(config.data_dir / MEMBER, runtime.fault, wal_dir=config.wal_dir)
         disks.callback(disk.close)
         recovery = Node.recover(config, disk, network, runtime)

@@ -59,7 +59,8 @@ class Tls:
     def dialling(self, protocol: asyncio.Protocol, host: str) -> asyncio.Protocol:
         from petcd.net.tls_layer import TlsLayer
 
-        return TlsLayer(protocol, *self._current(server=False), dialled_host=host)
+        name = self._side.server_name or host
+        return TlsLayer(protocol, *self._current(server=False), dialled_host=name)
 
     def _current(self, *, server: bool) -> tuple[ssl.SSLContext, "Rules"]:
         from petcd.net.tls_rules import Rules

@@ -68,11 +68,6 @@ def test_every_default_survives_the_trip_through_a_file():
         ("data-dir=", "expected a value after data-dir="),
         ("pre-vote=2", 'invalid value "2" for pre-vote: expected true or false'),
         ("config-file=x", "config-file cannot be set from a config file"),
-        (
-            "discovery-srv=x",
-            "discovery-srv is not supported by this version of petcd, which has no discovery; "
-            "list the members in initial-cluster",
-        ),
         ("experimental-compaction-batch-limit=1", "it is ours"),
     ],
 )

@@ -44,7 +44,6 @@ def test_help_and_version_are_seen_before_any_check():
         ("--auto-compaction-mode=", 1, "undefined auto-compaction-mode"),
         ("--auto-compaction-retention=1d", 1, "error parsing CompactionRetention"),
         ("--listen-client-urls=http://[::]:1", 1, "--advertise-client-urls is required when"),
-        ("--discovery-srv=x", 1, "which has no discovery; list the members in initial-cluster"),
         ('--log-rotation-config-json={"maxsiz":1}', 1, 'key "maxsiz"; did you mean maxsize?'),
         ('--log-rotation-config-json={"maxsize":"1"}', 1, 'a whole number for maxsize, not "1"'),
         ("--log-rotation-config-json=100", 1, "expected an object"),
@@ -69,10 +68,6 @@ def test_a_bad_command_line_is_refused(line, exit_code, message):
     with pytest.raises(ConfigError, match=re.escape(message)) as caught:
         load(line.split(), {})
     assert caught.value.exit_code == exit_code
-
-
-def test_what_is_not_built_can_be_turned_off():
-    assert load(["--discovery-srv=", "--discovery-insecure-transport=false"], {}).warnings == ()
 
 
 def test_data_dir_and_cluster_follow_the_name():

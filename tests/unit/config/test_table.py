@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from petcd.config import ConfigError, manual, names, report, sources
+from petcd.config import manual, names, report, sources
 from petcd.config.kinds import BOOL, DURATION, MILLISECONDS, URLS
 from petcd.config.option import Status
 from petcd.config.options import GATES, OPTIONS
@@ -49,12 +49,6 @@ def test_no_settings_give_the_effective_defaults():
     assert (config.heartbeat_interval_s, config.election_timeout_s) == (0.1, 1.0)
 
 
-@pytest.mark.parametrize("name", with_status(Status.NOT_BUILT))
-def test_what_is_not_built_is_refused_by_name(name):
-    with pytest.raises(ConfigError, match=f"^--{name} is not supported"):
-        sources.load([f"--{name}={something(name)}"], {})
-
-
 @pytest.mark.parametrize("name", with_status(Status.NO_MEANING))
 def test_what_has_no_meaning_gets_one_warning(name):
     given = OUTGOING_PAIR if name in OUTGOING_PAIR else [name]
@@ -68,13 +62,6 @@ def test_no_security_option_is_merely_accepted():
     words = ("cert", "key", "tls", "auth", "ca-", "crl", "cipher", "cors", "whitelist", "bcrypt")
     found = [name for name in with_status(Status.NO_MEANING) if any(w in name for w in words)]
     assert found == OUTGOING_PAIR
-
-
-def test_only_discovery_is_not_built():
-    rows = (OPTIONS | GATES).items()
-    assert {name.split("-")[0] for name, row in rows if row.status is Status.NOT_BUILT} == {
-        "discovery"
-    }
 
 
 def test_every_working_option_is_in_the_help_and_the_start_up_line():

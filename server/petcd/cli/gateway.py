@@ -1,0 +1,85 @@
+"""`petcd gateway start`, with the flags of `etcd gateway start`."""
+
+import logging
+import re
+import sys
+from collections.abc import Sequence
+
+from petcd.cli import process, systemd
+from petcd.cli.ctl.syntax import BadSyntax, Command, Flag, HelpWanted, Line, Program, switch
+from petcd.config import logs
+from petcd.config.kinds import DURATION, PATH, STRING, Kind
+from petcd.config.settings import Config
+from petcd.config.urls import Url, Urls, split_commas
+from petcd.gateway.server import Gateway
+from petcd.gateway.settings import GatewayError, Settings
+
+_ZERO_DELAY_S = 300.0
+
+log = logging.getLogger(__name__)
+
+
+def _address(text: str) -> Url:
+    try:
+        return Url.parse(f"http://{text}")
+    except ValueError:
+        raise ValueError("expected HOST:PORT, with an IPv6 address in brackets") from None
+
+
+def _endpoints(text: str) -> Urls:
+    """The scheme says nothing here, since bytes are passed on as they come."""
+    bare = (re.sub(r"(?i)^https?://|/$", "", it) for it in split_commas(text))
+    urls = [_address(it if re.search(r":[^]]*$", it) else f"{it}:2379") for it in bare]
+    if not urls or not all(url.host and url.port for url in urls):
+        raise ValueError("expected HOST:PORT,...")
+    return tuple(dict.fromkeys(urls))
+
+
+_START = Command(
+    "start",
+    "",
+    "Pass each TCP connection on to a member that is up.",
+    (
+        Flag("listen-addr", Kind("address", _address), "127.0.0.1:23790", "where to listen"),
+        Flag("endpoints", Kind("addresses", _endpoints), "127.0.0.1:2379", "the members"),
+        Flag("retry-delay", DURATION, "1m", "time between looks at a member that is down"),
+        Flag("discovery-srv", STRING, "", "a domain whose SRV records list the members"),
+        Flag("discovery-srv-name", STRING, "", "suffix of the SRV service names"),
+        switch("insecure-discovery", "use records without asking for the domain's certificate"),
+        Flag("trusted-ca-file", PATH, "", "the CA of that certificate, if not the system's"),
+    ),
+)
+
+
+def main(arguments: Sequence[str]) -> int:
+    try:
+        line = Program("petcd gateway", [_START]).parse(arguments, {})
+        if line.operands:
+            raise BadSyntax(f'"{line.operands[0]}" is not a valid flag')
+        logs.configure(Config())
+        process.run(Gateway(_settings(line), systemd.notify_ready).run)
+    except HelpWanted as wanted:
+        print(wanted)
+    except (BadSyntax, GatewayError) as error:
+        print(f"petcd gateway: {error}", file=sys.stderr)
+        return 2 if isinstance(error, BadSyntax) else 1
+    return 0
+
+
+def _settings(line: Line) -> Settings:
+    flags = line.flags
+    if not flags.discovery_srv:
+        for flag in ("discovery-srv-name", "insecure-discovery", "trusted-ca-file"):
+            if flag in line.given:
+                log.warning(f"--{flag} has no effect without --discovery-srv")
+    elif flags.insecure_discovery and flags.trusted_ca_file:
+        log.warning("--trusted-ca-file has no effect with --insecure-discovery")
+    return Settings(
+        listen=flags.listen_addr,
+        endpoints=flags.endpoints if "endpoints" in line.given or not flags.discovery_srv else (),
+        domain=flags.discovery_srv,
+        srv_name=flags.discovery_srv_name,
+        insecure_discovery=flags.insecure_discovery,
+        ca_file=flags.trusted_ca_file,
+        retry_delay_s=flags.retry_delay or _ZERO_DELAY_S,
+    )

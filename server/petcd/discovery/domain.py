@@ -1,0 +1,61 @@
+"""DNS discovery: each SRV record is a member, and one of them is this one."""
+
+import asyncio
+
+from petcd.config import srv
+from petcd.config.bootstrap import addresses
+from petcd.config.settings import Config
+from petcd.config.urls import Cluster, Url, Urls, format_urls
+from petcd.discovery.faults import DiscoveryError, Unreachable, patiently
+
+
+async def members(config: Config) -> Cluster:
+    """The others are named after their URLs.
+
+    One whose host has no address yet still counts: left out, it would make a second cluster.
+    """
+    if len(config.initial_advertise_peer_urls) > 1:
+        raise DiscoveryError(
+            "an SRV record is one URL, so --initial-advertise-peer-urls must be too"
+        )
+    listed = await patiently(lambda: _listed(config))
+    own = await _own(config, listed)
+    return {config.name if url == own else str(url): (url,) for url in listed}
+
+
+async def _listed(config: Config) -> Urls:
+    try:
+        records = await srv.peer_records(config.discovery_srv, config.discovery_srv_name)
+    except srv.Unanswered as error:
+        raise Unreachable(error) from None
+    except srv.SrvError as error:
+        raise DiscoveryError(error) from None
+    return tuple(dict.fromkeys(record.url for record in records))
+
+
+async def _own(config: Config, listed: Urls) -> Url:
+    [advertised] = config.initial_advertise_peer_urls
+    here, *places = await asyncio.gather(*map(_places, (advertised, *listed)))
+    matches = tuple(url for url, there in zip(listed, places, strict=True) if here & there)
+    if not matches:
+        raise DiscoveryError(
+            f'cannot find local etcd member "{config.name}" in SRV records: none of '
+            f"{format_urls(listed)} is --initial-advertise-peer-urls={advertised}"
+        )
+    if len(matches) > 1:
+        raise DiscoveryError(
+            f"the SRV records {format_urls(matches)} all lead to this member, but the others "
+            "would count each as a member; keep one"
+        )
+    [own] = matches
+    if own.scheme != advertised.scheme:
+        raise DiscoveryError(f"{own} from DNS has scheme mismatch with expected peer {advertised}")
+    return own
+
+
+async def _places(url: Url) -> set[str]:
+    try:
+        found = await addresses(url)
+    except OSError:
+        found = set()
+    return {each.address.lower() for each in (url, *found)}

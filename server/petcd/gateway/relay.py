@@ -1,0 +1,80 @@
+"""Copies bytes between two connections, each way no faster than the receiver takes them."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from typing import cast
+
+# A host that vanishes says nothing, and its connections would stay for ever. These are Go's times.
+_KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 9}
+
+
+class End(asyncio.Protocol):
+    """One of the two. Until `join`, it holds the first thing that it reads, and reads no more."""
+
+    def __init__(self, on_open: Callable[["End"], None], on_close: Callable[["End"], None]) -> None:
+        self._on_open, self._on_close = on_open, on_close
+        self._other: End | None = None
+        self._held: list[bytes] = []
+        self._said_all = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        # It fails if the connection has been reset already, which the first read will tell.
+        with suppress(OSError):
+            sock = transport.get_extra_info("socket")
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            for name, value in _KEEPALIVE.items():
+                if hasattr(socket, name):
+                    sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+        self._on_open(self)
+
+    def join(self, other: "End") -> None:
+        if self.transport.is_closing() or other.transport.is_closing():
+            self.transport.close()
+            other.transport.close()
+            return
+        self._other, other._other = other, self
+        for end in (self, other):
+            end._resume()
+            held, end._held = end._held, []
+            for data in held:
+                end.data_received(data)
+            if end._said_all:
+                end.eof_received()
+
+    def data_received(self, data: bytes) -> None:
+        if self._other is None:
+            self._held.append(data)
+            self.transport.pause_reading()
+        elif not self._other.transport.is_closing():
+            self._other.transport.write(data)
+
+    def eof_received(self) -> bool:
+        """The other direction stays open: an answer may follow the end of a request."""
+        self._said_all = True
+        if (other := self._other) and not other.transport.is_closing():
+            if other._said_all:
+                other.transport.close()
+            else:
+                other.transport.write_eof()
+        return True
+
+    def pause_writing(self) -> None:
+        if self._other and not self._other.transport.is_closing():
+            self._other.transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        if self._other:
+            self._other._resume()
+
+    def _resume(self) -> None:
+        if not (self._said_all or self.transport.is_closing()):
+            self.transport.resume_reading()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if other := self._other:
+            self._other = None  # so that the pair is freed without the cycle collector
+            other.transport.close()
+        self._on_close(self)
