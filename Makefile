@@ -4,6 +4,8 @@ VENV := .venv/installed
 ETCD := .cache/etcd/bin/etcdutl
 WEED := .cache/seaweedfs/bin/weed
 PROMTOOL := .cache/prometheus/bin/promtool
+H2LOAD := .cache/h2load/bin/h2load
+KUBE_APISERVER := .cache/kubernetes/bin/kube-apiserver
 TINYPROXY := .cache/dns-and-proxy/bin/tinyproxy
 export PATH := $(BIN):$(PATH)
 # The tests start hundreds of members, and each would compile the source again.
@@ -47,7 +49,7 @@ simulate: $(VENV) ## 10,000 simulated clusters under faults; SEEDS='FIRST LAST' 
 planted: $(VENV) ## Plant bugs in the server, one at a time, and show what catches each
 	$(BIN)/python -m tests.planted
 
-bench: $(VENV) $(ETCD) ## petcd beside etcd 3.5, on this machine
+bench: $(VENV) $(ETCD) $(H2LOAD) $(KUBE_APISERVER) ## petcd beside etcd 3.5, on this machine
 	$(BIN)/python -m benchmarks $(BENCH_FLAGS)
 
 bench-operator: $(VENV) $(ETCD) ## How fast the operator acts and what it costs, on a real Kubernetes
@@ -85,3 +87,9 @@ $(PROMTOOL):
 
 $(TINYPROXY):
 	scripts/get-dns-and-proxy .cache/dns-and-proxy
+
+$(H2LOAD):
+	scripts/get-h2load .cache/h2load
+
+$(KUBE_APISERVER):
+	scripts/get-kube-apiserver .cache/kubernetes
