@@ -3,7 +3,6 @@
 import argparse
 import math
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +12,8 @@ from itertools import groupby
 from pathlib import Path
 
 from benchmarks import record, report, rounds, usage
+from benchmarks.apiserver import KUBE_APISERVER
+from benchmarks.h2load import H2LOAD
 from benchmarks.profile import Profiler
 from benchmarks.rig import BINARIES, Rig
 from benchmarks.rows import ROWS, Row
@@ -53,11 +54,11 @@ def _arguments() -> argparse.Namespace:
 
 def _prepare(servers: list[str], rows: list[Row], directory: Path) -> str:
     """Returns the conditions of the run."""
-    programs = ["h2load", *(BINARIES[server] for server in servers)]
+    programs = [H2LOAD, *(BINARIES[server] for server in servers)]
     if any(row.name == "apiserver" for row in rows):
-        programs.append("kube-apiserver")
+        programs.append(KUBE_APISERVER)
     for program in programs:
-        if shutil.which(program) is None:
+        if not program.exists():
             raise Invalid(f"{program} is missing; `make bench` installs it")
     directory.mkdir(parents=True, exist_ok=True)
     file_system = usage.file_system(directory)

@@ -13,6 +13,7 @@ PREFIX = b"/registry/objects/"
 EVERY_KEY = prefix(PREFIX)
 PAGE = 500
 _TXN_OPS = 128  # The default of max-txn-ops.
+_SNAPSHOT_COUNT = 100_000  # The default of snapshot-count.
 # Values are far-apart slices of noise, so that no store gains by compressing them.
 _NOISE = random.Random(0).randbytes(1 << 24)
 _STRIDE = 1_000_003
@@ -29,6 +30,12 @@ def value(number: int, size: int) -> bytes:
 
 def put(number: int, size: int) -> Request:
     return number, pb.PutRequest(key=key(number), value=value(number, size)).SerializeToString()
+
+
+def put_aside(number: int, size: int) -> Request:
+    """Of a key outside the prefix."""
+    request = pb.PutRequest(key=b"/aside" + key(number), value=value(number, size))
+    return number, request.SerializeToString()
 
 
 def get(number: int, revision: int = 0) -> Request:
@@ -60,9 +67,20 @@ def overwrite(member: Member, request: Request, times: int) -> None:
     _write(member, "KV.Put", [request] * times, in_flight=256)
 
 
+def cut_log(member: Member, scale: float) -> None:
+    """etcd cuts its log by the count of entries. After a few large Txns alone, it would keep all
+    the data there and in memory, and read it at each start."""
+    overwrite(member, put_aside(0, 8), round(_SNAPSHOT_COUNT * scale))
+
+
 def shuffled(count: int) -> list[int]:
     """Keys do not arrive in order, and a store that keeps values by revision would gain if so."""
     return random.Random(count).sample(range(count), count)
+
+
+def any_of(count: int) -> Iterator[int]:
+    while True:
+        yield random.randrange(count)
 
 
 def _write(member: Member, method: str, requests: Iterable[Request], in_flight: int) -> None:

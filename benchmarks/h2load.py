@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 from benchmarks.sample import Invalid
 from petcd.net.framing import PREFIX
+from tests.harness.binaries import ROOT
 
+H2LOAD = ROOT / ".cache/h2load/bin/h2load"
 _MAX_CONNECTIONS = 4
 _SILENCE_S = 30
 _UNIT_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
@@ -38,7 +40,7 @@ def post(url: str, headers: Mapping[str, str], body: bytes, count: int, in_fligh
         file.write(body)
         file.flush()
         command = [
-            "h2load",
+            H2LOAD,
             f"--requests={count}",
             f"--clients={connections}",
             f"--max-concurrent-streams={in_flight // connections}",

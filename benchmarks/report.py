@@ -13,15 +13,19 @@ def number(value: float) -> str:
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
 
 
-def goal(row: Row) -> str:
+def amount(value: float, row: Row) -> str:
+    return f"{float(f'{value:.3g}'):g}{'' if row.unit[0] in 'x%' else ' '}{row.unit}"
+
+
+def _goal(row: Row) -> str:
     target = row.target
-    unit = "x etcd" if target.relative else row.unit if row.unit == "x" else f" {row.unit}"
-    return f"{'≥' if target.at_least else '≤'} {target.limit:g}{unit}"
+    limit = f"{target.limit:g}x etcd" if target.relative else amount(target.limit, row)
+    return f"{'≥' if target.at_least else '≤'} {limit}"
 
 
 def shortfalls(results: Results) -> list[str]:
     return [
-        f"{row.name}: {verdict.figure:.3f} misses the target of {goal(row)}"
+        f"{row.name}: {verdict.figure:.3f} misses the target of {_goal(row)}"
         for row, samples in results.items()
         if (verdict := row.target.judge(samples)) and not verdict.met
     ]
@@ -51,7 +55,7 @@ def _cells(row: Row, samples: Samples) -> dict[str, str]:
     shares = (f"{max(sample.generator_cores for sample in rounds):.0%}" for rounds in each)
     return cells | {
         "Ratio": f"{verdict.figure:.2f}x" if verdict and row.target.relative else "",
-        "Target": goal(row),
+        "Target": _goal(row),
         "Met": ("yes" if verdict.met else "NO") + ("" if verdict.clear else "?") if verdict else "",
         "Rounds": str(len(each[0])),
         "CPU µs": "" if first.cpu_us is None else " / ".join(cpu_us),

@@ -4,7 +4,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from benchmarks import fan_out, listing, throughput, update
+from benchmarks import (
+    apiserver,
+    failover,
+    fan_out,
+    idle,
+    listing,
+    maintenance,
+    million,
+    throughput,
+    update,
+    versions,
+)
 from benchmarks.rig import Rig, Rounds
 from benchmarks.target import Target
 
@@ -44,6 +55,21 @@ def _rows() -> Iterator[Row]:
         yield Row(f"{name}-p99", "ms", _NO_MORE, work)
     yield Row("list", "keys/s", _AS_FAST, listing.rounds)
     yield Row("watchers", "events/s", _AS_FAST, fan_out.rounds)
+    nine_tenths = Target(0.9, at_least=True, relative=False)
+    yield Row("idle-watches", "x", nine_tenths, idle.watches_and_leases)
+    yield Row("apiserver", "objects/s", _AS_FAST, apiserver.rounds)
+    yield Row("failover-gap", "ms", _NO_MORE, failover.rounds)
+    # "Once there is a new leader" is taken to mean within a heartbeat of its first write.
+    yield Row("failover-in-flight", "ms", _own_at_most(100), failover.rounds)
+    yield Row("maintenance", "ms", Target(0.1, at_least=False, relative=True), maintenance.rounds)
+    yield Row("million-rss", "MiB", _NO_MORE, million.rounds)
+    yield Row("million-restart", "s", _NO_MORE, million.rounds)
+    for kind in ("put", "get", "page"):
+        yield Row(f"million-{kind}", "x", _own_at_most(1.5), million.rounds)
+    for kind in ("put", "get", "past", "page"):
+        yield Row(f"versions-{kind}", "x", _own_at_most(1.5), versions.rounds)
+    yield Row("idle-cpu", "% of a core", _own_at_most(2), idle.empty_member)
+    yield Row("idle-rss", "MiB", _own_at_most(100), idle.empty_member)
 
 
 ROWS = tuple(_rows())

@@ -14,6 +14,8 @@ _CLEAR_STANDARD_ERRORS = 2
 class Verdict:
     figure: float
     """What the limit is compared with."""
+    each: list[float]
+    """The same, for each round."""
     met: bool
     clear: bool
 
@@ -37,7 +39,7 @@ class Target:
             figure /= median(theirs)
             each = [a / b for a, b in zip(each, theirs, strict=True)]
         met = self._holds(figure)
-        return Verdict(figure, met, self._agree(each, met))
+        return Verdict(figure, each, met, self._agree(each, met))
 
     def _holds(self, figure: float) -> bool:
         return figure >= self.limit if self.at_least else figure <= self.limit

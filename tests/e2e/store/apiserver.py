@@ -25,17 +25,17 @@ class ApiServer:
     """A client that never retries, so that a test sees every failure."""
 
     def __init__(self, port, token, certificate):
-        self._port = port
-        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self.port = port
+        self.headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         self._tls = ssl.create_default_context(cafile=certificate)
 
     @contextmanager
     def open(self, method, path, body=None):
         connection = http.client.HTTPSConnection(
-            HOST, self._port, timeout=REQUEST_TIMEOUT_S, context=self._tls
+            HOST, self.port, timeout=REQUEST_TIMEOUT_S, context=self._tls
         )
         with closing(connection):
-            connection.request(method, path, body and json.dumps(body), self._headers)
+            connection.request(method, path, body and json.dumps(body), self.headers)
             response = connection.getresponse()
             if response.status >= 300:
                 raise ApiError(response.status, response.read().decode())
@@ -54,7 +54,7 @@ class ApiServer:
 
 
 @contextmanager
-def running_apiserver(binary, directory, members, tls=None):
+def running_apiserver(binary, directory, members, tls=None, compaction_interval="5s"):
     port, token = Port(), secrets.token_hex()
     key, certificate, tokens = directory / "key.pem", directory / "cert.pem", directory / "tokens"
     tokens.write_text(f"{token},admin,admin,system:masters\n")
@@ -63,7 +63,7 @@ def running_apiserver(binary, directory, members, tls=None):
     subprocess.run(self_signed, check=True, capture_output=True)
     flags = {
         "etcd-servers": ",".join(member.client_url for member in members),
-        "etcd-compaction-interval": "5s",
+        "etcd-compaction-interval": compaction_interval,
         "bind-address": HOST,
         "advertise-address": HOST,
         "endpoint-reconciler-type": "none",
