@@ -22,6 +22,8 @@ Usage:
                              Back up and restore, with the flags of etcdctl and etcdutl.
   petcd gateway start [flags]
                              Pass TCP connections on to a cluster.
+  petcd grpc-proxy start [flags]
+                             Serve a cluster's gRPC API, with watches coalesced.
   petcd --version | --help
 """
 
@@ -38,6 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         from petcd.cli import gateway
 
         return gateway.main(arguments[1:])
+    if arguments[:1] == ["grpc-proxy"]:
+        from petcd.cli import grpc_proxy
+
+        return grpc_proxy.main(arguments[1:])
     # Imports make many objects and no garbage. `process.run` turns the collector on again.
     gc.disable()
     try:

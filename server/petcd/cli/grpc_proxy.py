@@ -1,0 +1,108 @@
+"""`petcd grpc-proxy start`, with the flags of `etcd grpc-proxy start`."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from functools import partial
+
+from petcd.cli import process, systemd
+from petcd.cli.ctl.syntax import BadSyntax, Command, Flag, HelpWanted, Program, switch
+from petcd.config import ConfigError, logs
+from petcd.config.kinds import DIRECTORY, DURATION, LIST, PATH, STRING, UINT32, Kind
+from petcd.config.settings import Config
+from petcd.config.urls import Url
+from petcd.proxy.server import serve
+from petcd.proxy.settings import Settings
+
+_GO_SEND_BYTES, _GO_RECEIVE_BYTES = 2 << 20, 2**31 - 1
+
+log = logging.getLogger(__name__)
+
+
+def _address(text: str) -> Url:
+    try:
+        return Url.parse(f"http://{text}")
+    except ValueError:
+        raise ValueError("expected HOST:PORT, without a scheme") from None
+
+
+def _number(zero_means: int) -> Kind[int]:
+    return Kind("number", lambda text: UINT32.parse(text) or zero_means)
+
+
+_ADDRESS = Kind("address", _address)
+_URL = Kind("URL", lambda text: Url.parse(text) if text else None)
+_KEY = Kind("key", os.fsencode)
+
+_START = Command(
+    "start",
+    "",
+    "Serve etcd's gRPC API from a cluster, with watches and lease renewals coalesced.",
+    (
+        Flag("listen-addr", _ADDRESS, "127.0.0.1:23790", "where to listen"),
+        Flag("metrics-addr", _URL, "", "a URL that serves only /health and /metrics"),
+        Flag("advertise-client-url", STRING, "127.0.0.1:23790", "this proxy, in MemberList"),
+        Flag("namespace", _KEY, "", "a prefix for all keys"),
+        Flag("resolver-prefix", _KEY, "", "register under this key prefix, with other proxies"),
+        Flag("resolver-ttl", UINT32, "0", "the seconds that a registration outlasts its proxy"),
+        Flag("endpoints", LIST, "127.0.0.1:2379", "the members"),
+        Flag("endpoints-auto-sync-interval", DURATION, "0", "follow the member list this often"),
+        Flag("discovery-srv", STRING, "", "a domain whose SRV records list the members"),
+        Flag("discovery-srv-name", STRING, "", "suffix of the SRV service names"),
+        switch("insecure-discovery", "use records without asking for the domain's certificate"),
+        switch("experimental-serializable-ordering", "never move to a member that has no leader"),
+        Flag("experimental-leasing-prefix", STRING, "", "refused"),
+        Flag("cacert", PATH, "", "the CA of the members' certificates"),
+        Flag("cert", PATH, "", "the certificate for the members, without a Common Name"),
+        Flag("key", PATH, "", "its key"),
+        switch("insecure-skip-tls-verify", "accept any certificate of a member"),
+        Flag("cert-file", PATH, "", "the certificate for clients"),
+        Flag("key-file", PATH, "", "its key"),
+        Flag("trusted-ca-file", PATH, "", "demand of clients a certificate from this CA"),
+        Flag("client-crl-file", PATH, "", "revoked certificates of clients"),
+        Flag("listen-cipher-suites", LIST, "", "the TLS 1.2 cipher suites for clients"),
+        switch("auto-tls", "serve TLS with a self-signed certificate"),
+        Flag("self-signed-cert-validity", UINT32, "1", "its lifetime in years"),
+        Flag("data-dir", DIRECTORY, "default.proxy", "where it is kept"),
+        Flag("max-send-bytes", _number(_GO_SEND_BYTES), "1572864", "the longest request"),
+        Flag("max-recv-bytes", _number(_GO_RECEIVE_BYTES), "2147483647", "the longest response"),
+        Flag("max-concurrent-streams", _number(2**32 - 1), "0", "calls on one client connection"),
+        Flag("dial-keepalive-time", DURATION, "0", "ping a silent member; 10s at the least"),
+        Flag("dial-keepalive-timeout", DURATION, "20s", "how long to wait for its answer"),
+        switch("permit-without-stream", "ping it even while no call is under way"),
+        Flag("grpc-keepalive-min-time", DURATION, "5s", "how often a client may ping"),
+        Flag("grpc-keepalive-interval", DURATION, "2h", "ping a silent client; 0 is never"),
+        Flag("grpc-keepalive-timeout", DURATION, "20s", "how long to wait for its answer"),
+        switch("enable-pprof", "serve profiles under /debug/pprof/"),
+        switch("debug", "log each call to a member"),
+    ),
+)
+
+
+def main(arguments: Sequence[str]) -> int:
+    try:
+        settings = parse(arguments)
+        logs.configure(Config(log_level="debug" if settings.debug else "info"))
+        if settings.insecure_skip_tls_verify:
+            log.warning("--insecure-skip-tls-verify lets anyone pose as a member")
+        process.run(partial(serve, settings, systemd.notify_ready))
+    except HelpWanted as wanted:
+        print(wanted)
+    except (BadSyntax, ConfigError) as error:
+        print(f"petcd grpc-proxy: {error}", file=sys.stderr)
+        return 2 if isinstance(error, BadSyntax) else 1
+    return 0
+
+
+def parse(arguments: Sequence[str]) -> Settings:
+    """Raises HelpWanted, BadSyntax or ConfigError."""
+    line = Program("petcd grpc-proxy", [_START]).parse(arguments, {})
+    if line.operands:
+        raise BadSyntax(f'"{line.operands[0]}" is not a valid flag')
+    if line.flags.discovery_srv and "endpoints" in line.given:
+        raise ConfigError("--discovery-srv and --endpoints both name the members; drop one")
+    settings = Settings(**vars(line.flags))
+    if fault := next(settings.faults(), None):
+        raise ConfigError(fault)
+    return settings

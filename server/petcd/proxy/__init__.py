@@ -1,0 +1,1 @@
+"""The gRPC proxy: etcd's API, served from one member at a time."""

@@ -1,0 +1,47 @@
+"""What a client's call takes along to the member, and how a failure gets back to it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import quote_from_bytes
+
+from google.protobuf.message import DecodeError
+
+from petcd.api import errors
+from petcd.net.call import Call
+from petcd.proxy.link import Metadata
+
+# The member's answer depends on these, so calls that differ in them are never answered as one.
+_CREDENTIALS = ("token", "authorization", "hasleader", "client-api-version")
+_TRACING = ("traceparent", "tracestate")
+_PRINTABLE = bytes(range(0x20, 0x7F))
+
+
+def credentials_of(call: Call) -> Metadata:
+    return _copied(call, _CREDENTIALS)
+
+
+def metadata_of(call: Call) -> Metadata:
+    return _copied(call, _CREDENTIALS + _TRACING)
+
+
+def _copied(call: Call, names: tuple[str, ...]) -> Metadata:
+    # grpcio sends only printable ASCII. A token with other bytes is invalid, escaped or not.
+    return tuple(
+        (name, quote_from_bytes(value, _PRINTABLE))
+        for name in names
+        if (value := call.metadata(name.encode()))
+    )
+
+
+@contextmanager
+def answering(call: Call) -> Iterator[None]:
+    """Whatever goes wrong in the block, the client hears of it."""
+    try:
+        yield
+    except errors.EtcdError as error:
+        call.fail(error)
+    except DecodeError as error:
+        call.fail(errors.malformed_request(error))
+    except Exception:
+        call.fail(errors.Status(errors.Code.INTERNAL, "the proxy's log has the cause"))
+        raise

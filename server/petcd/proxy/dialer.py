@@ -1,0 +1,106 @@
+"""Where the members are, and how a connection to one is secured."""
+
+import asyncio
+import logging
+
+from cryptography import x509
+
+from petcd.client import unverified
+from petcd.client.channel import keepalive, open_channel, target_of
+from petcd.client.security import Tls
+from petcd.config import ConfigError
+from petcd.net import tls_files
+from petcd.net.tls_files import Watched
+from petcd.net.tls_rules import common_name
+from petcd.proxy.link import Link
+from petcd.proxy.settings import Settings
+
+_HANDSHAKE_TIMEOUT_S = 2.0
+
+# By default grpcio reads ahead by many megabytes on each stream that is held back.
+_FLOW_CONTROL = (("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1 << 20))
+
+log = logging.getLogger(__name__)
+
+
+class Dialer:
+    def __init__(self, settings: Settings) -> None:
+        """Raises ConfigError."""
+        self.endpoints = () if settings.discovery_srv else settings.endpoints
+        self._settings = settings
+        self._authorities = settings.cacert and Watched(
+            "--cacert", [settings.cacert], tls_files.checked_authorities
+        )
+        self._pair = (
+            settings.cert
+            and settings.key
+            and Watched("--cert and --key", [settings.cert, settings.key], _nameless_pair)
+        )
+        self._options: list[tuple[str, int | str]] = [*_FLOW_CONTROL]
+        if settings.dial_keepalive_time:
+            self._options += keepalive(
+                settings.dial_keepalive_time, settings.dial_keepalive_timeout
+            )
+        if settings.permit_without_stream:
+            self._options.append(("grpc.keepalive_permit_without_calls", 1))
+        for endpoint in self.endpoints:
+            self._check(endpoint)
+
+    def _check(self, endpoint: str) -> None:
+        try:
+            target_of(endpoint)
+        except ValueError as error:
+            raise ConfigError(f"--endpoints: {error}") from None
+        if self._settings.dials_tls and endpoint.lower().startswith("http://"):
+            raise ConfigError(
+                f"--endpoints: {endpoint} would be reached without TLS, despite --cacert, --cert "
+                "or --insecure-skip-tls-verify; write https://"
+            )
+
+    async def discover(self) -> None:
+        """Look the endpoints up, if they come from DNS. Raises ConfigError."""
+        settings = self._settings
+        if not settings.discovery_srv:
+            return
+        from petcd.config import srv
+
+        try:
+            records = await srv.client_records(settings.discovery_srv, settings.discovery_srv_name)
+            if not settings.insecure_discovery:
+                check = srv.DomainCheck(settings.discovery_srv, settings.cacert)
+                records = await check.passing(records)
+        except srv.SrvError as error:
+            raise ConfigError(f"--discovery-srv: {error}") from None
+        self.adopt([str(record.url) for record in records])
+
+    def adopt(self, endpoints: list[str]) -> None:
+        if endpoints and set(endpoints) != set(self.endpoints):
+            self.endpoints = tuple(endpoints)
+            log.info("discovered endpoints", extra={"fields": {"endpoints": endpoints}})
+
+    async def dial(self, endpoint: str) -> Link:
+        """With the TLS files as they are now. Raises OSError or ValueError."""
+        channel = open_channel(endpoint, await self._tls(endpoint), self._options)
+        return Link(endpoint, channel, self._settings.max_recv_bytes)
+
+    async def _tls(self, endpoint: str) -> Tls | None:
+        settings = self._settings
+        if not settings.dials_tls:
+            return None
+        certificate, key = self._pair.current() if self._pair else (None, None)
+        if settings.insecure_skip_tls_verify:
+            shown = await asyncio.to_thread(
+                unverified.trusting, endpoint, settings.cert, settings.key, _HANDSHAKE_TIMEOUT_S
+            )
+            return Tls(shown.ca, certificate, key, shown.server_name)
+        return Tls(self._authorities.current() if self._authorities else None, certificate, key)
+
+
+def _nameless_pair(chain: bytes, key: bytes) -> tuple[bytes, bytes]:
+    tls_files.checked_pair(chain, key)
+    if name := common_name(x509.load_pem_x509_certificate(chain)):
+        raise ValueError(
+            f'the certificate has the Common Name "{name}", so a member would take every caller '
+            "without a token for that user; issue one without a Common Name"
+        )
+    return chain, key

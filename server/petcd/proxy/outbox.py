@@ -1,0 +1,46 @@
+"""What waits for one slow watch stream, in order."""
+
+from collections import deque
+from collections.abc import Callable
+
+from petcd.net.call import Call
+
+FULL_BYTES = 1 << 20
+_ENTRY_BYTES = 100
+
+
+class Outbox:
+    """The watches of one stream share a body until it is sent, so it counts once."""
+
+    def __init__(self, call: Call, on_room: Callable[[], None]) -> None:
+        self._call = call
+        self._on_room = on_room
+        self._entries: deque[tuple[bytes, bytes]] = deque()
+        self._uses: dict[int, int] = {}  # by the identity of the body
+        self._size_bytes = 0
+
+    @property
+    def full(self) -> bool:
+        """Add nothing new until `on_room`."""
+        return self._size_bytes > FULL_BYTES
+
+    def send(self, body: bytes, tail: bytes = b"") -> None:
+        if not (self._entries or self._call.congested):
+            self._call.send(body + tail)
+            return
+        uses = self._uses.get(id(body), 0)
+        self._uses[id(body)] = uses + 1
+        self._size_bytes += _ENTRY_BYTES + (0 if uses else len(body))
+        self._entries.append((body, tail))
+
+    def drain(self) -> None:
+        while self._entries and not self._call.congested:
+            body, tail = self._entries.popleft()
+            self._call.send(body + tail)
+            self._size_bytes -= _ENTRY_BYTES
+            self._uses[id(body)] -= 1
+            if not self._uses[id(body)]:
+                del self._uses[id(body)]
+                self._size_bytes -= len(body)
+        if not self._entries:
+            self._on_room()
