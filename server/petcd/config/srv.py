@@ -15,6 +15,7 @@ from dns.rdtypes.IN.SRV import SRV
 
 from petcd.config.urls import Url
 
+_ROUNDS = 3
 _HANDSHAKE_TIMEOUT_S = 5.0
 
 log = logging.getLogger(__name__)
@@ -71,7 +72,10 @@ async def _records(service: str, domain: str, name: str, *, whole: bool) -> list
 async def _ask(question: str, scheme: str) -> list[Record]:
     failed = f"cannot look up the SRV records at {question}"
     try:
-        answer = await dns.asyncresolver.Resolver().resolve(question, "SRV", search=True)
+        resolver = dns.asyncresolver.Resolver()
+        # The default could run out on a dead first server, before the second is asked.
+        resolver.lifetime = _ROUNDS * resolver.timeout * len(resolver.nameservers)
+        answer = await resolver.resolve(question, "SRV", search=True)
         # The target "." says that there is no such service.
         return [_record(scheme, it) for it in answer if it.target != dns.name.root]
     except (dns.resolver.NXDOMAIN, dns.resolver.NoAnswer):

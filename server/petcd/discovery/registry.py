@@ -13,7 +13,7 @@ from petcd.config.urls import Cluster, Urls, format_cluster, parse_cluster
 from petcd.discovery.faults import DiscoveryError, Unreachable, patiently
 
 # A service, or a proxy before it, may end every wait at once.
-_PAUSE_S = 0.1
+_PAUSE_S = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -79,8 +79,9 @@ async def enrol(registry: Registry, config: Config, token: str) -> Cluster:
             reported = founders
             fields = {"size": size, "found": [founder.entry for founder in founders]}
             log.info("waiting for peers from discovery service", extra={"fields": fields})
+        else:
+            await asyncio.sleep(_PAUSE_S)
         await patiently(partial(registry.wait, listing.revision))
-        await asyncio.sleep(_PAUSE_S)
 
 
 def _key(urls: Urls, token: str) -> str:
