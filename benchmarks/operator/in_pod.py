@@ -12,7 +12,8 @@ from functools import partial
 from pathlib import Path
 
 from petcd.api.errors import Code, EtcdError
-from petcd.client.client import Client
+from petcd.api.pb import rpc_pb2 as pb
+from petcd.client.connection import Connection
 from petcd.client.security import Tls
 
 # Each has a connection of its own, so that the Service spreads them over the members.
@@ -57,8 +58,11 @@ async def is_unavailable(send: Callable[[], Awaitable[object]]) -> bool:
 
 
 async def work(url: str, tls: Tls, key: bytes, tally: Tally) -> None:
-    async with Client(url, tls=tls, timeout_s=2 * DEADLINE_S) as client:
-        calls = (partial(client.put, key, b"value"), partial(client.range, key))
+    async with Connection(url, tls=tls, timeout_s=2 * DEADLINE_S) as client:
+        calls = (
+            partial(client.call, pb.PutRequest(key=key, value=b"value"), pb.PutResponse),
+            partial(client.call, pb.RangeRequest(key=key), pb.RangeResponse),
+        )
         for send in itertools.cycle(calls):
             await request(send, tally)
             await asyncio.sleep(PAUSE_S)

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from petcd.api import errors
-from petcd.api.pb.rpc_pb2 import AlarmType
+from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.tickets import ClusterState, Ticket
-from petcd.client.client import Client
+from petcd.client.connection import Connection
 from petcd_operator import marks, names
 from petcd_operator.children import Ledger
 from petcd_operator.kube import Kube
 from petcd_operator.members import Dialler
 from petcd_operator.model import Json
-from petcd_operator.observation import Member, Observation, Pod, Volume
+from petcd_operator.observation import Alarm, Member, Observation, Pod, Volume
 from petcd_operator.plan import steps
 from petcd_operator.resource import Resource
 from petcd_operator.status import RecoveryStatus
@@ -71,12 +71,16 @@ class Hands:
                 await self._add_learner(pod)
             case steps.Promote(member):
                 async with self._leader() as leader:
-                    await leader.member_promote(member.id)
+                    await leader.call(
+                        pb.MemberPromoteRequest(ID=member.id), pb.MemberPromoteResponse
+                    )
             case steps.RemoveMember(member):
                 await self._remove(member)
             case steps.MoveLeader(target):
                 async with self._leader() as leader:
-                    await leader.move_leader(target.id)
+                    await leader.call(
+                        pb.MoveLeaderRequest(targetID=target.id), pb.MoveLeaderResponse
+                    )
             case steps.ReplacePod(pod, evict=True):
                 await kube.evict(pod.name, pod.uid)
             case steps.ReplacePod(pod):
@@ -101,22 +105,21 @@ class Hands:
                 await kube.delete(_CLAIM, volume.name, volume.uid)
             case steps.Defragment(pod):
                 async with self.dialler.connect(pod, DEFRAGMENT_TIMEOUT_S) as client:
-                    await client.defragment()
+                    await client.call(pb.DefragmentRequest(), pb.DefragmentResponse)
             case steps.Disarm(alarm):
-                async with self._leader() as leader:
-                    await leader.alarm_disarm(alarm.member_id, AlarmType.Value(alarm.kind))
+                await self._disarm(alarm)
             case steps.AddAdministrator(user):
-                async with self._leader() as leader:
-                    with contextlib.suppress(errors.UserAlreadyExist):
-                        await leader.user_add_without_password(user)
-                    await leader.user_grant_role(user, names.ROOT_USER)
+                await self._add_administrator(user)
             case steps.SwitchAuth(enabled):
                 async with self._leader() as leader:
-                    await (leader.auth_enable() if enabled else leader.auth_disable())
+                    if enabled:
+                        await leader.call(pb.AuthEnableRequest(), pb.AuthEnableResponse)
+                    else:
+                        await leader.call(pb.AuthDisableRequest(), pb.AuthDisableResponse)
             case _:
                 assert_never(step)
 
-    def _leader(self) -> Client:
+    def _leader(self) -> Connection:
         assert self.seen.leader is not None
         return self.dialler.connect(self.seen.leader)
 
@@ -139,8 +142,10 @@ class Hands:
         await self._deliver(pod, state, f"{pod.name}={peer_url}", token, *ids)
 
     async def _add_learner(self, pod: Pod) -> None:
+        peer_url = self.seen.names.peer_url(pod.ordinal)
         async with self._leader() as leader:
-            added = await leader.member_add([self.seen.names.peer_url(pod.ordinal)], learner=True)
+            request = pb.MemberAddRequest(peerURLs=[peer_url], isLearner=True)
+            added = await leader.call(request, pb.MemberAddResponse)
         peers = [
             f"{pod.name if listed.ID == added.member.ID else listed.name or f'{listed.ID:x}'}={url}"
             for listed in added.members
@@ -155,7 +160,25 @@ class Hands:
             unchanged = {"metadata": {"resourceVersion": pod.version}}
             await self.kube.rehearse_patch("Pod", pod.name, unchanged)
         async with self._leader() as leader:
-            await leader.member_remove(member.id)
+            await leader.call(pb.MemberRemoveRequest(ID=member.id), pb.MemberRemoveResponse)
+
+    async def _disarm(self, alarm: Alarm) -> None:
+        request = pb.AlarmRequest(
+            action=pb.AlarmRequest.DEACTIVATE,
+            memberID=alarm.member_id,
+            alarm=pb.AlarmType.Value(alarm.kind),
+        )
+        async with self._leader() as leader:
+            await leader.call(request, pb.AlarmResponse)
+
+    async def _add_administrator(self, user: str) -> None:
+        add = pb.AuthUserAddRequest(name=user)
+        add.options.no_password = True
+        grant = pb.AuthUserGrantRoleRequest(user=user, role=names.ROOT_USER)
+        async with self._leader() as leader:
+            with contextlib.suppress(errors.UserAlreadyExist):
+                await leader.call(add, pb.AuthUserAddResponse)
+            await leader.call(grant, pb.AuthUserGrantRoleResponse)
 
     async def _deliver(
         self, pod: Pod, state: ClusterState, peers: str, token: str, cluster_id: int, member_id: int

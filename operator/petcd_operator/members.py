@@ -11,7 +11,7 @@ import aiohttp
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.tickets import REPORT_PATH, FormatError, Phase, Report
-from petcd.client.client import Client
+from petcd.client.connection import Connection
 from petcd.client.security import Tls
 from petcd_operator import names
 from petcd_operator.names import Names
@@ -42,9 +42,9 @@ class Dialler:
     cluster: Names
     tls: Tls | None
 
-    def connect(self, pod: Pod, timeout_s: float = CHANGE_TIMEOUT_S) -> Client:
+    def connect(self, pod: Pod, timeout_s: float = CHANGE_TIMEOUT_S) -> Connection:
         url = names.url(pod.address, names.CLIENT_PORT, secure=self.cluster.secure)
-        return Client(url, timeout_s=timeout_s, tls=self.tls)
+        return Connection(url, timeout_s=timeout_s, tls=self.tls)
 
 
 def member_from(cluster: Names, listed: pb.Member) -> Member:
@@ -95,7 +95,8 @@ async def _ask(
         if status.header.member_id != status.leader:
             return pod, None
         try:
-            answer = await client.member_list(linearizable=True)
+            request = pb.MemberListRequest(linearizable=True)
+            answer = await client.call(request, pb.MemberListResponse)
         except errors.EtcdError:
             return pod, None
         auth = await _ask_about_auth(client, spec)
@@ -113,7 +114,7 @@ def _alarms(status: pb.StatusResponse) -> tuple[Alarm, ...]:
     return tuple(Alarm(int(by.partition(":")[2]), kind.partition(":")[2]) for by, kind in lines)
 
 
-async def _ask_about_auth(client: Client, spec: Spec) -> Auth | None:
+async def _ask_about_auth(client: Connection, spec: Spec) -> Auth | None:
     if spec.auth is None:
         return None
     users = [names.ROOT_USER] if spec.auth.enabled else []
@@ -121,14 +122,16 @@ async def _ask_about_auth(client: Client, spec: Spec) -> Auth | None:
         users.append(names.API_SERVER_USER)
     try:
         missing = [user for user in users if not await _is_administrator(client, user)]
-        return Auth(await client.auth_is_enabled(), tuple(missing))
+        status = await client.call(pb.AuthStatusRequest(), pb.AuthStatusResponse)
+        return Auth(status.enabled, tuple(missing))
     except errors.EtcdError:
         return None
 
 
-async def _is_administrator(client: Client, user: str) -> bool:
+async def _is_administrator(client: Connection, user: str) -> bool:
     try:
-        return names.ROOT_USER in await client.user_roles(user)
+        found = await client.call(pb.AuthUserGetRequest(name=user), pb.AuthUserGetResponse)
+        return names.ROOT_USER in found.roles
     except errors.UserNotFound:
         return False
 

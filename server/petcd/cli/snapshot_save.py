@@ -14,12 +14,10 @@ from petcd.config import ConfigError
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 from petcd.client import backup, unverified
-from petcd.client.channel import target_of
-from petcd.client.client import Client
+from petcd.client.channel import keepalive, target_of
+from petcd.client.connection import Connection
 from petcd.client.security import Tls
 
-# etcd's client does the same: a server hangs up on more frequent pings.
-_LEAST_KEEPALIVE_S = 10.0
 _REDIAL_S = 0.1
 
 
@@ -74,15 +72,10 @@ async def _save(
     login: tuple[str, str] | None,
     progress: Progress,
 ) -> None:
-    keepalive = [
-        ("grpc.keepalive_time_ms", round(1000 * max(flags.keepalive_time, _LEAST_KEEPALIVE_S))),
-        ("grpc.keepalive_timeout_ms", round(1000 * flags.keepalive_timeout)),
-        ("grpc.http2.ping_timeout_ms", round(1000 * flags.keepalive_timeout)),
-        ("grpc.http2.max_pings_without_data", 0),
-    ]
+    pings = keepalive(flags.keepalive_time, flags.keepalive_timeout)
     async with (
         asyncio.timeout(flags.command_timeout or None),
-        Client(endpoint, tls=tls, channel_options=keepalive) as client,
+        Connection(endpoint, tls=tls, channel_options=pings) as client,
     ):
         await _dial(client, flags.dial_timeout)
         if login:
@@ -90,7 +83,7 @@ async def _save(
         await backup.save(client, flags.file, progress)
 
 
-async def _dial(client: Client, patience_s: float) -> None:
+async def _dial(client: Connection, patience_s: float) -> None:
     """By a call, since only a call learns why there is no connection. Any answer will do."""
     cause = "no answer"
     try:

@@ -11,16 +11,16 @@ from typing import IO
 from petcd.api.files import sync_directory
 from petcd.api.snapshot import BadSnapshot
 from petcd.api.snapshot.file import DIGEST_BYTES, Progress, unreported
-from petcd.client.client import Client
+from petcd.client.connection import Connection
 
 
-async def save(client: Client, path: Path, progress: Progress = unreported) -> int:
+async def save(member: Connection, path: Path, progress: Progress = unreported) -> int:
     """Returns the file's size. Raises EtcdError, BadSnapshot or OSError."""
     # Readable by its owner alone: it holds every secret of the cluster.
     descriptor, draft = tempfile.mkstemp(".part", f"{path.name}.", path.parent)
     try:
         with os.fdopen(descriptor, "wb") as file:
-            size_bytes = await download(client, file, progress)
+            size_bytes = await download(member, file, progress)
             file.flush()
             await asyncio.to_thread(os.fsync, descriptor)
         os.replace(draft, path)
@@ -31,10 +31,10 @@ async def save(client: Client, path: Path, progress: Progress = unreported) -> i
     return size_bytes
 
 
-async def download(client: Client, file: IO[bytes], progress: Progress = unreported) -> int:
+async def download(member: Connection, file: IO[bytes], progress: Progress = unreported) -> int:
     """Checks the digest as the snapshot passes through. Returns its size."""
     digest, tail, size_bytes = hashlib.sha256(), b"", 0
-    async with aclosing(client.snapshot()) as responses:
+    async with aclosing(member.snapshot()) as responses:
         async for response in responses:
             blob = response.blob
             file.write(blob)
@@ -44,5 +44,5 @@ async def download(client: Client, file: IO[bytes], progress: Progress = unrepor
             tail = unhashed[-DIGEST_BYTES:]
             progress("saving", size_bytes, size_bytes + response.remaining_bytes)
     if digest.digest() != tail:
-        raise BadSnapshot(f"the snapshot from {client.endpoint} does not match its SHA-256 digest")
+        raise BadSnapshot(f"the snapshot from {member.endpoint} does not match its SHA-256 digest")
     return size_bytes

@@ -21,6 +21,18 @@ CHANNEL_OPTIONS = (
     # Otherwise a new channel inherits the back-off of any other to the same address.
     ("grpc.use_local_subchannel_pool", 1),
 )
+# etcd's client does the same: a server hangs up on more frequent pings.
+_LEAST_KEEPALIVE_S = 10.0
+
+
+def keepalive(time_s: float, timeout_s: float) -> tuple[tuple[str, int], ...]:
+    """Options that ping during calls, and hang up on a member that does not answer."""
+    return (
+        ("grpc.keepalive_time_ms", round(1000 * max(time_s, _LEAST_KEEPALIVE_S))),
+        ("grpc.keepalive_timeout_ms", round(1000 * timeout_s)),
+        ("grpc.http2.ping_timeout_ms", round(1000 * timeout_s)),
+        ("grpc.http2.max_pings_without_data", 0),
+    )
 
 
 def target_of(endpoint: str) -> str:

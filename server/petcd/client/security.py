@@ -18,22 +18,31 @@ class Tls:
     server_name: str | None = None
 
     def __post_init__(self) -> None:
+        for name in ("ca", "certificate", "key"):
+            if not isinstance(getattr(self, name), bytes | None):
+                raise TypeError(f"{name} takes PEM as bytes; for a path, use Tls.from_files")
         if (self.certificate is None) != (self.key is None):
             raise ValueError("a client certificate and its key must be given together")
 
     @classmethod
-    def from_files(cls, ca: Path | None, certificate: Path | None, key: Path | None) -> Self:
+    def from_files(
+        cls,
+        ca: str | Path | None = None,
+        certificate: str | Path | None = None,
+        key: str | Path | None = None,
+    ) -> Self:
+        """Reads the files now. Raises ValueError if one is unreadable or not PEM."""
         return cls(_read_pem(ca), _read_pem(certificate), _read_pem(key))
 
     def credentials(self) -> grpc.ChannelCredentials:
         return grpc.ssl_channel_credentials(self.ca, self.key, self.certificate)
 
 
-def _read_pem(path: Path | None) -> bytes | None:
+def _read_pem(path: str | Path | None) -> bytes | None:
     if path is None:
         return None
     try:
-        content = path.read_bytes()
+        content = Path(path).read_bytes()
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
     if b"-----BEGIN " not in content:

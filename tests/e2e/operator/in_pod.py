@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 from petcd.api.errors import EtcdError
-from petcd.client.client import Client
+from petcd.api.pb import rpc_pb2 as pb
+from petcd.client.connection import Connection
 from petcd.client.security import Tls
 
 PAUSE_S = 0.05
@@ -21,7 +22,7 @@ def connect(url, server_name=None, **options):
     if url.startswith("https:"):
         files = [(TLS.resolve() / name).read_bytes() for name in ("ca.crt", "tls.crt", "tls.key")]
         tls = Tls(*files, server_name=server_name)
-    return Client(url, tls=tls, **options)
+    return Connection(url, tls=tls, **options)
 
 
 async def write(url):
@@ -33,7 +34,8 @@ async def write(url):
             try:
                 for number in itertools.islice(numbers, 10):
                     key = f"w/{number}"
-                    header = (await client.put(key.encode(), key.encode())).header
+                    request = pb.PutRequest(key=key.encode(), value=key.encode())
+                    header = (await client.call(request, pb.PutResponse)).header
                     print(json.dumps([key, header.revision, f"{header.cluster_id:x}"]), flush=True)
                     await asyncio.sleep(PAUSE_S)
             except EtcdError:
@@ -44,8 +46,13 @@ async def look(*urls):
     views = []
     for url in urls:
         async with connect(url, os.environ["SERVICE_HOST"]) as client:
-            status, listed = await client.status(), await client.member_list()
-            stored = await client.range(b"w/", b"w0")
+            status = await client.status()
+            listed = await client.call(
+                pb.MemberListRequest(linearizable=True), pb.MemberListResponse
+            )
+            stored = await client.call(
+                pb.RangeRequest(key=b"w/", range_end=b"w0"), pb.RangeResponse
+            )
         views.append(
             {
                 "cluster": f"{status.header.cluster_id:x}",
@@ -61,7 +68,7 @@ async def look(*urls):
 async def put(url):
     async with connect(url) as client:
         try:
-            await client.put(b"once", b"")
+            await client.call(pb.PutRequest(key=b"once"), pb.PutResponse)
             print("OK")
         except EtcdError as error:
             print(error.code.name)

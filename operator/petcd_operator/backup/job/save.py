@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import IO
 
 from petcd.api.errors import Code, EtcdError
+from petcd.api.pb import rpc_pb2 as pb
 from petcd.client import backup
-from petcd.client.client import Client
+from petcd.client.channel import keepalive
+from petcd.client.connection import Connection
 from petcd.client.security import Tls
 from petcd_operator.backup.job.store import Failure, Store, examine
 from petcd_operator.backup.tasks import Facts, Save
@@ -14,12 +16,7 @@ from petcd_operator.backup.tasks import Facts, Save
 # Outlasts an election, and the restart of the member that was being copied.
 PATIENCE_S = 60.0
 _PAUSE_S = 1.0
-_KEEPALIVE = (
-    ("grpc.keepalive_time_ms", 10_000),
-    ("grpc.keepalive_timeout_ms", 30_000),
-    ("grpc.http2.ping_timeout_ms", 30_000),
-    ("grpc.http2.max_pings_without_data", 0),
-)
+_KEEPALIVE = keepalive(time_s=10, timeout_s=30)
 
 
 def save(task: Save, store: Store) -> Facts:
@@ -43,10 +40,11 @@ async def _copy(task: Save, tls: Tls | None, file: IO[bytes]) -> None:
     give_up_at = None
     while True:
         try:
-            async with Client(task.endpoint, tls=tls, channel_options=_KEEPALIVE) as client:
+            async with Connection(task.endpoint, tls=tls, channel_options=_KEEPALIVE) as client:
                 # After a linearizable read this member holds every write acknowledged so far. One
                 # that is cut off, or under a CORRUPT alarm, refuses it.
-                header = (await client.range(b"\0", count_only=True)).header
+                read = pb.RangeRequest(key=b"\0", count_only=True)
+                header = (await client.call(read, pb.RangeResponse)).header
                 if (found := f"{header.cluster_id:x}") != task.cluster_id:
                     raise Failure(f"{task.endpoint} is now cluster {found}, not {task.cluster_id}")
                 await backup.download(client, file)

@@ -1,0 +1,270 @@
+"""The blocking client: the asyncio one, run through the portal.
+
+Its methods take their signatures and docstrings from there, for type checkers and at run time.
+"""
+
+import functools
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+
+from petcd.client import portal
+from petcd.client.aio import AsyncClient
+from petcd.client.claims import AsyncClaim, AsyncElection, AsyncLock
+from petcd.client.endpoints import DEFAULT_TIMEOUT_S
+from petcd.client.lease import AsyncLease
+from petcd.client.memory import AsyncTransaction, Outdated
+from petcd.client.operations import Compare
+from petcd.client.results import Event
+from petcd.client.security import Tls
+from petcd.client.watch import AsyncWatch
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+_R = TypeVar("_R")
+_Inner = TypeVar("_Inner")
+_Inner_co = TypeVar("_Inner_co", covariant=True)
+_Claim = TypeVar("_Claim", AsyncLock, AsyncElection)
+
+
+class _Front(Generic[_Inner_co]):
+    def __init__(self, inner: _Inner_co) -> None:
+        self._inner = inner
+
+    def __init_subclass__(cls) -> None:
+        """Whatever is written out here, and has no docstring, gets that of its counterpart."""
+        counterpart = globals()[f"Async{cls.__name__}"] if cls.__module__ == __name__ else None
+        if counterpart is None:
+            return
+        cls.__doc__ = cls.__doc__ or counterpart.__doc__
+        for name, member in vars(cls).items():
+            if not name.startswith("_"):
+                member.__doc__ = member.__doc__ or getattr(counterpart, name).__doc__
+
+
+def _derived(
+    method: Callable[Concatenate[_Inner, _P], _T],
+    finish: Callable[[Callable[[], _T]], _R],
+    returns: object = None,
+) -> Callable[Concatenate[_Front[_Inner], _P], _R]:
+    def front(self: _Front[_Inner], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        return finish(lambda: method(self._inner, *args, **kwargs))
+
+    functools.update_wrapper(front, method, assigned=("__name__", "__doc__"))
+    front.__qualname__ = method.__qualname__.removeprefix("Async")
+    if returns:
+        signature = inspect.signature(method).replace(return_annotation=returns)
+        vars(front)["__signature__"] = signature
+    return front
+
+
+def _direct(
+    method: Callable[Concatenate[_Inner, _P], _T],
+) -> Callable[Concatenate[_Front[_Inner], _P], _T]:
+    return _derived(method, lambda call: call())
+
+
+def _waiting(
+    method: Callable[Concatenate[_Inner, _P], Awaitable[_T]],
+) -> Callable[Concatenate[_Front[_Inner], _P], _T]:
+    return _derived(method, portal.run)
+
+
+def _making(
+    method: Callable[Concatenate[_Inner, _P], _T], front: Callable[[_T], _R]
+) -> Callable[Concatenate[_Front[_Inner], _P], _R]:
+    return _derived(method, lambda call: front(call()), front)
+
+
+def _opening(
+    method: Callable[Concatenate[_Inner, _P], Awaitable[_T]], front: Callable[[_T], _R]
+) -> Callable[Concatenate[_Front[_Inner], _P], _R]:
+    return _derived(method, lambda call: front(portal.run(call)), front)
+
+
+def _iterating(
+    method: Callable[Concatenate[_Inner, _P], AsyncIterator[_T]],
+) -> Callable[Concatenate[_Front[_Inner], _P], Iterator[_T]]:
+    def items(call: Callable[[], AsyncIterator[_T]]) -> Iterator[_T]:
+        # If it is dropped half-way, its loop closes it.
+        source = call()
+        with suppress(StopAsyncIteration):
+            while True:
+                yield portal.run(source.__anext__)
+
+    item: Any = inspect.signature(method).return_annotation.__args__[0]
+    return _derived(method, items, Iterator[item])
+
+
+class Watch(_Front[AsyncWatch]):
+    poll = _waiting(AsyncWatch.poll)
+    close = _waiting(AsyncWatch.close)
+
+    @property
+    def revision(self) -> int:
+        return self._inner.revision
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        try:
+            return portal.run(self._inner.__anext__)
+        except StopAsyncIteration:
+            raise StopIteration from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Lease(_Front[AsyncLease]):
+    wait_lost = _waiting(AsyncLease.wait_lost)
+    renew = _waiting(AsyncLease.renew)
+    revoke = _waiting(AsyncLease.revoke)
+
+    @property
+    def id(self) -> int:
+        return self._inner.id
+
+    @property
+    def ttl_s(self) -> int:
+        return self._inner.ttl_s
+
+    @property
+    def lost(self) -> bool:
+        return self._inner.lost
+
+    def __index__(self) -> int:
+        return self.id
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        portal.run(self._inner.__aexit__)
+
+
+class Claim(_Front[_Claim]):
+    wait_lost = _waiting(AsyncClaim.wait_lost)
+
+    @property
+    def key(self) -> bytes:
+        return self._inner.key
+
+    @property
+    def revision(self) -> int:
+        return self._inner.revision
+
+    @property
+    def lease_id(self) -> int:
+        return self._inner.lease_id
+
+    @property
+    def guard(self) -> Compare:
+        return self._inner.guard
+
+    @property
+    def lost(self) -> bool:
+        return self._inner.lost
+
+    def __enter__(self) -> Self:
+        portal.run(self._inner.__aenter__)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        portal.run(lambda: self._inner.__aexit__(kind))
+
+
+class Lock(Claim[AsyncLock]):
+    acquire = _waiting(AsyncLock.acquire)
+    release = _waiting(AsyncLock.release)
+
+
+class Election(Claim[AsyncElection]):
+    campaign = _waiting(AsyncElection.campaign)
+    proclaim = _waiting(AsyncElection.proclaim)
+    resign = _waiting(AsyncElection.resign)
+    leader = _waiting(AsyncElection.leader)
+    observe = _iterating(AsyncElection.observe)
+
+
+class Transaction(_Front[AsyncTransaction]):
+    get = _waiting(AsyncTransaction.get)
+    put = _direct(AsyncTransaction.put)
+    delete = _direct(AsyncTransaction.delete)
+
+
+class Client(_Front[AsyncClient]):
+    """A blocking client of a petcd or etcd cluster. Threads may share it. Close it, or use `with`.
+
+    Its arguments, its methods and what they promise are those of `AsyncClient`. A background
+    thread renews its leases and follows its watches.
+    """
+
+    def __init__(
+        self,
+        endpoints: str | Sequence[str],
+        *,
+        tls: Tls | None = None,
+        user: str | None = None,
+        password: str | None = None,
+        namespace: str | bytes = b"",
+        timeout_s: float = DEFAULT_TIMEOUT_S,
+    ) -> None:
+        self._inner = AsyncClient(
+            endpoints,
+            tls=tls,
+            user=user,
+            password=password,
+            namespace=namespace,
+            timeout_s=timeout_s,
+        )
+
+    close = _waiting(AsyncClient.close)
+    get = _waiting(AsyncClient.get)
+    range = _waiting(AsyncClient.range)
+    count = _waiting(AsyncClient.count)
+    pages = _iterating(AsyncClient.pages)
+    put = _waiting(AsyncClient.put)
+    delete = _waiting(AsyncClient.delete)
+    txn = _waiting(AsyncClient.txn)
+    watch = _opening(AsyncClient.watch, Watch)
+    lease = _opening(AsyncClient.lease, Lease)
+    lock = _making(AsyncClient.lock, Lock)
+    election = _making(AsyncClient.election, Election)
+    members = _waiting(AsyncClient.members)
+    add_member = _waiting(AsyncClient.add_member)
+    remove_member = _waiting(AsyncClient.remove_member)
+    promote_member = _waiting(AsyncClient.promote_member)
+    update_member = _waiting(AsyncClient.update_member)
+    move_leader = _waiting(AsyncClient.move_leader)
+    status = _waiting(AsyncClient.status)
+    alarms = _waiting(AsyncClient.alarms)
+    disarm = _waiting(AsyncClient.disarm)
+    compact = _waiting(AsyncClient.compact)
+    defragment = _waiting(AsyncClient.defragment)
+    snapshot = _waiting(AsyncClient.snapshot)
+
+    @property
+    def endpoints(self) -> tuple[str, ...]:
+        return self._inner.endpoints
+
+    def transact(self, function: Callable[[Transaction], _T]) -> _T:
+        # Written out, so that the caller's function runs in the caller's thread.
+        transaction = AsyncTransaction(self._inner._store)
+        while True:
+            with suppress(Outdated):
+                result = function(Transaction(transaction))
+                if portal.run(transaction._commit):
+                    return result
+            portal.run(transaction._start_over)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

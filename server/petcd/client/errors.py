@@ -1,0 +1,99 @@
+"""The errors that the client itself raises, and what the server's mean for a retry."""
+
+from enum import Enum, auto
+
+from petcd.api import errors
+from petcd.api.errors import Code, EtcdError
+
+
+class Unavailable(EtcdError):
+    """No member served the call in time. It changed no key, so it is safe to make again."""
+
+    code = Code.UNAVAILABLE
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.message = message
+
+
+class OutcomeUnknown(EtcdError):
+    """A write was sent and no verdict came. It may have been applied, and may yet be."""
+
+    code = Code.UNKNOWN
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.message = message
+
+
+class LeaseLost(EtcdError):
+    """A lease, or the lock or leadership that rested on it, can no longer be counted on."""
+
+    code = Code.ABORTED
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.message = message
+
+
+class WatchCompacted(errors.Compacted):
+    """Events that a watch had yet to deliver are gone. History starts at `compact_revision`."""
+
+    def __init__(self, compact_revision: int) -> None:
+        super().__init__(compact_revision)
+        self.compact_revision = compact_revision
+        self.message = (
+            f"the watch needs events from before revision {compact_revision}, which have been "
+            "compacted; read the keys again and watch from there"
+        )
+
+
+def closed() -> EtcdError:
+    return Unavailable("the client is closed")
+
+
+class Verdict(Enum):
+    """What a failed attempt tells."""
+
+    FINAL = auto()  # any member would say the same
+    STALE_TOKEN = auto()  # refused unexecuted
+    BUSY = auto()  # refused unexecuted, for now
+    WRONG_MEMBER = auto()  # refused unexecuted, by this member
+    NONE = auto()  # it may have been executed
+
+
+_VERDICTS: dict[type[EtcdError], Verdict] = {
+    errors.InvalidAuthToken: Verdict.STALE_TOKEN,
+    errors.AuthOldRevision: Verdict.STALE_TOKEN,
+    errors.UserEmpty: Verdict.STALE_TOKEN,
+    errors.RequestTooManyRequests: Verdict.BUSY,
+    errors.NoLeader: Verdict.WRONG_MEMBER,
+    errors.NotLeader: Verdict.WRONG_MEMBER,
+    errors.NotSupportedForLearner: Verdict.WRONG_MEMBER,
+    # Their codes are among the inconclusive ones, but they are considered refusals.
+    errors.Unhealthy: Verdict.FINAL,
+    errors.MemberNotEnoughStarted: Verdict.FINAL,
+}
+_INCONCLUSIVE = (
+    Code.UNAVAILABLE,
+    Code.DEADLINE_EXCEEDED,
+    Code.CANCELLED,
+    Code.UNKNOWN,
+    Code.INTERNAL,
+)
+# etcd 3.5 lets these out as they are inside it, all with the code UNKNOWN.
+_INNER_TEXTS: dict[str, type[EtcdError]] = {
+    "auth: invalid auth token": errors.InvalidAuthToken,
+    "auth: revision in header is old": errors.AuthOldRevision,
+    "auth: user name is empty": errors.UserEmpty,
+    "auth: permission denied": errors.PermissionDenied,
+    "raft proposal dropped": errors.NoLeader,
+}
+
+
+def judge(error: EtcdError) -> tuple[EtcdError, Verdict]:
+    """The error in its proper class, and what it tells."""
+    if kind := _INNER_TEXTS.get(error.message):
+        error = kind()
+    by_code = Verdict.NONE if error.code in _INCONCLUSIVE else Verdict.FINAL
+    return error, _VERDICTS.get(type(error), by_code)

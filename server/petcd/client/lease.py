@@ -1,0 +1,136 @@
+"""Leases that renew themselves, and know when they can no longer be counted on."""
+
+import asyncio
+import math
+import time
+from contextlib import suppress
+from typing import Self
+
+from petcd.api import errors
+from petcd.api.errors import EtcdError
+from petcd.api.pb import rpc_pb2 as pb
+from petcd.client.endpoints import Endpoints
+from petcd.client.errors import LeaseLost, Unavailable
+
+
+class AsyncLease:
+    """A lease: the keys that are put with it go when it ends. Leaving its `with` block revokes it.
+
+    It is lost once its time to live has passed since the last confirmed renewal was sent. That is
+    no later than the cluster lets it expire.
+    """
+
+    def __init__(self, endpoints: Endpoints, lease_id: int, ttl_s: int, asked_at: float) -> None:
+        self._endpoints, self._id, self._ttl_s = endpoints, lease_id, ttl_s
+        self._expires_at = asked_at + ttl_s
+        self._cause = ""
+        self._ended = asyncio.Event()
+        self._renewing: asyncio.Task[None] | None = None
+
+    @property
+    def id(self) -> int:
+        """The lease's ID. The lease itself can stand wherever this can."""
+        return self._id
+
+    @property
+    def ttl_s(self) -> int:
+        """The time to live that was granted, which may be above what was asked."""
+        return self._ttl_s
+
+    @property
+    def lost(self) -> bool:
+        """Whether it has ended, or may have. Once true, it stays so."""
+        # By the clock, so that it is right even after the process or its loop has stood still.
+        if not self._cause and time.monotonic() >= self._expires_at:
+            self._cause = f"no renewal was confirmed within {self._ttl_s} s"
+        return bool(self._cause)
+
+    async def wait_lost(self, timeout_s: float | None = None) -> bool:
+        """Waits until it is lost, or for `timeout_s` at most. Returns `lost`."""
+        until = math.inf if timeout_s is None else time.monotonic() + timeout_s
+        while not self.lost and (now := time.monotonic()) < until:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(until, self._expires_at) - now):
+                    await self._ended.wait()
+        return self.lost
+
+    async def renew(self) -> None:
+        """Starts its time to live afresh. Raises `LeaseLost` if it is too late."""
+        self._check()
+        asked_at = time.monotonic()
+        try:
+            await _renew(self._endpoints, self._id, self._ttl_s)
+        except errors.LeaseNotFound:
+            self._end("it has expired or been revoked")
+        self._check()
+        self._expires_at = max(self._expires_at, asked_at + self._ttl_s)
+
+    async def revoke(self) -> None:
+        """Ends it now, and deletes its keys. One that has ended already is no error."""
+        self._end("it has been revoked")
+        request = pb.LeaseRevokeRequest(ID=self._id)
+        with suppress(errors.LeaseNotFound):
+            await self._endpoints.call(request, pb.LeaseRevokeResponse, idempotent=True)
+
+    def __index__(self) -> int:
+        return self._id
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with suppress(Unavailable):  # no longer renewed, it expires by itself
+            await self.revoke()
+
+    def _check(self) -> None:
+        if self.lost:
+            raise LeaseLost(f"lease {self._id:x} is lost: {self._cause}")
+
+    def _end(self, cause: str) -> None:
+        if not self.lost:
+            self._cause = cause
+        self._ended.set()
+        if self._renewing:
+            self._renewing.cancel()
+
+    async def _keep(self) -> None:
+        cause = "the client is closed"
+        try:
+            while not self._endpoints.closed:
+                await asyncio.sleep(self._expires_at - self._ttl_s * 2 / 3 - time.monotonic())
+                with suppress(Unavailable):
+                    await self.renew()
+        except EtcdError as error:
+            cause = error.message
+        finally:
+            self._renewing = None
+            self._end(cause)
+
+
+async def grant(endpoints: Endpoints, ttl_s: int, *, renew: bool) -> AsyncLease:
+    if not isinstance(ttl_s, int) or ttl_s <= 0:
+        raise ValueError(f"ttl_s is {ttl_s!r}; it must be a whole number of seconds, above 0")
+    asked_at = time.monotonic()
+    # A grant that is applied twice leaves an empty lease, which expires.
+    granted = await endpoints.call(
+        pb.LeaseGrantRequest(TTL=ttl_s), pb.LeaseGrantResponse, idempotent=True
+    )
+    if time.monotonic() - asked_at > granted.TTL / 3:
+        # The time went on finding a member. It must not count against the lease.
+        asked_at = time.monotonic()
+        await _renew(endpoints, granted.ID, granted.TTL)
+    lease = AsyncLease(endpoints, granted.ID, granted.TTL, asked_at)
+    if renew:
+        lease._renewing = endpoints.spawn(lease._keep())
+    return lease
+
+
+async def _renew(endpoints: Endpoints, lease_id: int, ttl_s: int) -> None:
+    # A short lease must leave a silent member sooner than other calls do.
+    timeout_s = min(endpoints.timeout_s, ttl_s * 2 / 3)
+    request = pb.LeaseKeepAliveRequest(ID=lease_id)
+    answer = await endpoints.call(
+        request, pb.LeaseKeepAliveResponse, timeout_s=timeout_s, idempotent=True
+    )
+    if answer.TTL <= 0:
+        raise errors.LeaseNotFound
