@@ -18,6 +18,7 @@ Usage:
   petcd [flags]              Start a member. It takes etcd's flags and ETCD_* variables.
   petcd --config-file FILE   The same, from a file alone.
   petcd launch [flags]       Start a member in a pod. The operator's pods run this.
+  petcd ctl COMMAND [flags]  Read, write, watch and look after a cluster, as etcdctl does.
   petcd snapshot save|status|restore FILE [flags]
                              Back up and restore, with the flags of etcdctl and etcdutl.
   petcd gateway start [flags]
@@ -32,6 +33,10 @@ log = logging.getLogger(__name__)
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
+    if arguments[:1] == ["ctl"]:
+        from petcd.cli.ctl import main as ctl
+
+        return ctl.main(arguments[1:])
     if arguments[:1] == ["snapshot"]:
         from petcd.cli import snapshot
 

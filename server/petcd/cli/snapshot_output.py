@@ -1,10 +1,10 @@
 """What `petcd snapshot` shows: progress, and a file's status in etcdutl's formats."""
 
-import json
 import sys
 from typing import TYPE_CHECKING, NoReturn
 
 from petcd.api.snapshot.file import Summary
+from petcd.cli.ctl.formats import as_json, fields, size, table
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -42,26 +42,10 @@ def status(summary: Summary, form: str) -> str:
     values = (*numbers, summary.storage_version)
     if form == "json":
         names = ("hash", "revision", "totalKey", "totalSize", "version")
-        return json.dumps(dict(zip(names, values, strict=True)), separators=(",", ":"))
+        return as_json(dict(zip(names, values, strict=True)))
     if form == "fields":
-        fields = zip(("Hash", "Revision", "Keys", "Size", "Version"), values, strict=True)
-        return "\n".join(f'"{name}" : {value}' for name, value in fields)
+        names = ("Hash", "Revision", "Keys", "Size", "Version")
+        return "\n".join(fields(**dict(zip(names, values, strict=True))))
     cells = [f"{summary.hash:x}", str(summary.revision), str(summary.keys)]
-    cells += [_size(summary.size_bytes), summary.storage_version]
-    return _table(cells) if form == "table" else ", ".join(cells)
-
-
-def _size(size_bytes: int) -> str:
-    amount, units = float(size_bytes), ["B", "kB", "MB", "GB", "TB"]
-    while amount >= 1000 and len(units) > 1:
-        amount /= 1000
-        del units[0]
-    return f"{amount:.{1 if round(amount, 1) < 10 else 0}f} {units[0]}"
-
-
-def _table(cells: list[str]) -> str:
-    widths = [max(map(len, column)) for column in zip(_HEADINGS, cells, strict=True)]
-    rule = "+" + "+".join("-" * (width + 2) for width in widths) + "+"
-    headings = " | ".join(map(str.center, _HEADINGS, widths))
-    row = " | ".join(map(str.rjust, cells, widths))
-    return f"{rule}\n| {headings} |\n{rule}\n| {row} |\n{rule}"
+    cells += [size(summary.size_bytes), summary.storage_version]
+    return "\n".join(table(_HEADINGS, [cells])) if form == "table" else ", ".join(cells)

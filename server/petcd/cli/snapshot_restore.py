@@ -11,7 +11,7 @@ from petcd.config.settings import Config
 from petcd.member.restore import Plan, RestoreError, restore
 
 
-def run(flags: Namespace, progress: Progress) -> str:
+def run(flags: Namespace, file: Path, progress: Progress) -> str:
     if bool(flags.bump_revision) != flags.mark_compacted:
         raise ConfigError("--mark-compacted required if --bump-revision > 0, disallowed otherwise")
     config = Config(
@@ -21,7 +21,7 @@ def run(flags: Namespace, progress: Progress) -> str:
     )
     asyncio.run(check_bootstrap(config))
     plan = Plan(
-        snapshot=flags.file,
+        snapshot=file,
         data_dir=flags.data_dir or Path(f"{flags.name}.etcd"),
         wal_dir=flags.wal_dir,
         name=flags.name,

@@ -1,0 +1,172 @@
+"""Turns the global flags into connections. `petcd snapshot save` connects this way too."""
+
+import asyncio
+import getpass
+import os
+import sys
+from argparse import Namespace
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Self, TypeVar
+
+from google.protobuf.message import Message
+
+from petcd.api import errors
+from petcd.api.errors import EtcdError
+from petcd.cli.ctl.failure import BadArguments, Exit, Failure
+from petcd.cli.ctl.output import complain
+from petcd.cli.ctl.pod import Pod
+from petcd.cli.ctl.syntax import Line
+from petcd.client import unverified
+from petcd.client.channel import keepalive, target_of
+from petcd.client.endpoints import Endpoints
+from petcd.client.link import Work
+from petcd.client.security import Tls
+
+_Response = TypeVar("_Response", bound=Message)
+
+_NO_LIMIT_S = 365 * 24 * 3600.0
+_AUTH_REFUSALS = (errors.PermissionDenied, errors.UserNotFound, errors.UserEmpty)
+
+
+class Access:
+    def __init__(self, line: Line, urls: Sequence[str], pod: Pod | None) -> None:
+        flags = self._flags = line.flags
+        self.urls, self.pod = urls, pod
+        self.timeout_s: float = flags.command_timeout or _NO_LIMIT_S
+        self.dial_timeout_s: float = flags.dial_timeout or _NO_LIMIT_S
+        self.channel_options = (
+            *keepalive(flags.keepalive_time, flags.keepalive_timeout),
+            ("grpc.max_send_message_length", flags.max_request_bytes or -1),
+            ("grpc.max_receive_message_length", flags.max_recv_bytes or -1),
+        )
+        for name in line.given & {"cacert", "cert", "key"}:
+            if not getattr(flags, name):
+                raise BadArguments(f"--{name} is empty")
+        borrows = pod and not (flags.cert or flags.key)
+        self._pair = (pod.certificate, pod.key) if pod and borrows else (flags.cert, flags.key)
+        try:
+            for url in urls:
+                target_of(url)
+            self._tls = self._verifying_tls()
+        except ValueError as error:
+            raise BadArguments(str(error)) from None
+        self.login = _login(flags)
+        self._advice = pod.advice() if pod and borrows and not self.login else ""
+        #: For the user's own command, so without what is set below.
+        self.environ = dict(os.environ)
+        if flags.debug:
+            user = self.login and self.login[0]
+            facts = {"cacert": flags.cacert, "cert": self._pair[0], "user": user}
+            known = (f"{name}={value}" for name, value in facts.items() if value)
+            complain(" ".join((f"endpoints={','.join(urls)}", *known)))
+        else:
+            # Read at the first connection. grpcio would log each failed handshake, as we report it.
+            os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
+    @classmethod
+    async def of(cls, line: Line) -> Self:
+        flags, named = line.flags, "endpoints" in line.given
+        if named and flags.discovery_srv:
+            raise BadArguments("--endpoints and --discovery-srv exclude each other; choose one")
+        if flags.discovery_srv:
+            return cls(line, await _discover(flags), None)
+        if not flags.endpoints:
+            raise BadArguments("--endpoints is empty")
+        pod = None if named else Pod.find()
+        return cls(line, [pod.endpoint] if pod else flags.endpoints, pod)
+
+    def _verifying_tls(self) -> Tls | None:
+        flags = self._flags
+        tls = Tls.from_files(flags.cacert, *self._pair)
+        if self.pod:
+            tls = self.pod.trusting(tls)
+        elif flags.discovery_srv and not flags.insecure_discovery:
+            tls = replace(tls, server_name=flags.discovery_srv)
+        return None if tls == Tls() and flags.insecure_transport else tls
+
+    def _skips_verifying(self, url: str) -> bool:
+        return self._flags.insecure_skip_tls_verify and not url.startswith(("http:", "unix:"))
+
+    async def tls(self, urls: Sequence[str]) -> Tls | None:
+        """To verify nothing is to trust what is shown: by the first of these that answers."""
+        causes = []
+        for url in filter(self._skips_verifying, urls):
+            try:
+                timeout_s = self.dial_timeout_s
+                return await asyncio.to_thread(unverified.trusting, url, *self._pair, timeout_s)
+            except OSError as error:
+                causes.append(f"cannot reach {url} over TLS: {error}")
+        if causes:
+            raise Failure("; ".join(causes))
+        return self._tls
+
+    async def _open(self, urls: Sequence[str]) -> Endpoints:
+        return Endpoints(
+            urls,
+            tls=await self.tls(urls),
+            login=self.login,
+            timeout_s=self.timeout_s,
+            channel_options=self.channel_options,
+        )
+
+    @asynccontextmanager
+    async def connect(self, url: str = "") -> AsyncIterator[Endpoints]:
+        """Signed in, to that member or else to any of the endpoints."""
+        async with await self._open([url] if url else self.urls) as endpoints:
+            if self.login:
+                try:
+                    await endpoints.persist(
+                        lambda _: asyncio.sleep(0),
+                        Work.REPEATABLE,
+                        require_leader=False,
+                        timeout_s=self.dial_timeout_s,
+                    )
+                except EtcdError as error:
+                    raise Failure(error.message, Exit.BAD_CONNECTION) from None
+            yield endpoints
+
+    async def only(self, cluster: Endpoints, url: str) -> Endpoints:
+        """One member, with the token of `cluster`, since a learner issues none. Close it."""
+        return await self._open([url]) if self._skips_verifying(url) else cluster.only(url)
+
+    async def call(self, request: Message, response: type[_Response]) -> _Response:
+        async with self.connect() as cluster:
+            return await cluster.call(request, response)
+
+    def explain(self, error: Exception) -> str:
+        advised = self._advice and isinstance(error, _AUTH_REFUSALS)
+        return f"{error}. {self._advice}" if advised else str(error)
+
+
+async def _discover(flags: Namespace) -> list[str]:
+    # Only now, since dnspython is slow to load.
+    from petcd.config import srv
+
+    try:
+        records = await srv.client_records(flags.discovery_srv, flags.discovery_srv_name)
+    except srv.SrvError as error:
+        raise Failure(str(error)) from None
+    urls = [str(it.url) for it in records if it.url.is_tls or flags.insecure_discovery]
+    if not urls:
+        raise Failure(
+            f"--insecure-discovery=false, and {flags.discovery_srv} lists no TLS endpoint"
+        )
+    return urls
+
+
+def _login(flags: Namespace) -> tuple[str, str] | None:
+    if not flags.user:
+        return None
+    if flags.password:
+        return flags.user, flags.password
+    user, colon, password = flags.user.partition(":")
+    return user, password if colon else _ask_for_password()
+
+
+def _ask_for_password() -> str:
+    if sys.stdin.isatty():
+        return getpass.getpass()
+    # As bytes, or the rest of the input, which may be a value to put, would be read ahead.
+    return os.fsdecode(sys.stdin.buffer.readline().rstrip(b"\r\n"))

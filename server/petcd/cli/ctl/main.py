@@ -1,0 +1,88 @@
+"""`petcd ctl COMMAND`: finds the command, runs it, and turns what went wrong into an exit code."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from petcd.api.errors import EtcdError
+from petcd.cli.ctl import endpoint, keys, lock, members, perf, upkeep, watch
+from petcd.cli.ctl.access import Access
+from petcd.cli.ctl.access_flags import access_flags
+from petcd.cli.ctl.action import Action
+from petcd.cli.ctl.failure import BadArguments, Exit, Failure
+from petcd.cli.ctl.output import complain
+from petcd.cli.ctl.syntax import VARIABLE_PREFIX, Flag, HelpWanted, Line, Program
+from petcd.config import ConfigError
+from petcd.config.kinds import STRING
+
+_FORMAT = "simple, json, table, fields or protobuf"
+_API = "ETCDCTL_API"
+
+PROGRAM = Program(
+    "petcd ctl",
+    [it for part in (keys, watch, lock, members, endpoint, upkeep, perf) for it in part.ACTIONS],
+    (
+        Flag("write-out", STRING, "simple", _FORMAT, "w", has_variable=True),
+        *access_flags(command_timeout="5s"),
+    ),
+    absent={
+        **dict.fromkeys(
+            (
+                *("auth", "user", "role", "lease", "txn", "elect", "move-leader", "make-mirror"),
+                *("endpoint hashkv", "check datascale", "downgrade", "completion"),
+            ),
+            "use etcdctl, which works with petcd",
+        ),
+        "snapshot": "use `petcd snapshot`",
+        "version": "use `petcd --version`",
+    },
+)
+
+
+def main(arguments: Sequence[str]) -> int:
+    """`arguments` follow the word `ctl`."""
+    try:
+        line = PROGRAM.parse(arguments, os.environ)
+        _check_variables()
+        asyncio.run(_run(line))
+    except HelpWanted as wanted:
+        print(wanted)
+    except ConfigError as error:
+        complain(f"Error: {error}")
+        return error.exit_code
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # Or Python would complain of the same pipe as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    return 0
+
+
+def _check_variables() -> None:
+    if (version := os.environ.get(_API) or "3") != "3":
+        raise Failure(f"{_API}={version} is not supported: only version 3 is spoken")
+    flags = (*PROGRAM.flags, *(flag for each in PROGRAM.commands for flag in each.flags))
+    known = {_API, *watch.VARIABLES, *(flag.variable for flag in flags if flag.has_variable)}
+    for name in sorted(os.environ.keys() - known):
+        if name.startswith(VARIABLE_PREFIX):
+            # Not its value, which may be a password under a misspelt name.
+            complain(f"Warning: unrecognized environment variable {name}")
+
+
+async def _run(line: Line) -> None:
+    action, form = line.command, line.flags.write_out
+    assert isinstance(action, Action)
+    if action.counts and len(line.operands) not in action.counts:
+        raise BadArguments(f"{action.name} takes {action.operands or 'no arguments'}")
+    # Before it acts. etcdctl makes the change first, and then fails.
+    if form not in action.formats:
+        choices = ", ".join(action.formats)
+        raise Failure(f'--write-out "{form}": {action.name} prints {choices}', Exit.BAD_FEATURE)
+    access = await Access.of(line)
+    try:
+        await action.run(line, access)
+    except EtcdError as error:
+        raise Failure(access.explain(error)) from None
