@@ -1,0 +1,75 @@
+"""A member on a thread and an event loop of its own, so that the caller can block on it."""
+
+import asyncio
+import logging
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from threading import Thread
+
+import uvloop
+
+from petcd.config.settings import Config
+from petcd.embed._options import Options
+from petcd.member.member import Member
+
+log = logging.getLogger(__name__)
+
+
+class ServerError(Exception):
+    """The embedded server did not start, has stopped by itself, or is not running."""
+
+    __module__ = "petcd.embed"
+
+
+def _signal() -> Future[None]:
+    future: Future[None] = Future()
+    # So that a task which is cancelled while it waits does not cancel the future too.
+    future.set_running_or_notify_cancel()
+    return future
+
+
+class MemberThread:
+    """Starts at once. Whatever it took is given back before `ended` is done."""
+
+    def __init__(self, options: Options) -> None:
+        #: Done once the member serves, or has ended without.
+        self.settled = _signal()
+        self.ended = _signal()
+        self.served = False
+        self.cause: BaseException | None = None
+        self._stop = asyncio.Event()
+        with ExitStack() as resources:
+            self.config: Config = options.claim(resources)
+            self._loop = uvloop.new_event_loop()
+            resources.callback(self._loop.close)
+            self._thread = Thread(target=self._run, name="petcd", daemon=True)
+            self._resources = resources.pop_all()
+        try:
+            self._thread.start()
+        except RuntimeError:
+            self._resources.close()
+            raise
+
+    def ask_to_stop(self) -> None:
+        with suppress(RuntimeError):  # It has ended, and its loop is closed.
+            self._loop.call_soon_threadsafe(self._stop.set)
+
+    def stop(self) -> None:
+        self.ask_to_stop()
+        self._thread.join()
+
+    def _run(self) -> None:
+        try:
+            with self._resources, asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+                for warning in self.config.warnings:
+                    log.warning(warning)
+                runner.run(Member(self.config, on_serving=self._on_serving).run(self._stop))
+        except BaseException as error:
+            self.cause = error
+        self.ended.set_result(None)
+        if not self.served:
+            self.settled.set_result(None)
+
+    def _on_serving(self) -> None:
+        self.served = True
+        self.settled.set_result(None)
