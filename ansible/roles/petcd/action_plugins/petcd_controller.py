@@ -1,0 +1,57 @@
+"""Runs a step of ../controller/petcd_role, with the code of the very petcd that is to be installed.
+
+Each task has a process of its own, so the import path stays as it was for everything else.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from ansible.errors import AnsibleActionFail
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ansible import constants
+
+_PATHS = ("package", "constraints", "controller_dir")
+
+
+class ActionModule(ActionBase):
+    _requires_connection = False
+
+    def run(self, tmp=None, task_vars=None):
+        if self._task.get_play().strategy.rpartition(".")[2] in ("free", "host_pinned"):
+            raise AnsibleActionFail("the role petcd keeps hosts in step: use the linear strategy")
+        arguments = json.loads(json.dumps(self._task.args, default=str))
+        for key in arguments.keys() & _PATHS:
+            path = Path(task_vars["playbook_dir"], Path(arguments[key]).expanduser())
+            arguments[key] = path.resolve()
+        sys.dont_write_bytecode = True
+        sys.path.insert(0, str(Path(__file__).parents[1] / "controller"))
+        from petcd_role import Refused, release
+
+        try:
+            sys.path[:0] = release.import_path(arguments["package"])
+            result = self._step(**arguments)
+        except Refused as error:
+            return {"failed": True, "msg": str(error)}
+        for caution in result.pop("cautions", ()):
+            Display().warning(caution)
+        return {"changed": False, **result}
+
+    def _step(self, step, package, **arguments):
+        from petcd_role import folder, plan, release, settings
+
+        if step == "settings":
+            constraints = arguments.pop("constraints")
+            wanted = settings.Settings(**arguments).checked()
+            scratch = Path(constants.DEFAULT_LOCAL_TMP)
+            files = release.prepare(package, constraints, scratch, tracing=wanted["tracing"])
+            return wanted | {"release": files}
+        if step == "plan":
+            return plan.plan(**arguments)
+        if step == "note_founded":
+            return folder.note_founded(**arguments, dry=self._task.check_mode)
+        from petcd_role import certificates
+
+        return certificates.renew(**arguments, dry=self._task.check_mode)

@@ -1,0 +1,165 @@
+"""One host's variables, turned into the member's environment and checked as the member would."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from petcd.config import ConfigError, names, sources, values
+from petcd.config.given import unquote
+from petcd.config.settings import Config
+from petcd.config.urls import Url, is_ip
+from petcd_role import MEMBER_CN, Json, Refused, check_list, check_name
+
+_TLS = "the role manages TLS; see petcd_tls"
+_MEMBERSHIP = "the role manages the membership; change the inventory"
+_OWNED = {
+    "name": "set petcd_name",
+    "data-dir": "set petcd_data_dir",
+    "*-peer-urls": "set petcd_address, petcd_listen_address and petcd_peer_port",
+    "*-client-urls": "set petcd_address, petcd_listen_address and petcd_client_port",
+    "listen-client-http-urls": "the role checks health over HTTP on the client port",
+    "config-file": "the member would ignore every other setting",
+    "version": "the member would not start",
+    "initial-cluster*": _MEMBERSHIP,
+    "discovery*": _MEMBERSHIP,
+    "force-new-cluster": _MEMBERSHIP,
+    "*cert-file": _TLS,
+    "*key-file": _TLS,
+    "*trusted-ca-file": _TLS,
+    "*client-cert-auth": _TLS,
+    "*auto-tls": _TLS,
+    "*-cert-allowed-*": _TLS,
+}
+_STREAMS = {"default", "stderr", "stdout", "systemd/journal"}
+# ProtectHome and PrivateTmp hide these from the service.
+_HIDDEN = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
+_PATH = re.compile(r"(/(?!\.\.?(/|$))[\w.+@-]+)+/?", re.ASCII)
+_SHARED = {"/", "/etc", "/home", "/mnt", "/opt", "/srv", "/tmp", "/usr", "/var", "/var/lib"}
+_DNS_NAME = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*", re.ASCII)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Each field is the role's variable of that name, less `petcd_`."""
+
+    controller_dir: Path
+    group: str
+    name: str
+    address: str
+    listen_address: str
+    client_port: int
+    peer_port: int
+    options: Json
+    tls: bool
+    extra_sans: list[str]
+    service: str
+    manage_service: bool
+    user: str
+    install_dir: str
+    config_dir: str
+    data_dir: str
+    unit_dir: str
+
+    def checked(self) -> Json:
+        self._check_variables()
+        try:
+            extra = values.to_texts(self.options, _OWNED)
+            variables = {
+                names.variable(flag): _protected(flag, text)
+                for flag, text in (extra | self._own_options()).items()
+            }
+            config = sources.load([], variables)
+        except ConfigError as error:
+            raise Refused(f"petcd_options: {error}") from None
+        self._check_fits_unit(config)
+        return {
+            "name": self.name,
+            "peer_url": self._url(self.address, self.peer_port),
+            "sans": sorted({self.address, *self.extra_sans, "localhost", "127.0.0.1", "::1"}),
+            "variables": variables,
+            "writable": [str(path) for path in (config.data_dir, config.wal_dir) if path],
+            "locks_memory": config.memory_mlock,
+            "tracing": config.enable_distributed_tracing,
+            "user": self.user,
+            "tls": self.tls,
+            "manage_service": self.manage_service,
+            "controller_dir": str(self.controller_dir),
+            "cautions": [f"petcd_options: {warning}" for warning in config.warnings],
+        }
+
+    def _url(self, host: str, port: int) -> str:
+        return str(Url("https" if self.tls else "http", host, port))
+
+    def _own_options(self) -> dict[str, str]:
+        is_bindable = is_ip(self.address) or self.address == "localhost"
+        listen = self.listen_address or (self.address if is_bindable else "0.0.0.0")
+        options = {
+            "name": self.name,
+            "data-dir": self.data_dir,
+            "listen-client-urls": self._url(listen, self.client_port),
+            "listen-peer-urls": self._url(listen, self.peer_port),
+            "advertise-client-urls": self._url(self.address, self.client_port),
+            "initial-advertise-peer-urls": self._url(self.address, self.peer_port),
+        }
+        if self.tls:
+            folder = PurePosixPath(self.config_dir)
+            for side in ("", "peer-"):
+                options[f"{side}cert-file"] = str(folder / "member.crt")
+                options[f"{side}key-file"] = str(folder / "member.key")
+                options[f"{side}trusted-ca-file"] = str(folder / "ca.crt")
+                options[f"{side}client-cert-auth"] = "true"
+            # Clients have certificates of the same CA.
+            options["peer-cert-allowed-cn"] = MEMBER_CN
+        return options
+
+    def _check_variables(self) -> None:
+        if not isinstance(self.options, dict):
+            raise Refused(f"petcd_options: expected a mapping, not {self.options!r}")
+        for field in ("group", "name", "service", "user"):
+            check_name(f"petcd_{field}", str(getattr(self, field)))
+        for field in ("install_dir", "config_dir", "data_dir", "unit_dir"):
+            self._check_directory(f"petcd_{field}", getattr(self, field))
+        for field in ("client_port", "peer_port"):
+            if not 1024 <= (port := getattr(self, field)) <= 65535:
+                raise Refused(f"petcd_{field} {port}: use a port from 1024 to 65535")
+        if self.client_port == self.peer_port:
+            raise Refused("petcd_client_port and petcd_peer_port must differ")
+        _check_host("petcd_address", self.address)
+        if self.address in ("0.0.0.0", "::") or "*" in self.address:
+            raise Refused(f'petcd_address "{self.address}": others cannot dial a wildcard')
+        check_list("petcd_extra_sans", self.extra_sans)
+        for host in self.extra_sans:
+            _check_host("petcd_extra_sans", host)
+        if self.listen_address and not is_ip(self.listen_address):
+            raise Refused(f'petcd_listen_address "{self.listen_address}": expected an IP address')
+
+    def _check_directory(self, label: str, text: str) -> None:
+        if not _PATH.fullmatch(text):
+            raise Refused(f'{label} "{text}": use an absolute path of letters, digits and _.+@-')
+        if text.rstrip("/") in _SHARED:
+            raise Refused(f'{label} "{text}": the role takes it over; give petcd one of its own')
+        if self.manage_service and any(map(PurePosixPath(text).is_relative_to, _HIDDEN)):
+            raise Refused(f'{label} "{text}": the unit hides {", ".join(_HIDDEN)} from the member')
+
+    def _check_fits_unit(self, config: Config) -> None:
+        if config.wal_dir:
+            self._check_directory("petcd_options: wal-dir", str(config.wal_dir))
+        if files := set(config.log_outputs) - _STREAMS:
+            raise Refused(
+                f"petcd_options: log-outputs: the unit lets the member write only its data, not "
+                f"{', '.join(sorted(files))}; its log goes to the journal"
+            )
+
+
+def _check_host(label: str, host: object) -> None:
+    if not (isinstance(host, str) and (is_ip(host) or _DNS_NAME.fullmatch(host))):
+        raise Refused(f'{label} "{host}": expected an IP address or a DNS name')
+
+
+def _protected(flag: str, text: str) -> str:
+    """What a variable must hold for the member to read `text` from it."""
+    if not text:
+        raise ConfigError(f"{flag}: an empty variable counts as unset; leave the option out")
+    if re.search(r"[\x00-\x08\x0b-\x1f\x7f]", text):
+        raise ConfigError(f"{flag}: an environment file cannot hold a control character")
+    return text if unquote(text) == text else f'"{text}"'

@@ -1,0 +1,115 @@
+"""Reports what a host holds of petcd, and what its member says of the cluster. Changes nothing."""
+
+from __future__ import annotations
+
+import pwd
+import socket
+import time
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.petcd_host import ENDPOINT, Admin, NotYet, read_variables
+
+# Longer than an election, so that a healthy member is not taken for one that is down.
+_PATIENCE_S = 5
+_VERSION = "import ensurepip, sys; print(*sys.version_info[:2], sep='.')"
+
+
+def holds_member(data_dir: str) -> bool:
+    member = Path(data_dir, "member")
+    return member.is_dir() and any(member.iterdir())
+
+
+def user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
+
+
+def user_exists(name: str) -> bool:
+    try:
+        pwd.getpwnam(name)
+    except KeyError:
+        return False
+    return True
+
+
+def listens(url: str) -> bool:
+    parts = urlsplit(url)
+    try:
+        socket.create_connection((parts.hostname, parts.port), timeout=2).close()
+    except OSError:
+        return False
+    return True
+
+
+def releases(module: AnsibleModule) -> dict:
+    python, install_dir = module.params["python"], Path(module.params["install_dir"])
+    status, version, complaint = module.run_command([python, "-c", _VERSION])
+    version = version.strip()
+    if status or tuple(map(int, version.split("."))) < (3, 11):
+        module.fail_json(
+            f"petcd_python {python}: petcd needs Python 3.11 or later with venv (on Debian, the "
+            f"package python3-venv), and found: {version or complaint.strip()}"
+        )
+    # An upgrade of the system's Python breaks the virtual environments of the old one.
+    release = install_dir / "releases" / f"{module.params['digest']}-python{version}"
+    others = release.parent.glob("*-python3.*")
+    return {
+        "release": release.name,
+        "installed": (release / "installed").exists(),
+        "is_current": (install_dir / "current").resolve() == (release / "venv").resolve(),
+        "other_releases": [path.name for path in others if path != release],
+    }
+
+
+def data(data_dir: str, former_dir: str) -> dict:
+    has_data = holds_member(data_dir)
+    moved = Path(former_dir).resolve() != Path(data_dir).resolve()
+    return {
+        "has_data": has_data,
+        "data_owner": user_name(Path(data_dir, "member").stat().st_uid) if has_data else None,
+        "left_data": moved and holds_member(former_dir),
+    }
+
+
+def ask(admin: Admin, endpoint: str | None) -> dict:
+    answer = {"endpoint": endpoint, "ready": False, "cluster": None, "silence": None}
+    deadline = time.monotonic() + _PATIENCE_S
+    while endpoint and listens(endpoint) and time.monotonic() < deadline:
+        try:
+            admin.check_ready(endpoint)
+            answer["ready"] = True
+            answer["cluster"] = admin.cluster([endpoint])
+            break
+        except NotYet as error:
+            answer["silence"] = str(error)
+            time.sleep(0.2)
+    return answer
+
+
+def main() -> None:
+    texts = ("config_dir", "data_dir", "install_dir", "unit_dir", "peer_url", "user", "python")
+    spec = {name: {"type": "str", "required": True} for name in (*texts, "digest")}
+    module = AnsibleModule({**spec, "needs_systemd": {"type": "bool"}}, supports_check_mode=True)
+    params = module.params
+    if params["needs_systemd"] and not Path("/run/systemd/system").is_dir():
+        module.fail_json("systemd does not run here; petcd_manage_service=false only writes files")
+    former = read_variables(params["config_dir"])
+    ca = Path(params["config_dir"], "ca.crt")
+    module.exit_json(
+        former=former,
+        ca=ca.read_text(errors="replace") if ca.exists() else None,
+        has_user=user_exists(params["user"]),
+        has_unit_dir=Path(params["unit_dir"]).is_dir(),
+        port_taken=not former and listens(params["peer_url"]),
+        **releases(module),
+        **data(params["data_dir"], former.get("ETCD_DATA_DIR", params["data_dir"])),
+        **ask(Admin(params["config_dir"], params["install_dir"]), former.get(ENDPOINT)),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,7 @@
+---
+- name: Run petcd
+  hosts: petcd
+  become: true
+  gather_facts: false
+  roles:
+    - petcd
