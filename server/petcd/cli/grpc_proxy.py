@@ -83,7 +83,9 @@ _START = Command(
 def main(arguments: Sequence[str]) -> int:
     try:
         settings = parse(arguments)
-        logs.configure(Config(log_level="debug" if settings.debug else "info"))
+        logs.configure(Config())
+        if settings.debug:
+            logging.getLogger("petcd").setLevel(logging.DEBUG)
         if settings.insecure_skip_tls_verify:
             log.warning("--insecure-skip-tls-verify lets anyone pose as a member")
         process.run(partial(serve, settings, systemd.notify_ready))

@@ -51,11 +51,14 @@ class Dialer:
             target_of(endpoint)
         except ValueError as error:
             raise ConfigError(f"--endpoints: {error}") from None
-        if self._settings.dials_tls and endpoint.lower().startswith("http://"):
+        if self._is_exposed(endpoint):
             raise ConfigError(
                 f"--endpoints: {endpoint} would be reached without TLS, despite --cacert, --cert "
                 "or --insecure-skip-tls-verify; write https://"
             )
+
+    def _is_exposed(self, endpoint: str) -> bool:
+        return self._settings.dials_tls and endpoint.lower().startswith("http://")
 
     async def discover(self) -> None:
         """Look the endpoints up, if they come from DNS. Raises ConfigError."""
@@ -72,8 +75,11 @@ class Dialer:
         except srv.SrvError as error:
             raise ConfigError(f"--discovery-srv: {error}") from None
         self.adopt([str(record.url) for record in records])
+        if not self.endpoints:
+            raise ConfigError("--discovery-srv: TLS flags are given, but no record is for TLS")
 
     def adopt(self, endpoints: list[str]) -> None:
+        endpoints = [it for it in endpoints if not self._is_exposed(it)]
         if endpoints and set(endpoints) != set(self.endpoints):
             self.endpoints = tuple(endpoints)
             log.info("discovered endpoints", extra={"fields": {"endpoints": endpoints}})

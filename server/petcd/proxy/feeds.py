@@ -6,7 +6,7 @@ have caught up with the member, the watches of the one that is ahead move to the
 what they have had. So nothing is missed or repeated, and no events are stored.
 
 A watch whose client is slow leaves its feed, and later opens another where it left off. A feed
-whose clients are all slow stops reading.
+whose clients are all slow first stops reading for a while, which spares them that.
 """
 
 import asyncio
@@ -28,6 +28,8 @@ _PROGRESS = pb.WatchRequest(progress_request=pb.WatchProgressRequest()).Serializ
 _FIRST_ASK_AGAIN_S, _LAST_ASK_AGAIN_S = 0.05, 2.0
 # Keeps the place of a quiet feed ahead of compaction, for when it must resume.
 _LIVE_ASK_S = 30.0
+# Meanwhile the member's answers wait on the connection that all calls share.
+_HOLD_BACK_S = 10.0
 _OPEN_ATTEMPTS = 5
 _REOPEN_S = 0.1
 
@@ -235,14 +237,20 @@ class Feed:
             yield _PROGRESS
 
     async def _wait_for_room(self) -> None:
-        while all(watch.subscriber.full for watch in self.watches):
-            self._withdraw()
-            self._held_back = True
-            self._room.clear()
-            await self._room.wait()
-        if self._held_back:
-            self._held_back = False
-            self._ask.set()
+        if self._has_room():
+            return
+        self._withdraw()
+        self._held_back = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_HOLD_BACK_S):
+                while not self._has_room():
+                    self._room.clear()
+                    await self._room.wait()
+        self._held_back = False
+        self._ask.set()
+
+    def _has_room(self) -> bool:
+        return not all(watch.subscriber.full for watch in self.watches)
 
     # Towards the clients
 
@@ -284,6 +292,8 @@ class Feed:
         for watch in [watch for watch in self.watches if watch.subscriber.full]:
             self.remove(watch)
             watch.subscriber.dropped(watch)
+        if not self.watches:
+            return
         for fragment in fragments:
             self._feeds.namespace.leave(fragment)
         first = fragments[0].events[0].kv.mod_revision

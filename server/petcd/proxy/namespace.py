@@ -7,21 +7,16 @@ from google.protobuf.message import Message
 from petcd.api.methods import Method
 from petcd.api.pb import election_pb2, kv_pb2, lock_pb2
 from petcd.api.pb import rpc_pb2 as pb
+from petcd.client.keys import after
 
 _SERVICES_WITH_KEYS = (".KV", ".Lease", ".Lock", ".Election")
 _OPEN_END = b"\0"
 
 
-def end_of(prefix: bytes) -> bytes:
-    """The `range_end` that selects every key with this prefix."""
-    stem = prefix.rstrip(b"\xff")
-    return stem[:-1] + bytes([stem[-1] + 1]) if stem else _OPEN_END
-
-
 class Namespace:
     def __init__(self, prefix: bytes) -> None:
         self._prefix = prefix
-        self._end = end_of(prefix)
+        self._end = after(prefix) or _OPEN_END
 
     def request(self, method: Method, encoded: bytes) -> bytes:
         if not (self._prefix and method.service.endswith(_SERVICES_WITH_KEYS)):

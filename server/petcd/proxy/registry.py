@@ -15,8 +15,8 @@ from google.protobuf.message import Message
 from petcd.api import errors
 from petcd.api.methods import METHODS
 from petcd.api.pb import rpc_pb2 as pb
+from petcd.client.keys import after
 from petcd.proxy.link import Metadata
-from petcd.proxy.namespace import end_of
 from petcd.proxy.relay import Relay
 from petcd.proxy.settings import Settings
 
@@ -45,7 +45,7 @@ class Registry:
         if self._prefix:
             records = pb.RangeRequest(
                 key=self._prefix,
-                range_end=end_of(self._prefix),
+                range_end=after(self._prefix),
                 serializable=not pb.MemberListRequest.FromString(request).linearizable,
             )
             with suppress(errors.PermissionDenied, errors.UserEmpty):

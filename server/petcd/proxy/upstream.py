@@ -108,9 +108,9 @@ class Upstream:
 
     async def objection(self) -> str | None:
         """Why a linearizable read fails now, if it does."""
-        if self._link and self._link.usable:
-            return (await _probe(self._link))[1]
-        return NotSent().message
+        if not ((link := self._link) and link.usable):
+            return NotSent().message
+        return (await self._probe(link))[1]
 
     async def maintain(self) -> None:
         try:
@@ -209,23 +209,21 @@ class Upstream:
             self._complain(endpoint, str(error))
             return _State.USELESS, None
         links.append(link)
-        state, objection = await _probe(link)
-        self._complain(endpoint, link.fault or objection or "")
-        return state, link
+        return (await self._probe(link))[0], link
+
+    async def _probe(self, link: Link) -> tuple[_State, str | None]:
+        try:
+            with suppress(*_CAUGHT_UP):
+                await link.call(METHODS["KV.Range"], _PROBE, NEEDS_LEADER, _PROBE_TIMEOUT_S)
+        except errors.EtcdError as error:
+            self._complain(link.endpoint, link.fault or error.message)
+            useless = not link.usable or isinstance(error, errors.NotSupportedForLearner)
+            return _State.USELESS if useless else _State.REACHABLE, error.message
+        self._complaints.pop(link.endpoint, None)
+        return _State.CURRENT, None
 
     def _complain(self, endpoint: str, objection: str) -> None:
-        if objection and objection != self._complaints.get(endpoint):
+        if objection != self._complaints.get(endpoint):
             fields = {"endpoint": endpoint, "error": objection}
             log.warning("a member does not serve", extra={"fields": fields})
         self._complaints[endpoint] = objection
-
-
-async def _probe(link: Link) -> tuple[_State, str | None]:
-    try:
-        await link.call(METHODS["KV.Range"], _PROBE, NEEDS_LEADER, _PROBE_TIMEOUT_S)
-    except _CAUGHT_UP:
-        pass
-    except errors.EtcdError as error:
-        useless = not link.usable or isinstance(error, errors.NotSupportedForLearner | Lost)
-        return _State.USELESS if useless else _State.REACHABLE, error.message
-    return _State.CURRENT, None

@@ -133,6 +133,9 @@ class WatchStream:
         elif response.canceled:
             # Its token has run out. A client signs in again for a new stream, and resumes there.
             self.fail(Lost(f"grpc-proxy: cannot resume a watch: {response.cancel_reason}"))
+        elif response.header.revision < self._told:
+            # The cluster may have been restored, and would use the same revisions again.
+            self.fail(Lost("grpc-proxy: cannot resume a watch: the member's revision is lower"))
 
     def _answer_create(
         self, watch: Watch, request: pb.WatchCreateRequest, response: pb.WatchResponse

@@ -3,11 +3,13 @@
 import multiprocessing
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from itertools import zip_longest
 
 import pytest
 
-from tests.harness.binaries import ETCD
+from tests.harness.binaries import ETCD, SERVER
+from tests.harness.proxy import Proxy
 from tests.integration.differential.exceptions import etcd_may_have_slipped
 from tests.integration.differential.player import play
 from tests.integration.differential.requests import MAX_REQUEST_BYTES, MAX_TXN_OPS
@@ -20,9 +22,14 @@ FLAGS = {
     "max-request-bytes": MAX_REQUEST_BYTES,
     "log-level": "error",
 }
-QUICK = [pytest.param(seed, 4_000, id=f"seed-{seed:02}") for seed in range(2)]
-LONG = [
-    pytest.param(seed, 20_000, id=f"seed-{seed}", marks=pytest.mark.soak) for seed in range(10, 60)
+SOAK = pytest.mark.soak
+QUICK = [pytest.param(seed, 4_000, None, id=f"seed-{seed:02}") for seed in range(2)]
+LONG = [pytest.param(seed, 20_000, None, id=f"seed-{seed}", marks=SOAK) for seed in range(10, 60)]
+# The third value is the server behind the gRPC proxy.
+PROXIED = [
+    pytest.param(2, 2_000, SERVER, id="proxy-02"),
+    *(pytest.param(seed, 8_000, SERVER, id=f"proxy-{seed}", marks=SOAK) for seed in range(60, 64)),
+    *(pytest.param(seed, 8_000, ETCD, id=f"proxy-{seed}", marks=SOAK) for seed in range(64, 66)),
 ]
 
 
@@ -33,21 +40,27 @@ def players():
         yield pool
 
 
-@pytest.mark.parametrize(("seed", "count"), QUICK + LONG)
-def test_random_requests_get_etcds_answers(new_cluster, players, tmp_path, seed, count):
+@pytest.mark.parametrize(("seed", "count", "proxied"), QUICK + LONG + PROXIED)
+def test_random_requests_get_etcds_answers(new_cluster, players, tmp_path, seed, count, proxied):
     flags, jwt = dict(FLAGS), seed % 2 == 1
     if jwt:
         (tmp_path / "key").write_bytes(b"k" * 32)
         flags["auth-token"] = f"jwt,sign-method=HS256,priv-key={tmp_path / 'key'},ttl=10h"
 
-    def game(**options):
-        member = new_cluster(flags=flags, **options)[0].start()
-        return players.submit(play, member.wait_ready().client_url, seed, count, jwt)
+    def started(binary):
+        return new_cluster(flags=flags, binary=binary)[0].start().wait_ready()
 
-    ours, theirs = (each.result() for each in [game(), game(binary=ETCD)])
+    def game(server):
+        return players.submit(play, server.client_url, seed, count, jwt)
+
+    with ExitStack() as stack:
+        server = started(proxied or SERVER)
+        if proxied:
+            server = stack.enter_context(Proxy(tmp_path, [server])).start().wait_ready()
+        ours, theirs = (each.result() for each in [game(server), game(started(ETCD))])
     if ours != theirs and etcd_may_have_slipped(ours, theirs):
         warnings.warn(f"seed {seed}: etcd refused a password, and is asked again", stacklevel=1)
-        theirs = game(binary=ETCD).result()
+        theirs = game(started(ETCD)).result()
 
     for number, (our, their) in enumerate(zip_longest(ours, theirs)):
         if our != their:

@@ -1,0 +1,41 @@
+import re
+
+import pytest
+
+from petcd.cli import grpc_proxy
+from petcd.cli.ctl.syntax import BadSyntax
+from petcd.config import ConfigError
+from petcd.proxy.dialer import Dialer
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("--experimental-leasing-prefix=x", "--experimental-leasing-prefix is not supported"),
+        ("--endpoints=", "--endpoints is empty"),
+        ("--endpoints=a", "not one host and port"),
+        ("--endpoints=http://a:1 --insecure-skip-tls-verify", "would be reached without TLS"),
+        ("--endpoints=a:1 --discovery-srv=b", "drop one"),
+        ("--discovery-srv-name=a", "needs --discovery-srv"),
+        ("--resolver-prefix=a", "needs a --resolver-ttl"),
+        ("--resolver-ttl=5", "needs --resolver-prefix"),
+        ("--resolver-ttl=5 --resolver-prefix=a --advertise-client-url=", "--advertise-client-url"),
+        ("--permit-without-stream", "needs --dial-keepalive-time"),
+        ("--cert=a", "--cert and --key"),
+        ("--cacert=/absent", "cannot use --cacert /absent"),
+        ("--key-file=a", "--cert-file and --key-file"),
+        ("--trusted-ca-file=a", "--trusted-ca-file needs --cert-file"),
+        ("--metrics-addr=https://a:1", "--metrics-addr needs --cert-file"),
+        ("--auto-tls --client-crl-file=a", "would keep nobody out"),
+        ("--auto-tls --self-signed-cert-validity=0", "from 1 to 1000"),
+        ("--auto-tls --listen-cipher-suites=rot13", 'cipher suite "rot13"'),
+        ("--listen-addr=http://a:1", "without a scheme"),
+        ("--metrics-addr=a:1", "URL scheme"),
+        ("--max-send-bytes=-1", "--max-send-bytes"),
+        ("--namespce=a", "did you mean --namespace"),
+        ("stray", '"stray" is not a valid flag'),
+    ],
+)
+def test_a_bad_line_is_refused_by_name(line, complaint):
+    with pytest.raises((BadSyntax, ConfigError), match=re.escape(complaint)):
+        Dialer(grpc_proxy.parse(["start", *line.split()]))
