@@ -42,7 +42,9 @@ def draw(results: report.Results, path: Path) -> None:
         axes.axvline(1, color="grey", linewidth=0.8)
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel(
-        "Blue meets its target (◆), orange misses it. Lines span the rounds.", fontsize="medium"
+        "Blue meets its target (◆), orange misses it. Lines span the rounds.\n"
+        f"Bars end at {_WIDEST}x. On the right is the row's own figure.",
+        fontsize="medium",
     )
     # With these, the same results give the same file.
     with matplotlib.rc_context({"svg.hashsalt": "petcd", "svg.fonttype": "none"}):

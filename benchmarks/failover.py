@@ -11,7 +11,6 @@ from benchmarks.meter import peak_rss_bytes
 from benchmarks.rig import Rig, Rounds
 from benchmarks.sample import Invalid, Sample
 from tests.harness.cluster import Cluster
-from tests.harness.member import Member
 
 _KILLS = 4
 _VALUE_BYTES = 256
@@ -28,7 +27,8 @@ def rounds(rig: Rig) -> Rounds:
             kills = [_kill(cluster.start(), numbers, n == _KILLS - 1) for n in range(_KILLS)]
             peak = peak_rss_bytes(cluster.start())
             for member in cluster:
-                verify_kept(member, [call for _, calls in kills for call in calls])
+                kvs = member.client.get(**dataset.EVERY_KEY).kvs
+                verify_kept(kvs, [call for _, calls in kills for call in calls])
         gaps_ms = [(_recovery_s(*kill) - kill[0]) * 1e3 for kill in kills]
         late_ms, fate = _stragglers(*kills[-1])
         yield {
@@ -80,22 +80,23 @@ def _recovery_s(killed_s: float, calls: Sequence[Call]) -> float:
 
 
 def _stragglers(killed_s: float, calls: Sequence[Call]) -> tuple[float, str]:
-    """How long after the recovery an earlier put was still unanswered, and what became of it."""
+    """How long the earlier puts outlasted the recovery, and the fate of one caught by the kill."""
     recovery_s = _recovery_s(killed_s, calls)
-    caught = [call for call in calls if call.sent_s < recovery_s and call.ended_s > killed_s]
-    if not any(call.sent_s < killed_s for call in caught):
+    late_s = max(call.ended_s for call in calls if call.sent_s < recovery_s) - recovery_s
+    caught = [call for call in calls if call.sent_s < killed_s < call.ended_s]
+    if not caught:
         raise Invalid("no write was in flight at the kill")
-    last = max(caught, key=lambda call: call.ended_s)
+    last = caught[-1]
     outcome = "succeeded" if last.succeeded else dict(last.trailers)[b"grpc-message"].decode()
-    return (last.ended_s - recovery_s) * 1e3, f"after {last.latency_s:.2f} s: {outcome}"
+    return late_s * 1e3, f"after {last.latency_s:.2f} s: {outcome}"
 
 
-def verify_kept(member: Member, calls: Sequence[Call]) -> None:
-    """It holds every put that was acknowledged, and none was applied twice."""
-    kvs = {kv.key: kv for kv in member.client.get(**dataset.EVERY_KEY).kvs}
+def verify_kept(stored: Sequence, calls: Sequence[Call]) -> None:
+    """Every put that was acknowledged is there, and none was applied twice."""
+    kvs = {kv.key: kv for kv in stored}
     for call in calls:
         kv = kvs.get(dataset.key(call.tag))
         if call.succeeded and (not kv or kv.mod_revision != call.answer().header.revision):
-            raise Invalid(f"{member} lost the acknowledged put of {dataset.key(call.tag)}")
+            raise Invalid(f"a member lost the acknowledged put of {dataset.key(call.tag)}")
         if kv and (kv.version, kv.value) != (1, dataset.value(call.tag, _VALUE_BYTES)):
-            raise Invalid(f"{member} applied the put of {kv.key} twice, or wrongly")
+            raise Invalid(f"a member applied the put of {kv.key} twice, or wrongly")

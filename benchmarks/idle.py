@@ -91,7 +91,7 @@ def _verify_burden(
     """The leases are all there, and each stream hears of one put and has heard of no other."""
     expect("leases", len(member.client.leases()), total)
     for index, stream in enumerate(streams):
-        number = index * _WATCHES_PER_STREAM
+        number = min(index * _WATCHES_PER_STREAM + index % 2, total - 1)
         key, value = dataset.key(number), dataset.value(number, 32)
         member.client.put(key, value, ignore_lease=True)
         watches.wait_for(generator, [stream], value)

@@ -1,0 +1,26 @@
+"""The benchmark's own generator, against a real member."""
+
+from contextlib import closing
+
+import pytest
+
+from benchmarks import dataset, update
+from benchmarks.generator import Generator
+from benchmarks.rig import Rig
+from benchmarks.sample import Invalid
+
+
+def test_a_small_round_of_updates_passes_its_checks(tmp_path):
+    rig = Rig("petcd", tmp_path, seconds=0.1, scale=0.01)
+    with closing(update.rounds("update", 1, rig)) as rounds:
+        assert next(rounds).keys() == {"update", "update-p99"}
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_refused_request_spoils_the_round(tmp_path):
+    rig = Rig("petcd", tmp_path, seconds=0.1, scale=0.01)
+    with rig.cluster() as cluster, Generator() as generator:
+        connection = generator.connect(cluster.start()[0])
+        calls = generator.drive([connection], "KV.Range", [dataset.get(0, revision=99)], 1)
+    with pytest.raises(Invalid, match="future revision"):
+        dataset.verify_gets(calls, 1)
