@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from petcd.cli import process, systemd
 from petcd.cli.ctl.syntax import BadSyntax, Command, Flag, HelpWanted, Line, Program, switch
 from petcd.config import logs
-from petcd.config.kinds import DURATION, PATH, STRING, Kind
+from petcd.config.kinds import ADDRESS, DURATION, PATH, STRING, Kind
 from petcd.config.settings import Config
-from petcd.config.urls import Url, Urls, split_commas
+from petcd.config.urls import Urls, split_commas
 from petcd.gateway.server import Gateway
 from petcd.gateway.settings import GatewayError, Settings
 
@@ -19,17 +19,10 @@ _ZERO_DELAY_S = 300.0
 log = logging.getLogger(__name__)
 
 
-def _address(text: str) -> Url:
-    try:
-        return Url.parse(f"http://{text}")
-    except ValueError:
-        raise ValueError("expected HOST:PORT, with an IPv6 address in brackets") from None
-
-
 def _endpoints(text: str) -> Urls:
     """The scheme says nothing here, since bytes are passed on as they come."""
     bare = (re.sub(r"(?i)^https?://|/$", "", it) for it in split_commas(text))
-    urls = [_address(it if re.search(r":[^]]*$", it) else f"{it}:2379") for it in bare]
+    urls = [ADDRESS.parse(it if re.search(r":[^]]*$", it) else f"{it}:2379") for it in bare]
     if not urls or not all(url.host and url.port for url in urls):
         raise ValueError("expected HOST:PORT,...")
     return tuple(dict.fromkeys(urls))
@@ -40,7 +33,7 @@ _START = Command(
     "",
     "Pass each TCP connection on to a member that is up.",
     (
-        Flag("listen-addr", Kind("address", _address), "127.0.0.1:23790", "where to listen"),
+        Flag("listen-addr", ADDRESS, "127.0.0.1:23790", "where to listen"),
         Flag("endpoints", Kind("addresses", _endpoints), "127.0.0.1:2379", "the members"),
         Flag("retry-delay", DURATION, "1m", "time between looks at a member that is down"),
         Flag("discovery-srv", STRING, "", "a domain whose SRV records list the members"),

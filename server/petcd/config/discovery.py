@@ -65,6 +65,8 @@ def endpoint_urls(config: Config) -> list[Url]:
         raise ValueError(f"--discovery-endpoints: {error}") from None
     if hostless := [url for url in urls if not url.host]:
         raise ValueError(f"--discovery-endpoints: {hostless[0]} has no host")
+    if config.discovery_insecure_skip_tls_verify and any(it.scheme == "unixs" for it in urls):
+        raise ValueError("--discovery-insecure-skip-tls-verify does not work on a Unix socket")
     return urls
 
 

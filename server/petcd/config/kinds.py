@@ -95,6 +95,13 @@ def _parse_some_urls(text: str) -> urls.Urls:
     raise ValueError("expected at least one URL, such as http://127.0.0.1:2379")
 
 
+def _parse_address(text: str) -> urls.Url:
+    try:
+        return urls.Url.parse(f"http://{text}")
+    except ValueError:
+        raise ValueError("expected HOST:PORT, with an IPv6 address in brackets") from None
+
+
 def choice(choices: type[E], complaint: str = "unknown value") -> Kind[E]:
     def parse(text: str) -> E:
         try:
@@ -137,6 +144,7 @@ COMMA_LIST = replace(LIST, to_file=",".join, to_log=list)
 URLS: Kind[urls.Urls] = Kind(
     "URLs", urls.parse_urls, urls.format_urls, lambda found: list(map(str, found)), is_list=True
 )
+ADDRESS = Kind("address", _parse_address)
 SOME_URLS = replace(URLS, parse=_parse_some_urls)
 CLUSTER: Kind[urls.Cluster] = Kind(
     "name=URL,...", urls.parse_cluster, urls.format_cluster, is_text=True, is_list=True

@@ -1,22 +1,20 @@
 """v3 discovery: keys under /_etcd/registry/TOKEN in another cluster."""
 
 import asyncio
+import math
 import posixpath
 import ssl
 from collections import deque
 from collections.abc import Awaitable, Callable
-from pathlib import Path
+from contextlib import suppress
 from typing import TypeVar
-
-import grpc
-from google.protobuf.message import Message
 
 from petcd.api import errors
 from petcd.api.errors import Code, EtcdError
-from petcd.api.methods import METHODS
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.client import unverified
-from petcd.client.channel import open_channel, translate
+from petcd.client.channel import keepalive
+from petcd.client.connection import Connection, translated
 from petcd.client.security import Tls
 from petcd.config import discovery
 from petcd.config.settings import Config, Url
@@ -24,12 +22,8 @@ from petcd.discovery.faults import DiscoveryError, Unreachable
 from petcd.discovery.registry import Listing
 
 T = TypeVar("T")
-_Response = TypeVar("_Response", bound=Message)
 
-# etcd's client does the same: a server hangs up on more frequent pings.
-_LEAST_KEEPALIVE_S = 10.0
 _LASTING = (Code.INVALID_ARGUMENT, Code.PERMISSION_DENIED, Code.UNIMPLEMENTED)
-_DIALLED = (grpc.ChannelConnectivity.READY, grpc.ChannelConnectivity.TRANSIENT_FAILURE)
 
 
 class V3Registry:
@@ -38,7 +32,7 @@ class V3Registry:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._urls = deque(discovery.endpoint_urls(config))
-        self._tls = _tls(config)
+        self._tls = _tls(config) if any(url.is_tls for url in self._urls) else None
         root = posixpath.normpath(f"/_etcd/registry/{config.discovery_token}")
         self.size_key = f"{root}/_config/size"
         self._prefix, self._prefix_end = f"{root}/members/".encode(), f"{root}/members0".encode()
@@ -68,81 +62,62 @@ class V3Registry:
         watch = pb.WatchCreateRequest(
             key=self._prefix, range_end=self._prefix_end, start_revision=after + 1
         )
-        await self._anywhere(lambda visit: visit.first_change(watch))
+        await self._anywhere(lambda connection: _first_change(connection, watch))
 
     async def _txn(self, request: pb.TxnRequest) -> pb.TxnResponse:
-        return await self._anywhere(lambda visit: visit.call("KV.Txn", request, pb.TxnResponse))
+        return await self._anywhere(
+            lambda connection: connection.call(request, pb.TxnResponse, require_leader=True)
+        )
 
-    async def _anywhere(self, step: Callable[["_Visit"], Awaitable[T]]) -> T:
-        failures = []
+    async def _anywhere(self, step: Callable[[Connection], Awaitable[T]]) -> T:
+        config, failures = self._config, []
         for url in tuple(self._urls):
             try:
-                async with await self._open(url) as channel:
-                    visit = _Visit(channel, self._config)
-                    await visit.begin()
-                    return await step(visit)
-            except grpc.aio.AioRpcError as failure:
-                error = translate(failure.code(), failure.details())
-                if _is_lasting(error):
+                async with await self._open(url) as connection:
+                    await _dial(connection, config.discovery_dial_timeout_s or math.inf)
+                    if config.discovery_user:
+                        await connection.sign_in(config.discovery_user, config.discovery_password)
+                    return await step(connection)
+            except (EtcdError, OSError) as error:
+                if isinstance(error, EtcdError) and _is_lasting(error):
                     raise DiscoveryError(f"{url} refuses: {error}") from None
-                failures.append(f"{url}: {error}")
-            except TimeoutError:
-                failures.append(f"{url}: no connection within --discovery-dial-timeout")
-            except OSError as error:
                 failures.append(f"{url}: {error}")
             self._urls.rotate(-1)
         raise Unreachable("; ".join(failures))
 
-    async def _open(self, url: Url) -> grpc.aio.Channel:
+    async def _open(self, url: Url) -> Connection:
         config, tls = self._config, self._tls if url.is_tls else None
         if tls and config.discovery_insecure_skip_tls_verify:
             pair = (config.discovery_cert, config.discovery_key)
             timeout_s = config.discovery_dial_timeout_s or None
             tls = await asyncio.to_thread(unverified.trusting, str(url), *pair, timeout_s)
-        return open_channel(str(url), tls, _keepalive(config))
-
-
-class _Visit:
-    def __init__(self, channel: grpc.aio.Channel, config: Config) -> None:
-        self._channel = channel
-        self._config = config
-        # A member without a leader would let a watch wait for ever.
-        self._metadata: tuple[tuple[str, str], ...] = (("hasleader", "true"),)
-
-    async def begin(self) -> None:
-        config = self._config
-        async with asyncio.timeout(config.discovery_dial_timeout_s or None):
-            # After a failure, the first call tells its cause.
-            while (state := self._channel.get_state(try_to_connect=True)) not in _DIALLED:
-                await self._channel.wait_for_state_change(state)
-        if not config.discovery_user:
-            return
-        login = pb.AuthenticateRequest(
-            name=config.discovery_user, password=config.discovery_password
+        pings = keepalive(config.discovery_keepalive_time_s, config.discovery_keepalive_timeout_s)
+        return Connection(
+            str(url),
+            timeout_s=config.discovery_request_timeout_s,
+            tls=tls,
+            channel_options=pings if config.discovery_keepalive_time_s else (),
         )
-        try:
-            response = await self.call("Auth.Authenticate", login, pb.AuthenticateResponse)
-        except grpc.aio.AioRpcError as error:
-            if not isinstance(translate(error.code(), error.details()), errors.AuthNotEnabled):
-                raise
-        else:
-            self._metadata += (("token", response.token),)
 
-    async def call(self, method: str, request: Message, response: type[_Response]) -> _Response:
-        send: grpc.aio.UnaryUnaryMultiCallable[bytes, _Response] = self._channel.unary_unary(
-            METHODS[method].path, response_deserializer=response.FromString
-        )
-        timeout_s = self._config.discovery_request_timeout_s
-        return await send(request.SerializeToString(), timeout=timeout_s, metadata=self._metadata)
 
-    async def first_change(self, watch: pb.WatchCreateRequest) -> None:
-        start: grpc.aio.StreamStreamMultiCallable[bytes, pb.WatchResponse] = (
-            self._channel.stream_stream(
-                METHODS["Watch.Watch"].path, response_deserializer=pb.WatchResponse.FromString
-            )
-        )
-        request = pb.WatchRequest(create_request=watch).SerializeToString()
-        async for response in start(iter([request]), metadata=self._metadata):
+async def _dial(connection: Connection, timeout_s: float) -> None:
+    """By a call, since only a call learns why there is no connection. Any answer will do."""
+    try:
+        await connection.call(pb.StatusRequest(), pb.StatusResponse, timeout_s=timeout_s)
+    except EtcdError as error:
+        if error.code == Code.DEADLINE_EXCEEDED:
+            raise TimeoutError("no connection within --discovery-dial-timeout") from None
+        if error.code == Code.UNAVAILABLE:
+            raise
+
+
+async def _first_change(connection: Connection, watch: pb.WatchCreateRequest) -> None:
+    with translated():
+        stream = connection.watch_stream()
+        # If the call has ended already, reading tells why.
+        with suppress(asyncio.InvalidStateError):
+            await stream.write(pb.WatchRequest(create_request=watch))
+        async for response in stream:
             if response.events or response.canceled:
                 return
 
@@ -155,28 +130,9 @@ def _is_lasting(error: EtcdError) -> bool:
     return error.code in _LASTING and not isinstance(error, errors.AuthOldRevision)
 
 
-def _keepalive(config: Config) -> list[tuple[str, int]]:
-    if not config.discovery_keepalive_time_s:
-        return []
-    time_ms, timeout_ms = (
-        min(round(1000 * seconds), 2**31 - 1)
-        for seconds in (
-            max(config.discovery_keepalive_time_s, _LEAST_KEEPALIVE_S),
-            config.discovery_keepalive_timeout_s,
-        )
-    )
-    return [
-        ("grpc.keepalive_time_ms", time_ms),
-        ("grpc.keepalive_timeout_ms", timeout_ms),
-        ("grpc.http2.ping_timeout_ms", timeout_ms),
-        ("grpc.http2.max_pings_without_data", 0),
-    ]
-
-
 def _tls(config: Config) -> Tls:
     # As in etcd, the system's authorities by default, and not those that grpcio ships with.
-    system = ssl.get_default_verify_paths().cafile
-    authorities = config.discovery_cacert or (Path(system) if system else None)
+    authorities = config.discovery_cacert or ssl.get_default_verify_paths().cafile
     try:
         tls = Tls.from_files(authorities, config.discovery_cert, config.discovery_key)
         # grpcio would take a bad pair for a service that is down.

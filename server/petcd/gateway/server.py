@@ -69,11 +69,15 @@ class Gateway:
     async def _discover(self) -> None:
         from petcd.config import srv
 
-        settings, check = self._settings, None
+        settings = self._settings
+        try:
+            insecure = settings.insecure_discovery
+            check = None if insecure else srv.DomainCheck(settings.domain, settings.ca_file)
+        except srv.SrvError as error:
+            raise GatewayError(error) from None
         try:
             trusted = records = await srv.client_records(settings.domain, settings.srv_name)
-            if not settings.insecure_discovery:
-                check = srv.DomainCheck(settings.domain, settings.ca_file)
+            if check:
                 trusted = await check.passing(records)
         except srv.SrvError as error:
             if not self._endpoints:

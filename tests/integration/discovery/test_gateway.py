@@ -194,7 +194,10 @@ def test_plain_records_need_insecure_discovery_or_give_way_to_endpoints(gateway,
     gateway.wrapper = dns.start().wrapper
     assert gateway.launch(f"--discovery-srv={DOMAIN}").wait_exit() == 1
     assert "it has no TLS); --insecure-discovery turns this check off" in gateway.log()
-    gateway.serve(f"--discovery-srv={DOMAIN}", endpoints(backends[1].up()))
+    flags = [f"--discovery-srv={DOMAIN}", endpoints(backends[1].up())]
+    assert gateway.launch(*flags, "--trusted-ca-file=missing.crt").wait_exit() == 1
+    assert "cannot use the CA file missing.crt" in gateway.log()
+    gateway.serve(*flags)
     assert spread(gateway, backends, 2) == {1: 2}
 
 
@@ -238,6 +241,7 @@ def test_a_receiver_that_does_not_read_holds_up_its_sender_alone(ends, gateway, 
     assert hashlib.sha256(read_all(receiver)).digest() == sent.digest()
 
 
+@pytest.mark.soak
 def test_what_comes_while_a_silent_endpoint_is_tried_reaches_the_next(gateway, backends):
     silent, other = backends[0].up(backlog=0), backends[1].up()
     gateway.serve(endpoints(silent, other))

@@ -24,6 +24,7 @@ from tests.integration.discovery.founding import (
 from tests.integration.discovery.services import V2, V3, http_proxy
 
 SERVICE = {"heartbeat-interval": 20, "election-timeout": 100, "bcrypt-cost": 4}
+SOAK = pytest.mark.soak
 WAITING = "waiting for peers from discovery service"
 
 
@@ -121,7 +122,11 @@ def test_a_member_waits_out_the_service_and_can_be_stopped_and_started_meanwhile
 
 @pytest.mark.parametrize(
     ("size", "cause"),
-    [(None, "size key not found"), (0, "size key is bad"), ("three", "holds 'three'")],
+    [
+        (None, "size key not found"),
+        pytest.param(0, "size key is bad", marks=SOAK),
+        ("three", "holds 'three'"),
+    ],
 )
 def test_the_size_must_be_set(token, seeking, size, cause):
     error = refusal(seeking(token, size)[0])
@@ -141,6 +146,7 @@ def test_a_name_or_an_id_that_is_taken_is_refused_before_it_is_registered(
     assert token.entries() == before
 
 
+@SOAK
 def test_the_loser_of_a_race_for_a_name_takes_no_place(token, seeking, elsewhere):
     winner, loser, third = seeking(token, 2, 3)
     loser.flags["name"] = "m0"
@@ -153,6 +159,7 @@ def test_the_loser_of_a_race_for_a_name_takes_no_place(token, seeking, elsewhere
     assert found == f"m0={winner.peer_url},m2={third.peer_url}"
 
 
+@SOAK
 def test_an_entry_that_is_no_member_is_named(token, seeking):
     token.put(f"{token.members}1f", "nonsense")
     assert "the entry 1f holds 'nonsense'" in refusal(seeking(token, 3)[0])
@@ -170,7 +177,7 @@ def test_a_url_that_is_no_discovery_service_is_refused(service, seeking):
     assert "/wrong answers 404" in refusal(member)
 
 
-@pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.parametrize("scheme", ["http", pytest.param("https", marks=SOAK)])
 def test_the_url_is_reached_through_the_proxy(service, seeking, pki, tmp_path, scheme):
     token, trust = V2(service), {"SSL_CERT_FILE": str(pki.cert)}
     base = service.secure_url if scheme == "https" else service.client_url
@@ -205,6 +212,7 @@ def test_a_silent_endpoint_and_a_closed_one_are_passed_over(service, seeking, el
         member.start().wait_ready()
 
 
+@SOAK
 def test_a_request_ends_at_its_timeout(service, seeking):
     over = threading.Event()
     stall = grpc.unary_unary_rpc_method_handler(lambda *_: over.wait() and b"")
@@ -221,7 +229,7 @@ def test_a_request_ends_at_its_timeout(service, seeking):
         stuck.stop(0).wait()
 
 
-@pytest.mark.soak
+@SOAK
 def test_pings_find_out_an_endpoint_that_hangs_during_the_wait(service, seeking):
     [member] = seeking(V3(service), 2, flags={"discovery-keepalive-timeout": "1s"})
     said(member.start(), WAITING)
@@ -234,6 +242,7 @@ def test_pings_find_out_an_endpoint_that_hangs_during_the_wait(service, seeking)
         service.resume()
 
 
+@SOAK
 def test_petcd_is_a_v3_service_too(new_cluster, seeking):
     first, second = seeking(V3(new_cluster().start()[0]), 2, 2)
     said(first.start(), WAITING)
@@ -280,6 +289,7 @@ class TestGuardedService:
         assert len(pair.start()[0].client.members()) == 2
         assert "secret" not in pair[0].log()
 
+    @SOAK
     def test_the_systems_authorities_are_the_default(self, pair, pki):
         del pair[0].flags["discovery-cacert"]
         said(pair[0].start(env={"SSL_CERT_FILE": str(pki.cert)}), WAITING)
@@ -293,14 +303,15 @@ class TestGuardedService:
         ("flags", "cause"),
         [
             ({"discovery-password": "wrong"}, "authentication failed"),
-            ({"discovery-token": "../../outside"}, "permission denied"),
-            ({"discovery-cacert": "missing.crt"}, "cannot read missing.crt"),
+            pytest.param({"discovery-token": "../../outside"}, "permission denied", marks=SOAK),
+            pytest.param({"discovery-cacert": "no.crt"}, "cannot read no.crt", marks=SOAK),
         ],
     )
     def test_what_cannot_work_is_refused(self, pair, flags, cause):
         pair[0].flags |= flags
         assert cause in refusal(pair[0])
 
+    @SOAK
     def test_a_key_of_another_certificate_is_refused(self, pair, pki):
         pair[0].flags["discovery-key"] = pki.issue("other").key
         assert "are no pair" in refusal(pair[0])

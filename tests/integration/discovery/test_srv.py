@@ -53,6 +53,7 @@ def test_the_ids_are_those_that_etcd_makes_of_the_records(in_dns, dns, tmp_path)
     assert (ours.cluster_id, ours.member_id) == (theirs.cluster_id, theirs.member_id)
 
 
+@pytest.mark.soak
 def test_a_member_waits_for_dns_and_another_joins_through_it(in_dns, dns):
     cluster = in_dns(1)
     first = cluster[0].start()
@@ -76,6 +77,7 @@ def test_a_host_without_an_address_still_counts(in_dns, dns):
     assert member.stop() == 0
 
 
+@pytest.mark.soak
 def test_half_of_the_records_found_no_cluster(in_dns, dns):
     [member] = in_dns(1)
     nobody = Port()

@@ -35,6 +35,7 @@ def load(line):
         (f"{V3} discovery-endpoints=:1", "has no host"),
         (f"{V3} discovery-endpoints=http://u:secret@h:1", "takes no user"),
         ("discovery-srv=https://example.com", "is not a domain"),
+        (f"{V3} discovery-endpoints=unixs://s discovery-insecure-skip-tls-verify", "Unix socket"),
         ("discovery-srv=a..b", "is not a domain"),
         *(
             (f"discovery={url}", "--discovery must have the form")
