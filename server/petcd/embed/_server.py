@@ -56,7 +56,7 @@ class _Embedded(Generic[ClientT]):
         except (OSError, RuntimeError) as error:
             raise ServerError(f"the embedded server did not start: {error}") from error
         # For a block that is never left, as in a generator that is not run to its end.
-        atexit.register(self._member.stop)
+        atexit.register(self._end, self._member)
         return self._member
 
     def _check_started(self, member: MemberThread) -> None:
@@ -69,7 +69,7 @@ class _Embedded(Generic[ClientT]):
 
     def _end(self, member: MemberThread) -> None:
         member.stop()
-        atexit.unregister(member.stop)
+        atexit.unregister(self._end)
         self._member = self._client = None
 
 
@@ -103,12 +103,15 @@ class Server(_Embedded[Client]):
         _: TracebackType | None,
     ) -> None:
         if member := self._member:
-            try:
-                if self._client:
-                    self._client.close()
-            finally:
-                self._end(member)
+            self._end(member)
             _raise_cause(member, raised)
+
+    def _end(self, member: MemberThread) -> None:
+        try:
+            if self._client:
+                self._client.close()
+        finally:
+            super()._end(member)
 
 
 class AsyncServer(_Embedded[AsyncClient]):
