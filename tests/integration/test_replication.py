@@ -108,6 +108,17 @@ def test_clients_of_followers_see_no_error_and_no_gap_when_the_leader_dies(trio)
     assert_gapless(stream, first, followers[0].client)
 
 
+@pytest.mark.unlike_etcd_3_5("waits out the election timeout")
+def test_followers_notice_that_the_process_of_their_leader_has_ended(trio):
+    leader, followers = trio.leader(), trio.followers()
+    words = "lost both links with the leader"
+    before = {member: len(member.logged(words)) for member in followers}
+    leader.kill()
+    for member in followers:
+        (record,) = eventually(lambda it=member: it.logged(words)[before[it] :])
+        assert record["leader-id"] == f"{leader.id:x}"
+
+
 @pytest.mark.unlike_etcd_3_5("fails the calls in flight")
 def test_a_deposed_leader_serves_no_stale_read_and_loses_no_write(trio):
     deposed, others = trio.leader(), trio.followers()

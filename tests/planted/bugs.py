@@ -9,8 +9,8 @@ BUGS = {
     "answer before the sync": [
         Edit(
             _NODE + "_write",
-            "elif self.config.unsafe_no_fsync and not base:",
-            "elif not base:\n            self.runtime.background(self._sync, lambda _: None)",
+            "if self.config.unsafe_no_fsync and not base:",
+            "if not base:\n            self.runtime.background(self._sync, lambda _: None)",
         )
     ],
     "commit an old term's entry by counting": [

@@ -86,6 +86,25 @@ class Database:
         self.tables = None
 
 
+class Log(Database):
+    """It has one table, and takes every write."""
+
+    def __init__(self):
+        super().__init__([{}])
+
+    def get(self, key):
+        return super().get(0, key)
+
+    def scan(self, start, end, limit):
+        return super().scan(0, start, end, limit)
+
+    def write(self, rows, clear=None):
+        super().write([rows], clear)
+
+    def reclaim(self):
+        self.sync()
+
+
 class Reader:
     def __init__(self, tables):
         self._chunks = [pickle.dumps([dict(table) for table in tables])]
@@ -114,7 +133,7 @@ class Disk:
         self.stall_rate = 0.0
         self.free = 1 << 40
         self._rng = rng
-        self.log = Database([{}], self._stalls)
+        self.log = Log()
         self._states = {}
 
     def _stalls(self):

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from functools import partial
 
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.node.faults import LostData, Removed
@@ -56,6 +57,7 @@ class Faults:
 
     def kill(self, host):
         host.kill()
+        self.hang_up(host)
         self._clock.after(self._a_while_s(), lambda: self._restart(host))
 
     def blackout(self, _):
@@ -122,6 +124,12 @@ class Faults:
     def cut_one_way(self, host):
         step = self._rng.choice([1, -1])
         self._cut({(host.id, other)[::step] for other in self._cluster.hosts})
+
+    def hang_up(self, host):
+        """Its links seem to close, whether or not it has died."""
+        for other in self._cluster.running():
+            hear = partial(other.node.hung_up, host.id)
+            self._clock.after(self._cluster.wires.travel_s(), hear, other.runtime)
 
     def lose_packets(self, _):
         self._cluster.wires.loss = self._rng.choice([0.02, 0.1, 0.3])

@@ -14,7 +14,7 @@ from tests.simulation.safety import Moment
 FAULTS = (
     *("crash", "kill", "blackout", "partition", "isolate", "cut_one_way", "pause", "suspend"),
     *("lose_packets", "repeat_packets", "delay_packets", "stick_disk", "slow_disk"),
-    *("depose", "skew_clock", "move_leader", "change_members", "wipe"),
+    *("depose", "skew_clock", "move_leader", "change_members", "wipe", "hang_up"),
 )
 _AMBUSHES = ("crash", "crash", "kill", "blackout", "isolate", "depose", "pause", "stick_disk")
 # Moments that come often are seldom taken, or nothing would ever get done.
@@ -32,6 +32,7 @@ _SMALL_LIMITS = {
     "petcd.raft.progress.MAX_INFLIGHT_MESSAGES": (1, 3),
     "petcd.raft.log.CACHE_BYTES": (1, 500),
     "petcd.node.node._APPLY_BYTES": (1, 200),
+    "petcd.node.node._UNSAVED_ROWS": (1, 6),
     "petcd.node.lessor._CHECKPOINT_S": (1,),
     "petcd.node.proposals.BATCH_BYTES": (1,),
     "petcd.mvcc.events.CATCH_UP_CHANGES": (1, 5),

@@ -7,7 +7,7 @@ from petcd.api.pb.raft_pb2 import Entry, Message
 from petcd.raft.log import Position
 from petcd.storage.journal import Journal
 from tests.simulation.checks import Check
-from tests.simulation.disk import Database
+from tests.simulation.disk import Log
 
 
 class Moment(Enum):
@@ -24,7 +24,7 @@ class Moment(Enum):
     LOG_TRUNCATED = auto()
 
 
-class _SyncedLog(Database):
+class _SyncedLog(Log):
     """What a member's log would be after the worst crash."""
 
     def __init__(self, host):

@@ -55,6 +55,51 @@ def test_a_write_in_flight_outlasts_its_leader_and_is_applied_once():
     assert get(follower)[0].version == 1
 
 
+@pytest.mark.parametrize("pre_vote", [True, False])
+def test_a_leader_that_hangs_up_is_replaced_within_the_election_timeout(pre_vote):
+    cluster = Cluster(1, pre_vote=pre_vote)
+    old, followers = cluster.await_leader(), cluster.followers()
+    put(old)
+    old.kill()
+    cluster.clock.run(0.02)
+    for host in followers:
+        host.node.hung_up(old.id)
+    assert cluster.clock.run(0.6, until=cluster.leader)
+
+
+@pytest.mark.parametrize("pre_vote", [True, False])
+def test_links_that_close_do_not_unseat_a_leader_that_a_majority_hears(pre_vote):
+    cluster = Cluster(1, pre_vote=pre_vote)
+    leader, followers = cluster.await_leader(), cluster.followers()
+    term = leader.node.raft.term
+    for _ in range(5):
+        cluster.wires.cut.add((leader.id, followers[0].id))
+        cluster.clock.run(0.02)
+        for host in followers:
+            host.node.hung_up(leader.id)
+        cluster.clock.run(0.7)
+        assert not followers[0].node.raft.leader
+        cluster.wires.cut.clear()
+        cluster.clock.run(0.5)
+    assert cluster.await_leader() is leader
+    assert leader.node.raft.term == term
+
+
+def test_only_a_follower_that_nobody_watches_hears_late_of_a_commit():
+    cluster = Cluster(1)
+    leader, (watched, unwatched) = cluster.await_leader(), cluster.followers()
+    Call(watched, "Watch.Watch", pb.WatchRequest(create_request={"key": b"k"}))
+    cluster.clock.run(1)
+    put(leader)
+    log, followers = leader.node.raft.log, leader.node.raft.leadership.followers
+    cluster.clock.run(0.1)
+    # So the other follower has answered by the time that the next put is.
+    cluster.wires.cut.add((watched.id, leader.id))
+    put(leader)
+    assert followers[watched.id].told_commit == log.commit > followers[unwatched.id].told_commit
+    assert cluster.clock.run(0.003, until=lambda: followers[unwatched.id].told_commit == log.commit)
+
+
 def test_a_deposed_leader_serves_no_stale_read():
     cluster = Cluster(1)
     old, follower = cluster.await_leader(), cluster.followers()[0]
@@ -166,12 +211,11 @@ def test_a_renewal_is_not_answered_while_a_checkpoint_that_would_undo_it_is_unco
     cluster.clock.run(0.1)
     # The checkpoint will be synced, and nothing after it.
     for host in cluster.running():
-        host.disk.stall_rate = 1
+        host.runtime.disk_stuck_until_s = cluster.clock.now_s + 60
     stream = Call(leader, "Lease.LeaseKeepAlive", pb.LeaseKeepAliveRequest(ID=lease))
     assert cluster.clock.run(2, until=lambda: log.commit == checkpoint)
     for host in cluster.running():
         host.crash()
-        host.disk.stall_rate = 0
         host.start()
     put(cluster.await_leader())
     move_leader(cluster)

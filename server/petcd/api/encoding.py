@@ -12,6 +12,8 @@ _CONTINUED = [bytes([n & 0x7F | 0x80, n >> 7 | 0x80]) for n in range(0x4000)]
 def varint(number: int) -> bytes:
     if 0 <= number < 0x4000:
         return _SMALL[number]
+    if 0 < number < 0x1000_0000:
+        return _CONTINUED[number & 0x3FFF] + _SMALL[number >> 14]
     number &= 0xFFFF_FFFF_FFFF_FFFF
     return _CONTINUED[number & 0x3FFF] + varint(number >> 14)
 

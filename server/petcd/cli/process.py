@@ -5,6 +5,7 @@ import gc
 import logging
 import resource
 import signal
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -27,6 +28,8 @@ def run(serve: Serve) -> None:
     gc.freeze()
     gc.set_threshold(50_000, 10, 10)
     gc.enable()
+    # The sync thread needs the GIL to begin. By default it would wait until the loop is idle.
+    sys.setswitchinterval(0.0001)
 
     async def main() -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()

@@ -18,5 +18,8 @@ class NodeHost:
     def receive(self, sender: int, packet: bytes) -> None:
         self._guard(self._node.receive, sender, Packet.FromString(packet))
 
+    def hung_up(self, peer: int) -> None:
+        self._guard(self._node.hung_up, peer)
+
     def receive_snapshot(self, sender: int, opening: bytes) -> Intake | None:
         return self._node.snapshots.receive(sender, Message.FromString(opening))

@@ -56,6 +56,11 @@ class Feed:
         self._behind.pop(watcher, None)
         self._spared.pop(watcher, None)
 
+    @property
+    def live(self) -> bool:
+        """Some watcher waits for the next change."""
+        return bool(self._current)
+
     def is_behind(self, watcher: Watcher) -> bool:
         return watcher in self._behind
 

@@ -8,7 +8,7 @@ from petcd.api.pb.kv_pb2 import KeyValue
 from petcd.api.pb.rpc_pb2 import RangeRequest
 from petcd.api.span import Span
 from petcd.mvcc import slices
-from petcd.mvcc.layout import CREATE, KV_TAG, MOD, RECORD, SIZE, VERSION
+from petcd.mvcc.layout import CREATE, KV_TAG, MOD, RECORD, SIZE, VERSION, key_value
 from petcd.mvcc.store import Store
 from petcd.storage.protocols import Row
 
@@ -114,8 +114,7 @@ def value_in(field: bytes) -> bytes:
 
 def _without_value(key: bytes, record: bytes) -> bytes:
     mod, _, _, created, version, lease = RECORD.unpack(record)
-    kv = KeyValue(key=key, create_revision=created, mod_revision=mod, version=version, lease=lease)
-    return framed(KV_TAG, kv.SerializeToString())
+    return framed(KV_TAG, key_value(key, created, mod, version, b"", lease))
 
 
 def _is_filtered(request: RangeRequest) -> bool:

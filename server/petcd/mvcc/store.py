@@ -157,14 +157,7 @@ class Store:
                 self.leases.detach(old_lease, key)
             if lease:
                 self.leases.attach(lease, key)
-        encoded = KeyValue(
-            key=key,
-            create_revision=created,
-            mod_revision=revision,
-            version=version,
-            value=value,
-            lease=lease,
-        ).SerializeToString()
+        encoded = layout.key_value(key, created, revision, version, value, lease)
         size = len(encoded) + len(key) + VERSION_OVERHEAD_BYTES
         records[key] = record = RECORD.pack(revision, place, size, created, version, lease)
         row = b"".join((link, KV_TAG, varint(len(encoded)), encoded))

@@ -28,4 +28,7 @@ class Host(Protocol):
     def receive(self, sender: int, packet: bytes) -> None:
         """Raises DecodeError if it is not a packet."""
 
+    def hung_up(self, peer: int) -> None:
+        """The last link with it, in either direction, has closed."""
+
     def receive_snapshot(self, sender: int, opening: bytes) -> Intake | None: ...

@@ -66,8 +66,15 @@ class _Pings:
 
 class PeerLink:
     def __init__(
-        self, host: Host, dialler: Dialler, peer: int, urls: Sequence[str], traffic: Traffic
+        self,
+        host: Host,
+        dialler: Dialler,
+        peer: int,
+        urls: Sequence[str],
+        traffic: Traffic,
+        on_down: Callable[[int], None],
     ) -> None:
+        self._on_down = on_down
         self._dialler = dialler
         self._traffic = traffic
         self.urls = urls
@@ -88,6 +95,7 @@ class PeerLink:
             try:
                 if await self._connect_once():
                     retry_s, complaint = _FIRST_RETRY_S, ""
+                    self._on_down(self._peer)
             except ConnectionError as error:
                 if complaint != str(error):
                     complaint = str(error)

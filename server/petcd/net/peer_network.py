@@ -80,7 +80,7 @@ class PeerNetwork:
             del self.traffic[peer]
         for peer in peers.keys() - self._links.keys():
             traffic = self.traffic.setdefault(peer, Traffic())
-            link = PeerLink(self.host, self.dialler, peer, peers[peer], traffic)
+            link = PeerLink(self.host, self.dialler, peer, peers[peer], traffic, self._link_closed)
             self._links[peer] = (link, self._spawn(link.run()))
         # On dialling again, they are told why.
         for peer in self._inbound.keys() - peers.keys():
@@ -100,6 +100,10 @@ class PeerNetwork:
         if (linked := self._links.get(peer)) and linked[0].frames:
             return asyncio.get_running_loop().time() - linked[0].since_s
         return None
+
+    def _link_closed(self, peer: int) -> None:
+        if self.host and peer not in self._inbound and self.linked_for_s(peer) is None:
+            self.host.hung_up(peer)
 
     def send_snapshot(
         self, peer: int, opening: bytes, reader: SnapshotReader, done: Callable[[bool], None]
@@ -192,3 +196,4 @@ class PeerNetwork:
         finally:
             if self._inbound.get(sender) is frames:
                 del self._inbound[sender]
+                self._link_closed(sender)

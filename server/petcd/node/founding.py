@@ -38,11 +38,9 @@ def join(disk: Disk, local: Local) -> None:
 def _write(disk: Disk, local: Local, machine: Machine) -> None:
     term, index = machine.applied
     journal = Journal(disk.log)
-    if not (
-        machine.save()
-        and journal.write_local(local)
-        and journal.append(HardState(term=term, commit=index), [], LogBase(index=index, term=term))
-    ):
+    if not machine.save():
         raise StorageError("a new database accepts no writes")
+    journal.write_local(local)
+    journal.append(HardState(term=term, commit=index), [], LogBase(index=index, term=term))
     machine.buffer.database.sync()
     journal.sync()

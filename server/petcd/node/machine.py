@@ -87,7 +87,9 @@ class Machine:
         # The last write of the state was refused, and must be tried again before more is applied.
         self.stalled = False
         self._unfinished: Generator[None, None, None] | None = None
-        self._index = self._effort = 0
+        self._index = 0
+        # Spent on entries in this turn. The node zeroes it.
+        self.effort = 0
         # Leases granted, renewed or revoked since the node last looked.
         self.touched_leases: list[int] = []
         self._operations: dict[int, _Operation] = {
@@ -160,9 +162,9 @@ class Machine:
         waiter = None
         try:
             # Entries can be many, and full of short requests.
-            if self._effort >= SLICE_EFFORT:
+            if self.effort >= SLICE_EFFORT:
                 yield
-            self._effort += len(proposal.requests) // _REQUESTS_PER_EFFORT
+            self.effort += len(proposal.requests) // _REQUESTS_PER_EFFORT
             for operation, request, waiter in zip(proposal.operations, proposal.requests, each):  # noqa: B905
                 try:
                     if auth.enabled and operation in permissions.CHECKED:
@@ -186,9 +188,9 @@ class Machine:
                         waiter.fail(error)
                 # Each request starts afresh, so only a long one is interrupted halfway.
                 if store.effort:
-                    self._effort += store.effort
+                    self.effort += store.effort
                     store.effort = 0
-                    if self._effort >= SLICE_EFFORT:
+                    if self.effort >= SLICE_EFFORT:
                         waiter = None
                         yield
         except _AbandonedError:
@@ -199,7 +201,6 @@ class Machine:
 
     def save(self) -> bool:
         """Write the applied index along with its effects. False: the disk is behind, so retry."""
-        self._effort = 0
         if self.midway:
             self.stalled = not self.store.spill()
             return not self.stalled

@@ -1,7 +1,7 @@
 """One member's Raft, state machine and disk, moved along a turn at a time.
 
 Requests and packets only queue things up. A turn then does each job once for all of them: one
-entry, one log write, one sync, one ReadIndex round, one packet per peer, one write of the state.
+entry, one log write, one sync, one ReadIndex round and one packet per peer.
 """
 
 import logging
@@ -40,6 +40,12 @@ from petcd.storage.protocols import Disk
 # Small enough that a turn takes some milliseconds, however far behind the state is.
 _APPLY_BYTES = 256 << 10
 _STALL_RETRY_S = 0.005
+# How long a follower that has no use for it yet may go without hearing of a commit.
+_TELL_COMMIT_S = 0.002
+# The log can rebuild the state, so effects wait for a tick unless there are this many. A write to
+# RocksDB for each lone request would cost more than applying it.
+_UNSAVED_ROWS = 128
+_UNSAVED_BYTES = 256 << 10
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +106,7 @@ class Node:
         # It serves no more calls.
         self.halted = self.id in self.machine.roster.removed
         self._led_by = (0, 0)
-        self._started = self._turning = self._feed_woken = False
+        self._started = self._turning = self._feed_woken = self._commit_due = False
         # Nothing may ask for a turn before `start`.
         self._woken = True
         self._sync_began_s = 0.0
@@ -153,6 +159,7 @@ class Node:
     def receive(self, sender: int, packet: Packet) -> None:
         if sender in self.machine.roster.removed:
             return
+        self.raft.unhurried = not (self.proposals.offered or self.reads.batches or self.feed.live)
         try:
             for message in packet.messages:
                 # Only its own connection can bring a snapshot.
@@ -169,6 +176,14 @@ class Node:
         for answer in packet.answers:
             self.questions.on_answer(answer)
         self.wake()
+
+    def hung_up(self, peer: int) -> None:
+        """Both links with it have closed, as they do when its process ends."""
+        if peer == self.raft.leader:
+            log.warning(
+                "lost both links with the leader", extra={"fields": {"leader-id": f"{peer:x}"}}
+            )
+            self.raft.suspect_leader()
 
     def hand_over(self) -> bool:
         """Start to pass leadership on, if we have it and somebody can take it."""
@@ -191,6 +206,8 @@ class Node:
         self.feed.tick(self.config.heartbeat_interval_s)
         self.snapshots.tick()
         self.tokens.expire()
+        if self.machine.saved != self.machine.applied:
+            self._save()
         self._truncation.tick(self.machine)
         self.publisher.publish()
         for listener in self.on_tick:
@@ -198,32 +215,47 @@ class Node:
         self.wake()
 
     def _turn(self) -> None:
+        # A lone request waits for two turns or more, so each job is skipped unless it has work.
         self._woken, self._turning = False, True
-        raft = self.raft
+        raft, outbox, reads = self.raft, self._outbox, self.reads
         if (raft.term, raft.leader) != self._led_by:
             self._leader_changed()
-        self.proposals.flush()
-        self.reads.flush()
+        if self.proposals.queued:
+            self.proposals.flush()
+        if reads.open:
+            reads.flush()
         ready = raft.ready()
         for peer, message in ready.messages:
-            self._outbox.to(peer).messages.append(message)
-        self._outbox.flush()
+            outbox.to(peer).messages.append(message)
+        if outbox.packets:
+            outbox.flush()
         if ready.write:
-            self._sync_began_s = self.runtime.now_s()
             self._write(ready.write)
         for peer in ready.snapshots:
+            self._save()
             self.snapshots.send(peer)
+        if ready.commit_untold and not self._commit_due:
+            self._commit_due = True
+            self.runtime.later(_TELL_COMMIT_S, self._tell_commit)
         for token, index in ready.reads:
-            self.reads.on_index(token, index)
-        self._apply()
+            reads.on_index(token, index)
+        machine, raft_log = self.machine, raft.log
+        if raft_log.applied < raft_log.commit or machine.stalled:
+            self._apply()
         # A lease that is halfway revoked has lost some of its keys.
-        if not self.machine.midway:
-            self.reads.release(self.machine.applied.at)
-        self._outbox.flush()
+        if reads.batches and not machine.midway:
+            reads.release(machine.applied.at)
+        if outbox.packets:
+            outbox.flush()
         self._turning = False
-        stalled = self.machine.stalled
-        if (raft.has_ready and not stalled) or (raft.term, raft.leader) != self._led_by:
+        if (raft.has_ready and not machine.stalled) or (raft.term, raft.leader) != self._led_by:
             self.wake()
+
+    def _tell_commit(self) -> None:
+        self._commit_due = False
+        if self.raft.leadership:
+            self.raft.leadership.tell_commit()
+            self._turn()
 
     def _leader_changed(self) -> None:
         raft = self.raft
@@ -249,9 +281,9 @@ class Node:
             assert self.snapshots.accepted
             term, index = write.snapshot
             base = LogBase(index=index, term=term, generation=self.snapshots.accepted.number)
-        if not self._journal.append(write.hard_state, write.entries, base):
-            self.runtime.later(_STALL_RETRY_S, lambda: self._write(write))
-        elif self.config.unsafe_no_fsync and not base:
+        self._sync_began_s = self.runtime.now_s()
+        self._journal.append(write.hard_state, write.entries, base)
+        if self.config.unsafe_no_fsync and not base:
             self.runtime.soon(self._synced)
         else:
             self.runtime.sync(self._sync, self._adopted if base else self._synced)
@@ -285,6 +317,7 @@ class Node:
         if not entries:
             return
         term, began_s = machine.applied.term, self.runtime.now_s()
+        machine.effort = 0
         for entry in entries:
             if entry.term != term:
                 term = entry.term
@@ -304,8 +337,13 @@ class Node:
                 break
         self.feed.publish()
         applied_s = self.runtime.now_s()
-        self._save()
-        self.stats.state_writes.observe(self.runtime.now_s() - applied_s)
+        if (
+            entry.kind != Entry.REQUESTS
+            or machine.midway
+            or machine.buffer.rows >= _UNSAVED_ROWS
+            or self.raft.log.bytes_after(machine.saved.at) >= _UNSAVED_BYTES
+        ):
+            self._save()
         if applied_s - began_s > self.config.warning_apply_duration_s:
             self.stats.slow_applies += 1
             fields = {"took": f"{applied_s - began_s:.3f}s", "entries": len(entries)}
@@ -320,7 +358,9 @@ class Node:
             self._reconfigure()
 
     def _save(self) -> bool:
+        began_s = self.runtime.now_s()
         saved = self.machine.save()
+        self.stats.state_writes.observe(self.runtime.now_s() - began_s)
         if not saved and self._started:
             self.runtime.later(_STALL_RETRY_S, self.wake)
         return saved

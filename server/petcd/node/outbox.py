@@ -10,16 +10,16 @@ class Outbox:
     def __init__(self, network: Network, wake: Callable[[], None]) -> None:
         self._network = network
         self._wake = wake
-        self._packets: dict[int, Packet] = {}
+        self.packets: dict[int, Packet] = {}
 
     def to(self, peer: int) -> Packet:
-        packet = self._packets.get(peer)
+        packet = self.packets.get(peer)
         if packet is None:
-            packet = self._packets[peer] = Packet()
+            packet = self.packets[peer] = Packet()
             self._wake()
         return packet
 
     def flush(self) -> None:
-        packets, self._packets = self._packets, {}
+        packets, self.packets = self.packets, {}
         for peer, packet in packets.items():
             self._network.send(peer, packet.SerializeToString())

@@ -13,7 +13,6 @@ from petcd.node.faults import LostData, Removed
 from petcd.node.protocols import Network, Runtime
 from petcd.node.roster import Roster
 from petcd.storage.journal import Journal
-from petcd.storage.protocols import StorageError
 
 MIN_PROTOCOL = MAX_PROTOCOL = 1
 
@@ -160,8 +159,5 @@ class Peers:
 
     def _store(self) -> None:
         # Once in the life of a peer, so the loop can afford to wait for the disk.
-        if not self._journal.write_local(self.local):
-            self._journal.flush()
-            if not self._journal.write_local(self.local):
-                raise StorageError("the log accepts no writes")
+        self._journal.write_local(self.local)
         self._journal.sync()

@@ -64,9 +64,9 @@ class Proposals:
         self._origin = runtime.rng.getrandbits(64) | 1
         self._sequence = 0
         self._open: _Batch | None = None
-        self._queued: deque[_Batch] = deque()
+        self.queued: deque[_Batch] = deque()
         self._refused: list[_Batch] = []
-        self._offered: dict[int, _Batch] = {}
+        self.offered: dict[int, _Batch] = {}
         self._pending_bytes = 0
         # As leader: the last sequence number seen from each origin in `_forwarded_term`.
         self._forwarded: dict[int, int] = {}
@@ -102,18 +102,18 @@ class Proposals:
 
     def _new_batch(self) -> _Batch:
         batch = _Batch(self._runtime.now_s() + self._timeout_s)
-        self._queued.append(batch)
+        self.queued.append(batch)
         self._wake()
         return batch
 
     def flush(self) -> None:
         raft = self._raft
         # While the leader's disk is busy, the batch may as well grow.
-        if not self._queued or not raft.leader or (raft.leadership and raft.syncing):
+        if not self.queued or not raft.leader or (raft.leadership and raft.syncing):
             return
         self._open = None
-        while self._queued:
-            batch = self._queued.popleft()
+        while self.queued:
+            batch = self.queued.popleft()
             self._sequence += 1
             data = batch.encode(self._origin, self._sequence)
             if not raft.leadership:
@@ -128,7 +128,7 @@ class Proposals:
                 self._refused.append(batch)
                 continue
             batch.term = raft.term
-            self._offered[self._sequence] = batch
+            self.offered[self._sequence] = batch
 
     def _append(self, leadership: Leadership, kind: Entry.Kind.ValueType, data: bytes) -> bool:
         if kind == Entry.MEMBERSHIP and len(self._raft.group.voters) > 1:
@@ -153,50 +153,50 @@ class Proposals:
             self._outbox.to(sender).refusals.add(origin=forward.origin, sequence=forward.sequence)
 
     def on_refusal(self, refusal: Refusal) -> None:
-        if refusal.origin == self._origin and refusal.sequence in self._offered:
-            self._refused.append(self._offered.pop(refusal.sequence))
+        if refusal.origin == self._origin and refusal.sequence in self.offered:
+            self._refused.append(self.offered.pop(refusal.sequence))
 
     def claim(self, proposal: Proposal) -> list[Waiter] | None:
         """Who awaits this proposal, which is about to be applied."""
         if proposal.origin != self._origin:
             return None
         sequence = proposal.sequence
-        batch = self._offered.pop(sequence, None)
+        batch = self.offered.pop(sequence, None)
         if batch is None:
             return None
-        if self._offered and next(iter(self._offered)) < sequence:
-            self._offer_again([earlier for earlier in self._offered if earlier < sequence])
+        if self.offered and next(iter(self.offered)) < sequence:
+            self._offer_again([earlier for earlier in self.offered if earlier < sequence])
         self._pending_bytes -= batch.size_bytes
         return batch.waiters
 
     def term_applied(self, term: int) -> None:
         """An entry of this term has been applied."""
-        self._offer_again([sequence for sequence, it in self._offered.items() if it.term < term])
+        self._offer_again([sequence for sequence, it in self.offered.items() if it.term < term])
 
     def _offer_again(self, sequences: list[int]) -> None:
-        batches = [*map(self._offered.pop, sequences), *self._refused]
+        batches = [*map(self.offered.pop, sequences), *self._refused]
         if batches:
             self._refused = []
-            self._queued.extendleft(reversed(batches))
+            self.queued.extendleft(reversed(batches))
             self._wake()
 
     def entries_skipped(self) -> None:
         """A snapshot took the place of entries, and any batch on offer may have been in them."""
-        for sequence in list(self._offered):
-            self._fail(self._offered.pop(sequence), errors.TimeoutDueToConnectionLost())
+        for sequence in list(self.offered):
+            self._fail(self.offered.pop(sequence), errors.TimeoutDueToConnectionLost())
 
     def tick(self) -> None:
         # Later requests must not inherit this batch's deadline.
         self._open = None
         self._offer_again([])
         now_s = self._runtime.now_s()
-        late = [batch for batch in self._queued if batch.deadline_s <= now_s]
+        late = [batch for batch in self.queued if batch.deadline_s <= now_s]
         if late:
-            self._queued = deque(batch for batch in self._queued if batch.deadline_s > now_s)
-        for sequence, batch in list(self._offered.items()):
+            self.queued = deque(batch for batch in self.queued if batch.deadline_s > now_s)
+        for sequence, batch in list(self.offered.items()):
             if batch.deadline_s <= now_s:
-                late.append(self._offered.pop(sequence))
-        pending = (*self._queued, *self._offered.values())
+                late.append(self.offered.pop(sequence))
+        pending = (*self.queued, *self.offered.values())
         self._stats.proposals_pending = sum(len(batch.waiters) for batch in pending)
         for batch in late:
             outlived = 0 < batch.term < self._raft.term

@@ -38,27 +38,27 @@ class Reads:
         self._wake = wake
         # An answer meant for an earlier run of this member must match no token of this one.
         self._token = runtime.rng.getrandbits(62)
-        self._open: _Batch | None = None
-        self._batches: dict[int, _Batch] = {}
+        self.open: _Batch | None = None
+        self.batches: dict[int, _Batch] = {}
         self._pending = 0
 
     def submit(self, serve: Callable[[W, T], None], waiter: W, request: T) -> None:
         """Call `serve(waiter, request)` when it is safe. An EtcdError from it fails the waiter."""
-        batch = self._open
+        batch = self.open
         if batch is None:
             if self._pending > MAX_PENDING_READS:
                 waiter.fail(errors.RequestTooManyRequests())
                 return
-            batch = self._open = _Batch(self._runtime.now_s() + self._timeout_s)
+            batch = self.open = _Batch(self._runtime.now_s() + self._timeout_s)
             self._wake()
         batch.reads.append((serve, waiter, request))
 
     def flush(self) -> None:
-        batch = self._open
+        batch = self.open
         if batch is not None:
-            self._open = None
+            self.open = None
             self._token += 1
-            self._batches[self._token] = batch
+            self.batches[self._token] = batch
             self._pending += len(batch.reads)
             self._ask(self._token, batch)
 
@@ -68,15 +68,13 @@ class Reads:
             self._raft.read_index(token)
 
     def on_index(self, token: int, index: int) -> None:
-        batch = self._batches.get(token)
+        batch = self.batches.get(token)
         if batch is not None and batch.index is None:
             batch.index = index
 
     def release(self, applied: int) -> None:
-        if not self._batches:
-            return
         room = _SERVED_PER_TURN
-        for token, batch in list(self._batches.items()):
+        for token, batch in list(self.batches.items()):
             if batch.index is not None and batch.index <= applied:
                 if room <= 0:
                     self._wake()
@@ -89,18 +87,18 @@ class Reads:
                         waiter.fail(error)
 
     def _take(self, token: int) -> _Batch:
-        batch = self._batches.pop(token)
+        batch = self.batches.pop(token)
         self._pending -= len(batch.reads)
         return batch
 
     def leader_changed(self) -> None:
-        for token, batch in self._batches.items():
+        for token, batch in self.batches.items():
             if batch.index is None:
                 self._ask(token, batch)
 
     def tick(self) -> None:
         now_s = self._runtime.now_s()
-        for token, batch in list(self._batches.items()):
+        for token, batch in list(self.batches.items()):
             batch.ticks += 1
             if batch.deadline_s <= now_s:
                 for _, waiter, _ in self._take(token).reads:

@@ -41,9 +41,8 @@ def force_new_cluster(disk: Disk, peer_urls: list[str]) -> None:
         version=1, operations=bytes([MEMBER_KEEP_ONLY]), requests=[change.SerializeToString()]
     )
     entry = Entry(index=index, term=term, kind=Entry.MEMBERSHIP, data=proposal.SerializeToString())
-    hard_state = HardState(term=term, commit=index)
-    if not (journal.append(hard_state, [entry]) and journal.write_local(local)):
-        raise StorageError("the log accepts no writes")
+    journal.append(HardState(term=term, commit=index), [entry])
+    journal.write_local(local)
 
 
 def recover(disk: Disk) -> Generator[None, None, tuple[Journal, Log, Generation]]:

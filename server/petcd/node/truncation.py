@@ -50,8 +50,10 @@ class Truncation:
         )
         held = max(self._needed_after(), log.start_of_tail(HOLD_BYTES))
         through = min(index, spare, held)
-        if through > log.base and self._journal.drop_through(through, log.term_at(through)):
+        if through > log.base:
+            self._journal.drop_through(through, log.term_at(through))
             log.compact(through)
+            self._runtime.background(self._journal.reclaim, lambda _: None)
 
     def _needed_after(self) -> int:
         needs = [self._raft.log.last]

@@ -58,6 +58,8 @@ class Raft:
         self.role = Role.FOLLOWER
         self.leader = 0
         self.leadership: Leadership | None = None
+        # Set by the driver: nobody here waits for entries to be applied.
+        self.unhurried = False
         self._timing = timing
         self._rng = rng
         self._votes: set[int] = set()
@@ -171,6 +173,18 @@ class Raft:
         """Shorten the first election timeout after a start."""
         self._elapsed = self._timing.election_ticks - 2
         self._hasty = True
+
+    def suspect_leader(self) -> None:
+        """Its process seems to have ended, so wait only a part of the election timeout.
+
+        A wrong guess does no harm: a word from the leader restores the wait, and the others
+        refuse the poll unless they too have lost it.
+        """
+        ticks = self._timing.election_ticks
+        if self.role is Role.FOLLOWER and self._elapsed < ticks:
+            self._elapsed = ticks
+            self._timeout = ticks + max(ticks // 5, 2) + self._rng.randrange(ticks // 3)
+            self._hasty = True
 
     def lead_if_alone(self) -> None:
         if self.group.voters == {self.id} and not self.leadership and self._may_campaign():
@@ -386,5 +400,7 @@ class Raft:
         self._acknowledge(leader, log.commit)
 
     def _acknowledge(self, leader: int, index: int) -> None:
-        reply = Message(kind=Message.APPEND_REPLY, term=self.term, index=index)
+        reply = Message(
+            kind=Message.APPEND_REPLY, term=self.term, index=index, unhurried=self.unhurried
+        )
         self._send_when_synced(leader, reply)

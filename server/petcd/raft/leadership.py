@@ -76,6 +76,10 @@ class Leadership:
         index = max(self._log.commit, self._first_index)
         self._reads.append(_Read(self._round + 1, asker, token, index))
 
+    def tell_commit(self) -> None:
+        for progress in self.followers.values():
+            progress.unhurried = False
+
     def transfer_to(self, target: int) -> None:
         self.transferee = target
         self._transfer_deadline = self._ticks + self._election_ticks
@@ -144,10 +148,12 @@ class Leadership:
             if message.reject:
                 self._rejected(progress, message)
             else:
+                progress.unhurried = message.unhurried
                 self._accepted(sender, progress, message.index)
         elif kind == Message.HEARTBEAT_REPLY:
             progress.read_round = max(progress.read_round, message.token)
         elif kind == Message.READ_INDEX:
+            progress.unhurried = False
             self.read_index(sender, message.token)
 
     def _accepted(self, member: int, progress: Progress, index: int) -> None:
@@ -206,7 +212,11 @@ class Leadership:
             self._send_append(member, progress, entries)
             progress.sent(last, log.bytes_after(previous) - log.bytes_after(last))
         commit = min(log.commit, progress.next - 1)
-        if progress.flow is Flow.STREAM and progress.told_commit < commit >= log.base:
+        if progress.told_commit < commit >= log.base and progress.flow is Flow.STREAM:
+            # With writes one after another, a message of its own would cost each member a turn.
+            if progress.unhurried and progress.told_commit >= self._membership_index:
+                ready.commit_untold = True
+                return
             progress.told_commit = commit
             log_term = log.term_at(commit)
             self._send(

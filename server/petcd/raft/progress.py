@@ -20,6 +20,7 @@ class Progress:
         self.next = next_index
         self.pause_ticks = 0
         self.told_commit = 0
+        self.unhurried = False
         self.read_round = 0
         self.match_at_tick = 0
         # None until it has answered in this term.

@@ -28,3 +28,5 @@ class Ready:
     reads: list[tuple[int, int]] = field(default_factory=list)
     # Followers to send a snapshot to. Report each with `Raft.snapshot_ended`.
     snapshots: list[int] = field(default_factory=list)
+    # The next append will tell some follower of a commit. If none comes soon, call `tell_commit`.
+    commit_untold: bool = False

@@ -11,6 +11,10 @@ class Buffer:
         # By table. Writers keep references to these and fill them directly. None deletes.
         self.tables: tuple[dict[bytes, bytes | None], ...] = ({}, {}, {})
 
+    @property
+    def rows(self) -> int:
+        return sum(map(len, self.tables))
+
     def commit(self) -> bool:
         """Returns false, and keeps the changes, if the disk is too far behind."""
         if not self.database.write(self.tables):

@@ -1,7 +1,7 @@
 """A data directory as a Disk.
 
 member/format     the version of this layout and of everything in it
-member/log/       the Raft log (journal.py)
+member/log/       the Raft log (journal.py, in log_files.py)
 member/log-name   instead of it, with a wal-dir: which directory there is the log (wal_dir.py)
 member/state-N/   the state machine. The log names N; others are leftovers.
 member/export-N/  checkpoints on their way to a follower
@@ -17,8 +17,16 @@ from pathlib import Path
 
 from petcd.api.files import sync_directory
 from petcd.storage import wal_dir as wal
-from petcd.storage.protocols import Database, Disk, SnapshotReader, SnapshotWriter, StorageError
-from petcd.storage.rocks import OnFault, Rocks
+from petcd.storage.log_files import LogFiles
+from petcd.storage.protocols import (
+    Database,
+    Disk,
+    OnFault,
+    SnapshotReader,
+    SnapshotWriter,
+    StorageError,
+)
+from petcd.storage.rocks import Rocks
 from petcd.storage.transfer import CheckpointReader, CheckpointWriter
 
 FORMAT = 1
@@ -118,7 +126,7 @@ class Directory:
         self._on_fault = on_fault
         self._states: dict[int, Rocks] = {}
         self._exports = itertools.count()
-        self.log = Rocks.log(self._log_path, on_fault, create=create)
+        self.log = LogFiles(self._log_path, on_fault, create=create)
         for leftover in path.glob("export-*"):
             shutil.rmtree(leftover)
 
@@ -126,7 +134,7 @@ class Directory:
         return self._path / f"state-{generation}"
 
     def open_state(self, generation: int, *, create: bool = False) -> Database:
-        state = Rocks.state(self._state_path(generation), self._on_fault, create=create)
+        state = Rocks(self._state_path(generation), self._on_fault, create=create)
         self._states[generation] = state
         return state
 
@@ -151,6 +159,7 @@ class Directory:
 
     def close(self) -> None:
         with ExitStack() as closing:
-            for database in (self.log, *self._states.values()):
+            closing.callback(self.log.close)
+            for database in self._states.values():
                 closing.callback(database.close)
             self._states.clear()

@@ -1,10 +1,10 @@
-"""The layout of the log database: Raft's entries and votes, and what is local to this member."""
+"""The rows of the log: Raft's entries and votes, and what is local to this member."""
 
 from collections.abc import Iterator, Sequence
 
 from petcd.api.pb.raft_pb2 import Entry, HardState
 from petcd.api.pb.state_pb2 import Local, LogBase
-from petcd.storage.protocols import META, Database, StorageError
+from petcd.storage.protocols import LogStore, StorageError
 
 _BASE, _HARD_STATE, _LOCAL = b"base", b"hard-state", b"local"
 _ENTRIES, _ENTRIES_END = b"x", b"y"
@@ -15,26 +15,24 @@ def _key(index: int) -> bytes:
 
 
 class Journal:
-    """Each write returns false, having done nothing, if the disk is too far behind."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self.sync = database.sync
-        self.flush = database.flush
-        self.base = LogBase.FromString(database.get(META, _BASE) or b"")
+    def __init__(self, store: LogStore) -> None:
+        self._store = store
+        self.sync = store.sync
+        self.reclaim = store.reclaim
+        self.base = LogBase.FromString(store.get(_BASE) or b"")
         self._last: int | None = None
 
     def hard_state(self) -> HardState:
-        return HardState.FromString(self._database.get(META, _HARD_STATE) or b"")
+        return HardState.FromString(self._store.get(_HARD_STATE) or b"")
 
     def local(self) -> Local:
-        stored = self._database.get(META, _LOCAL)
+        stored = self._store.get(_LOCAL)
         if stored is None:
             raise StorageError("the log does not say which member it belongs to")
         return Local.FromString(stored)
 
-    def write_local(self, local: Local) -> bool:
-        return self._database.write([{_LOCAL: local.SerializeToString()}])
+    def write_local(self, local: Local) -> None:
+        self._store.write({_LOCAL: local.SerializeToString()})
 
     def replay(self) -> Iterator[Entry]:
         """Every entry after the base."""
@@ -52,7 +50,7 @@ class Journal:
         return entries
 
     def _scan(self, first: int, end: bytes) -> list[Entry]:
-        rows = self._database.scan(META, _key(first), end, 1024)
+        rows = self._store.scan(_key(first), end, 1024)
         entries = [Entry.FromString(value) for _, value in rows]
         if entries and entries[-1].index != first + len(entries) - 1:
             raise StorageError(f"the log has a gap after entry {first - 1}")
@@ -60,28 +58,25 @@ class Journal:
 
     def append(
         self, hard_state: HardState, entries: Sequence[Entry], base: LogBase | None = None
-    ) -> bool:
+    ) -> None:
         """Replace the log from the first entry on. With `base`, replace all of it."""
-        rows = {_key(entry.index): entry.SerializeToString() for entry in entries}
-        rows[_HARD_STATE] = hard_state.SerializeToString()
-        clear = None
+        rows = {_HARD_STATE: hard_state.SerializeToString()}
+        for entry in entries:
+            last = entry.index
+            rows[_key(last)] = entry.SerializeToString()
         if base is not None:
             rows[_BASE] = base.SerializeToString()
-            clear = (_ENTRIES, _ENTRIES_END)
-        elif entries and (self._last is None or entries[-1].index < self._last):
-            clear = (_key(entries[0].index), _ENTRIES_END)
-        if not self._database.write([rows], clear):
-            return False
-        if base is not None:
+            self._store.write(rows, (_ENTRIES, _ENTRIES_END))
             self.base, self._last = base, base.index
+        elif entries and (self._last is None or last < self._last):
+            self._store.write(rows, (_key(entries[0].index), _ENTRIES_END))
+        else:
+            self._store.write(rows)
         if entries:
-            self._last = entries[-1].index
-        return True
+            self._last = last
 
-    def drop_through(self, index: int, term: int) -> bool:
+    def drop_through(self, index: int, term: int) -> None:
         base = LogBase(index=index, term=term, generation=self.base.generation)
         dropped = (_key(self.base.index), _key(index + 1))
-        if not self._database.write([{_BASE: base.SerializeToString()}], dropped):
-            return False
+        self._store.write({_BASE: base.SerializeToString()}, dropped)
         self.base = base
-        return True

@@ -1,9 +1,9 @@
-"""What the rest of the server needs from a disk. RocksDB provides it; so does the simulation."""
+"""What the rest of the server needs from a disk. The simulation provides it too."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
-# The tables of the state database. The log database has only the first.
+# The tables of a Database.
 META, VERSIONS, KEYS = range(3)
 
 Row = tuple[bytes, bytes]
@@ -21,6 +21,27 @@ class SnapshotError(Exception):
     """A snapshot arrived damaged. The member's own data is unharmed."""
 
 
+OnFault = Callable[[StorageError], None]
+
+
+class LogStore(Protocol):
+    """Sorted rows, most of which are added at the end and cleared from the start."""
+
+    def get(self, key: bytes) -> bytes | None: ...
+
+    def scan(self, start: bytes, end: bytes, limit: int) -> list[Row]:
+        """The first rows of [start, end), cut off past SCAN_BYTES. Only no rows means the end."""
+
+    def write(self, rows: Mapping[bytes, bytes], clear: tuple[bytes, bytes] = ...) -> None:
+        """Atomically drop the range `clear`, then set the rows. Not yet durable."""
+
+    def sync(self) -> None:
+        """Make every earlier write durable. Blocks; safe to call from another thread."""
+
+    def reclaim(self) -> None:
+        """Give back the space of cleared rows. Blocks; safe from one other thread."""
+
+
 class Database(Protocol):
     def get(self, table: int, key: bytes) -> bytes | None: ...
 
@@ -29,8 +50,8 @@ class Database(Protocol):
     def scan(self, table: int, start: bytes, end: bytes, limit: int) -> list[Row]:
         """The first rows of [start, end), cut off past SCAN_BYTES. Only no rows means the end."""
 
-    def write(self, changes: Changes, clear: tuple[bytes, bytes] | None = None) -> bool:
-        """Atomically drop the range `clear` of META, then make the changes. Not yet durable.
+    def write(self, changes: Changes) -> bool:
+        """Make the changes atomically. They are not yet durable.
 
         Returns false, with nothing written, if the disk is too far behind. Try again later.
         """
@@ -69,7 +90,7 @@ class Disk(Protocol):
     """One log, and states numbered by generation, of which the log names the current one."""
 
     @property
-    def log(self) -> Database: ...
+    def log(self) -> LogStore: ...
 
     def open_state(self, generation: int, *, create: bool = False) -> Database: ...
 

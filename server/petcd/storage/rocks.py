@@ -1,23 +1,21 @@
 """RocksDB as a Database. Every fault of rocksdict that we know of is worked around here."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import rocksdict
 
 from petcd.storage import records
-from petcd.storage.protocols import SCAN_BYTES, Changes, Row, StorageError
+from petcd.storage.protocols import SCAN_BYTES, Changes, OnFault, Row, StorageError
 
-_STATE_TABLES = ("default", "versions", "keys")
+# With the size of their blocks. A page of keys reads its values one by one, and a block for each.
+_TABLES = {"default": 16 << 10, "versions": 4 << 10, "keys": 16 << 10}
 _BLOCK_CACHE_BYTES = 64 << 20
 
-OnFault = Callable[[StorageError], None]
 
-
-def _options(write_buffer_bytes: int, cache: rocksdict.Cache) -> rocksdict.Options:
+def _options(block_bytes: int, cache: rocksdict.Cache) -> rocksdict.Options:
     options = rocksdict.Options(raw_mode=True)
-    options.set_write_buffer_size(write_buffer_bytes)
+    options.set_write_buffer_size(64 << 20)
     options.set_max_write_buffer_number(4)
     options.set_allow_concurrent_memtable_write(False)
     options.set_compression_type(rocksdict.DBCompressionType.none())
@@ -28,9 +26,14 @@ def _options(write_buffer_bytes: int, cache: rocksdict.Cache) -> rocksdict.Optio
     options.set_manifest_preallocation_size(64 << 10)
     # Spreads out the writing of tables, which would otherwise hold up a sync of the log.
     options.set_bytes_per_sync(1 << 20)
+    options.set_wal_bytes_per_sync(4 << 20)
+    options.set_atomic_flush(True)
+    options.set_max_total_wal_size(256 << 20)
+    options.set_wal_recovery_mode(rocksdict.DBRecoveryMode.point_in_time())
+    options.set_bottommost_compression_type(rocksdict.DBCompressionType.lz4())
     table = rocksdict.BlockBasedOptions()
     table.set_block_cache(cache)
-    table.set_block_size(16 << 10)
+    table.set_block_size(block_bytes)
     options.set_block_based_table_factory(table)
     return options
 
@@ -43,17 +46,17 @@ def _manifest_in_use(path: Path) -> list[Path]:
 
 
 class Rocks:
-    def __init__(
-        self,
-        path: Path,
-        tables: dict[str, rocksdict.Options],
-        check_wals: Callable[[list[Path]], None],
-        on_fault: OnFault,
-        *,
-        create: bool,
-    ) -> None:
+    """Rarely synced: a crash leaves a whole, older state, which the log brings up to date.
+
+    That takes RocksDB's own journal. rocksdict can flush only one table at a time, whatever
+    `atomic_flush` says, so without it a crash could part the applied index from its effects.
+    """
+
+    def __init__(self, path: Path, on_fault: OnFault, *, create: bool) -> None:
         self._path = path
         self._on_fault = on_fault
+        cache = rocksdict.Cache(_BLOCK_CACHE_BYTES)
+        tables = {name: _options(size, cache) for name, size in _TABLES.items()}
         options = tables["default"]
         options.create_if_missing(create)
         options.create_missing_column_families(create)
@@ -61,7 +64,7 @@ class Rocks:
             raise StorageError(f"cannot open {path}: the database is missing")
         try:
             records.check_synced(_manifest_in_use(path))
-            check_wals(sorted(path.glob("[0-9]*.log"), key=lambda wal: int(wal.stem)))
+            records.stop_at_holes(sorted(path.glob("[0-9]*.log"), key=lambda wal: int(wal.stem)))
             self._db = rocksdict.Rdict(str(path), options, tables)
             # Dropping a handle flushes with the GIL held, so all of them live until `close`.
             self._tables = [self._db.get_column_family(name) for name in tables]
@@ -71,30 +74,6 @@ class Rocks:
         # A stalled write would block with the GIL held, and so would a synced one.
         self._write_options = rocksdict.WriteOptions()
         self._write_options.no_slowdown = True
-
-    @classmethod
-    def log(cls, path: Path, on_fault: OnFault, *, create: bool) -> Self:
-        options = _options(32 << 20, rocksdict.Cache(1 << 20))
-        # The default mode silently drops every record after a flipped bit.
-        options.set_wal_recovery_mode(rocksdict.DBRecoveryMode.tolerate_corrupted_tail_records())
-        return cls(path, {"default": options}, records.check_synced, on_fault, create=create)
-
-    @classmethod
-    def state(cls, path: Path, on_fault: OnFault, *, create: bool) -> Self:
-        """Rarely synced: a crash leaves a whole, older state, which the log brings up to date.
-
-        That takes RocksDB's own journal. rocksdict can flush only one table at a time, whatever
-        `atomic_flush` says, so without it a crash could part the applied index from its effects.
-        """
-        cache = rocksdict.Cache(_BLOCK_CACHE_BYTES)
-        tables = {name: _options(64 << 20, cache) for name in _STATE_TABLES}
-        for options in tables.values():
-            options.set_atomic_flush(True)
-            options.set_max_total_wal_size(256 << 20)
-            options.set_wal_bytes_per_sync(4 << 20)
-            options.set_wal_recovery_mode(rocksdict.DBRecoveryMode.point_in_time())
-            options.set_bottommost_compression_type(rocksdict.DBCompressionType.lz4())
-        return cls(path, tables, records.stop_at_holes, on_fault, create=create)
 
     def _fault(self, action: str, cause: Exception) -> StorageError:
         error = StorageError(f"cannot {action} {self._path}: {cause}")
@@ -135,10 +114,8 @@ class Rocks:
             raise self._fault("read", error) from error
         return rows
 
-    def write(self, changes: Changes, clear: tuple[bytes, bytes] | None = None) -> bool:
+    def write(self, changes: Changes) -> bool:
         batch = rocksdict.WriteBatch(raw_mode=True)
-        if clear:
-            batch.delete_range(*clear)
         for handle, rows in zip(self._handles, changes, strict=True):
             batch.set_default_column_family(handle)
             for key, value in rows.items():

@@ -16,6 +16,7 @@ from petcd.mvcc.sweeper import Sweeper
 from petcd.node.snapshots import Snapshots
 from petcd.storage.directory import Directory
 from petcd.storage.journal import Journal
+from petcd.storage.log_files import LogFiles
 from petcd.storage.protocols import VERSIONS
 from petcd.storage.rocks import Rocks
 from petcd.storage.transfer import CheckpointReader, CheckpointWriter
@@ -33,19 +34,15 @@ def _around(name, *where):
     return {f"before {name}": Point(*where, after=False), f"after {name}": Point(*where)}
 
 
-def _of_log(rocks):
-    return rocks._path.name == "log"
-
-
 def _versions(changes):
-    return changes[VERSIONS].values() if len(changes) > VERSIONS else ()
+    return changes[VERSIONS].values()
 
 
 WRITING = {
     **_around("log append", Journal, "append", lambda _, __, entries, base=None: entries),
-    "after log sync": Point(Rocks, "sync", _of_log),
+    "after log sync": Point(LogFiles, "sync"),
     **_around("state write", Rocks, "write", lambda _, changes, *__: any(_versions(changes))),
-    **_around("state sync", Rocks, "sync", lambda rocks: not _of_log(rocks)),
+    **_around("state sync", Rocks, "sync"),
     "after truncation": Point(Journal, "drop_through"),
 }
 COMPACTING = {

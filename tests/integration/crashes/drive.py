@@ -1,7 +1,8 @@
 """A directory that knows what has been synced in it, and so what a power cut could leave.
 
 SIGKILL keeps the page cache. Here a process's syncs come to the test instead (syncs.c), which may
-also hold them up or fail them. RocksDB and petcd only append to files, so a length says it all.
+also hold them up or fail them. Files only grow at the end, so a length says it all. The zeros that
+the log writes ahead of its records are not counted as part of it.
 """
 
 import itertools
@@ -14,6 +15,10 @@ import struct
 import threading
 from contextlib import suppress
 from pathlib import Path
+
+
+def in_log(path):
+    return path.parent.name == "log"
 
 
 def nothing_unsynced(path, synced_bytes, content):
@@ -65,8 +70,14 @@ class Drive:
         with self._lock:
             inode, is_directory = self._hold(path)
             if not is_directory:
-                return self._lengths, inode, os.fstat(self._held[inode]).st_size
+                return self._lengths, inode, self._length(path.resolve(), inode)
             return self._listings, inode, (next(self._looks), self._list(path))
+
+    def _length(self, path, inode):
+        length = os.fstat(self._held[inode]).st_size
+        if in_log(path):
+            return len(os.pread(self._held[inode], length, 0).rstrip(b"\0"))
+        return length
 
     def _hold(self, path):
         descriptor = os.open(path, os.O_RDONLY)
@@ -106,7 +117,7 @@ class Drive:
                     yield path, None
                     yield from walk(path, child)
                 else:
-                    content = os.pread(descriptor, os.fstat(descriptor).st_size, 0)
+                    content = os.pread(descriptor, self._length(path, child), 0)
                     yield path, keep(path, self._lengths.get(child, 0), content)
 
         with self._lock:

@@ -1,6 +1,6 @@
 """What a power cut may do to the unsynced end of each file. For `Drive.image`."""
 
-from tests.integration.crashes.drive import nothing_unsynced
+from tests.integration.crashes.drive import in_log, nothing_unsynced
 
 _SECTOR_BYTES = 512
 
@@ -10,11 +10,11 @@ def nothing_lost(path, synced_bytes, content):
 
 
 def log_lost(path, synced_bytes, content):
-    return content[:synced_bytes] if path.parent.name == "log" else content
+    return content[:synced_bytes] if in_log(path) else content
 
 
 def state_lost(path, synced_bytes, content):
-    return content if path.parent.name == "log" else content[:synced_bytes]
+    return content if in_log(path) else content[:synced_bytes]
 
 
 def torn(path, synced_bytes, content):
@@ -29,6 +29,14 @@ def zeroed(path, synced_bytes, content):
     )
 
 
+def scattered(path, synced_bytes, content):
+    """Of the log's unsynced sectors, the first never arrived and the rest did."""
+    if not in_log(path):
+        return content
+    lost = len(content[synced_bytes:][: _SECTOR_BYTES - synced_bytes % _SECTOR_BYTES])
+    return content[:synced_bytes] + bytes(lost) + content[synced_bytes + lost :]
+
+
 def older_files_lost(names):
     """For a crash while the files of these names were still waiting for their sync."""
     return lambda path, synced_bytes, content: content[
@@ -36,4 +44,4 @@ def older_files_lost(names):
     ]
 
 
-LOSSES = [nothing_unsynced, nothing_lost, log_lost, state_lost, torn, zeroed]
+LOSSES = [nothing_unsynced, nothing_lost, log_lost, state_lost, torn, zeroed, scattered]

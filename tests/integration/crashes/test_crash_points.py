@@ -11,7 +11,7 @@ from tests.harness.messages import EVERYTHING, put_op
 from tests.harness.traffic import Traffic
 from tests.harness.waiting import eventually
 from tests.integration.crashes import doomed
-from tests.integration.crashes.drive import nothing_unsynced
+from tests.integration.crashes.drive import in_log, nothing_unsynced
 from tests.integration.crashes.host import SHORT_LOG, Host, check_whole
 from tests.integration.crashes.losses import LOSSES, log_lost, nothing_lost, older_files_lost, torn
 
@@ -80,7 +80,7 @@ def test_a_lone_member_answers_no_write_before_its_sync(lone):
     """https://github.com/etcd-io/etcd/issues/14370"""
     client = lone.start().wait_ready().client
     client.put("synced")
-    with held_sync(lone.drive, lambda path: path.parent.name == "log") as held:
+    with held_sync(lone.drive, in_log) as held:
         answer = client.begin("KV.Put", key="unsynced")
         eventually(lambda: held)
         # The loop has had turns since, in which it could have applied and answered the put.

@@ -1,4 +1,4 @@
-"""The two databases, opened on files that a bad disk or a power cut has changed."""
+"""The state's database, opened on files that a bad disk or a power cut has changed."""
 
 import faulthandler
 import shutil
@@ -13,7 +13,7 @@ from petcd.storage.rocks import Rocks
 from tests.integration.crashes.drive import unpack
 
 HEADER_BYTES, BLOCK_BYTES = 7, 32 << 10
-TABLES = {Rocks.log: 1, Rocks.state: 3}
+TABLES = 3
 FLUSH = None
 SMALL = [10, FLUSH, 10, FLUSH, 10, 10, 10]
 
@@ -29,19 +29,19 @@ def _end_a_hang():
 class Sample:
     """A database that gets one row in each table with each write, and is left as by SIGKILL."""
 
-    def __init__(self, directory, kind, sizes):
-        self._kind, self._scratch = kind, directory / "scratch"
+    def __init__(self, directory, sizes):
+        self._scratch = directory / "scratch"
         self.rows = [(b"row %d" % n, b"v" * size) for n, size in enumerate(sizes) if size]
         # Where each write that is not yet in a table starts, and where the last one ends.
         self.bounds = [0]
         path, rows = directory / "sample", iter(self.rows)
-        with closing(kind(path, print, create=True)) as database:
+        with closing(Rocks(path, print, create=True)) as database:
             for size in sizes:
                 if size is FLUSH:
                     database.flush()
                     self.bounds = [0]
                 else:
-                    assert database.write([dict([next(rows)])] * TABLES[kind])
+                    assert database.write([dict([next(rows)])] * TABLES)
                     self.bounds.append(max(path.glob("*.log")).stat().st_size)
             self.files = {Path(file.name): file.read_bytes() for file in path.iterdir()}
         self.wal = max(name for name in self.files if name.suffix == ".log")
@@ -50,8 +50,8 @@ class Sample:
         """How many writes it holds when opened with these files changed. None if it refuses."""
         shutil.rmtree(self._scratch, ignore_errors=True)
         unpack(self.files | changed, self._scratch)
-        with suppress(StorageError), closing(self._kind(self._scratch, print, create=False)) as db:
-            tables = [db.scan(META + n, b"r", b"s", 100) for n in range(TABLES[self._kind])]
+        with suppress(StorageError), closing(Rocks(self._scratch, print, create=False)) as db:
+            tables = [db.scan(META + n, b"r", b"s", 100) for n in range(TABLES)]
             count = len(tables[0])
             assert tables == [self.rows[:count]] * len(tables), "these are not whole first writes"
             return count
@@ -75,24 +75,22 @@ def manifest_of(sample):
 
 
 @pytest.mark.parametrize(("byte", "bit"), [(5, 3), (6, 2)], ids=["length", "type"])
-def test_a_flipped_bit_in_a_header_is_not_taken_for_a_torn_tail(tmp_path, byte, bit):
-    sample = Sample(tmp_path, Rocks.log, SMALL)
+def test_a_flipped_bit_in_the_manifest_is_not_taken_for_a_torn_tail(tmp_path, byte, bit):
+    sample = Sample(tmp_path, SMALL)
     manifest, starts = manifest_of(sample)
-    for name, start in [(sample.wal, at) for at in sample.bounds[:-1]] + [(manifest, starts[-2])]:
-        assert sample.flipped(name, start + byte, bit) is None
+    assert sample.flipped(manifest, starts[-2] + byte, bit) is None
 
 
 @pytest.mark.parametrize(("byte", "bit"), [(5, 3), (6, 2)], ids=["length", "type"])
 def test_the_state_goes_back_to_before_a_flipped_header(tmp_path, byte, bit):
-    sample = Sample(tmp_path, Rocks.state, SMALL)
+    sample = Sample(tmp_path, SMALL)
     assert sample.flipped(sample.wal, sample.bounds[1] + byte, bit) == 3
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("kind", TABLES, ids=["log", "state"])
-def test_no_flipped_bit_gives_wrong_rows(tmp_path, kind):
+def test_no_flipped_bit_gives_wrong_rows(tmp_path):
     """Each bit of some headers, and a bit here and there in every file."""
-    sample = Sample(tmp_path, kind, SMALL)
+    sample = Sample(tmp_path, SMALL)
     manifest, starts = manifest_of(sample)
     headers = [
         (sample.wal, sample.bounds[1]),
@@ -103,33 +101,24 @@ def test_no_flipped_bit_gives_wrong_rows(tmp_path, kind):
     for name, content in sample.files.items():
         flips += [(name, at, at % 8) for at in range(0, len(content), len(content) // 12 + 1)]
     for flip in flips:
-        may_go_back = kind == Rocks.state and flip[0] == sample.wal
+        may_go_back = flip[0] == sample.wal
         assert sample.flipped(*flip) in ((2, 3, 4) if may_go_back else (None, 5)), flip
 
 
-@pytest.mark.parametrize("kind", TABLES, ids=["log", "state"])
 @pytest.mark.parametrize("zeros", [False, True], ids=["cut", "zeroed"])
-def test_a_torn_tail_costs_only_the_write_that_it_tore(tmp_path, kind, zeros):
-    sample = Sample(tmp_path, kind, [10, 10, 40_000])
+def test_a_torn_tail_costs_only_the_write_that_it_tore(tmp_path, zeros):
+    sample = Sample(tmp_path, [10, 10, 40_000])
     content, last = sample.files[sample.wal], sample.bounds[-2]
     ends = [last, 512, BLOCK_BYTES] if zeros else [last + 3, BLOCK_BYTES, len(content) - 1]
     for end in ends:
         assert sample.kept({sample.wal: content[:end].ljust(len(content) * zeros, b"\0")}) == 2
 
 
-def test_a_log_with_a_blank_sector_before_good_records_is_refused(tmp_path):
-    sample = Sample(tmp_path, Rocks.log, [10, 1000, 10])
-    content = bytearray(sample.files[sample.wal])
-    content[sample.bounds[1] : 512] = bytes(512 - sample.bounds[1])
-    assert sample.kept({sample.wal: content}) is None
-
-
-@pytest.mark.parametrize("kind", TABLES, ids=["log", "state"])
-def test_a_last_record_that_really_ends_in_zeros_is_kept(tmp_path, kind):
-    with closing(kind(tmp_path / "live", print, create=True)) as database:
-        database.write([{b"k": bytes(70_000)}] * TABLES[kind])
+def test_a_last_record_that_really_ends_in_zeros_is_kept(tmp_path):
+    with closing(Rocks(tmp_path / "live", print, create=True)) as database:
+        database.write([{b"k": bytes(70_000)}] * TABLES)
         shutil.copytree(tmp_path / "live", tmp_path / "killed")
-    with closing(kind(tmp_path / "killed", print, create=False)) as database:
+    with closing(Rocks(tmp_path / "killed", print, create=False)) as database:
         assert database.get(META, b"k") == bytes(70_000)
 
 
@@ -137,9 +126,9 @@ def test_a_last_record_that_really_ends_in_zeros_is_kept(tmp_path, kind):
 def test_the_state_stops_at_a_hole_between_two_write_ahead_logs(tmp_path, spare_bytes):
     """The second write ends about so near the end of a block. The fourth is in the next file."""
     (probe := tmp_path / "probe").mkdir()
-    short_bytes = BLOCK_BYTES - spare_bytes - Sample(probe, Rocks.state, [1000, 5000]).bounds[2]
+    short_bytes = BLOCK_BYTES - spare_bytes - Sample(probe, [1000, 5000]).bounds[2]
     sizes = [1000, 5000 + short_bytes // 3, 500, 10]
-    sample = Sample(tmp_path, Rocks.state, sizes)
+    sample = Sample(tmp_path, sizes)
     content, bounds = sample.files[sample.wal], sample.bounds
     last = content[bounds[3] :]
     newer = Path(f"{int(sample.wal.stem) + 100:06}.log")
@@ -148,8 +137,7 @@ def test_the_state_stops_at_a_hole_between_two_write_ahead_logs(tmp_path, spare_
     assert sample.kept({sample.wal: b"", newer: last}) == 0
 
 
-@pytest.mark.parametrize("kind", TABLES, ids=["log", "state"])
-def test_a_manifest_that_never_came_into_use_may_have_a_hole(tmp_path, kind):
-    sample = Sample(tmp_path, kind, SMALL)
+def test_a_manifest_that_never_came_into_use_may_have_a_hole(tmp_path):
+    sample = Sample(tmp_path, SMALL)
     orphan = {Path("MANIFEST-000999"): bytes(4096) + b"written out of order"}
     assert sample.kept(orphan) == len(sample.rows)

@@ -3,11 +3,13 @@
 from random import Random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from petcd.api.pb.kv_pb2 import KeyValue
 from petcd.api.pb.rpc_pb2 import RangeRequest, RangeResponse
 from petcd.api.span import Span
-from petcd.mvcc import index, ranges, store
+from petcd.mvcc import index, layout, ranges, store
 from petcd.mvcc.slices import finish
 from petcd.mvcc.watchers import View, Watcher, Watchers
 from petcd.node.machine import Machine
@@ -22,7 +24,7 @@ def database(tmp_path, monkeypatch):
     monkeypatch.setattr(index, "CHURN_KEPT", 3)
     monkeypatch.setattr(ranges, "SLICE_KEYS", 2)
     monkeypatch.setattr(store, "_LOAD_KEYS", 3)
-    rocks = Rocks.state(tmp_path / "state", lambda _: None, create=True)
+    rocks = Rocks(tmp_path / "state", lambda _: None, create=True)
     yield rocks
     rocks.close()
 
@@ -132,3 +134,22 @@ def test_watchers_are_found_by_key_as_a_scan_would_find_them():
             it for audience in registry.match([(key, 1, b"", False)]) for it in audience.watchers
         }
         assert found == {it for it in set(watchers) - set(watchers[::3]) if it.span.holds(key)}
+
+
+_POSITIVE = st.integers(1, 62).flatmap(lambda bits: st.integers(2**bits - 1, 2**bits + 1))
+_TEXT = st.sampled_from([1, 127, 128, 16383, 16384]).map(lambda size: b"%" * size)
+
+
+@given(
+    _TEXT, _POSITIVE, _POSITIVE, _POSITIVE, _TEXT | st.just(b""), st.integers(-(2**63), 2**63 - 1)
+)
+def test_a_key_value_is_encoded_as_protobuf_would(key, created, mod, version, value, lease):
+    kv = KeyValue(
+        key=key,
+        create_revision=created,
+        mod_revision=mod,
+        version=version,
+        value=value,
+        lease=lease,
+    )
+    assert layout.key_value(key, created, mod, version, value, lease) == kv.SerializeToString()

@@ -31,7 +31,7 @@ class Replica:
     congested = False
 
     def __init__(self, path):
-        self.rocks = Rocks.state(path, lambda _: None, create=True)
+        self.rocks = Rocks(path, lambda _: None, create=True)
         self.machine = finish(Machine.load(self.rocks))
         self.answers, self.events, self.woken = [], b"", False
         self.feed = Feed(self.machine.store, lambda: setattr(self, "woken", True))

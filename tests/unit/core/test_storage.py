@@ -5,8 +5,8 @@ import pytest
 from petcd.api.pb.peer_pb2 import SnapshotChunk
 from petcd.api.pb.raft_pb2 import Entry, HardState
 from petcd.storage.journal import Journal
+from petcd.storage.log_files import LogFiles
 from petcd.storage.protocols import SnapshotError
-from petcd.storage.rocks import Rocks
 from petcd.storage.transfer import CheckpointReader, CheckpointWriter
 
 
@@ -15,13 +15,13 @@ def entries(first, last, term):
 
 
 def test_a_shorter_overwrite_and_a_truncation_survive_reopening(tmp_path):
-    database = Rocks.log(tmp_path, lambda _: None, create=True)
+    database = LogFiles(tmp_path, lambda _: None, create=True)
     journal = Journal(database)
-    assert journal.append(HardState(term=1), entries(1, 9, term=1))
-    assert journal.append(HardState(term=2, vote=3), entries(5, 6, term=2))
-    assert journal.drop_through(2, 1)
+    journal.append(HardState(term=1), entries(1, 9, term=1))
+    journal.append(HardState(term=2, vote=3), entries(5, 6, term=2))
+    journal.drop_through(2, 1)
     database.close()
-    database = Rocks.log(tmp_path, lambda _: None, create=False)
+    database = LogFiles(tmp_path, lambda _: None, create=False)
     journal = Journal(database)
     assert list(journal.replay()) == entries(3, 4, term=1) + entries(5, 6, term=2)
     assert journal.hard_state() == HardState(term=2, vote=3)

@@ -1,0 +1,255 @@
+"""A LogStore in files that only grow at the end, and are deleted from the start.
+
+Each write is one record (log_records.py), and memory holds which record has each row. Small
+records overwrite zeros that are already on disk, so their sync has no metadata to commit. In
+RocksDB every sync grows a file, and every entry is written again into a table.
+"""
+
+import fcntl
+import logging
+import os
+import re
+import secrets
+import sys
+from bisect import bisect_left, insort
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Lock
+
+from petcd.api.files import sync_directory
+from petcd.storage import log_records
+from petcd.storage.log_records import MARK_BYTES, NO_BOUNDS, Bounds, Record
+from petcd.storage.protocols import SCAN_BYTES, OnFault, Row, StorageError
+
+FILE_BYTES = 16 << 20
+_ZEROS = bytes(256 << 10)
+# A longer record pays for growing the file more cheaply than for writing zeros first.
+_SHORT_BYTES = 16 << 10
+# A file is not kept for rows this small: they are written again.
+_MOVED_BYTES = 64 << 10
+# Where in the whole log the file starts, which shows if any of the one before is missing.
+_NAME = re.compile(rf"([0-9a-f]{{16}})-([0-9a-f]{{{MARK_BYTES}}})\.log")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False, slots=True)
+class _File:
+    path: Path
+    start: int
+    mark: bytes
+    descriptor: int
+    used_bytes: int = 0
+    size_bytes: int = 0
+    # Its directory has been synced since it was made.
+    named: bool = False
+
+
+# A record: its file, where it starts there, and its size.
+_Place = tuple[_File, int, int]
+
+
+class LogFiles:
+    def __init__(self, path: Path, on_fault: OnFault, *, create: bool) -> None:
+        self._path = path
+        self._on_fault = on_fault
+        self._files: list[_File] = []
+        self._retired: deque[_File] = deque()
+        self._places: dict[bytes, _Place] = {}
+        self._keys: list[bytes] = []
+        # Positions in the whole log.
+        self._end = self._synced = 0
+        # The kernel reports a failed sync once, so only one thread may ask at a time.
+        self._syncing = Lock()
+        self._failure: StorageError | None = None
+        self._written = False
+        try:
+            if create:
+                path.mkdir(exist_ok=True)
+                self._begin_file()
+            else:
+                self._load()
+        except (OSError, StorageError) as error:
+            self._close_files()
+            raise StorageError(f"cannot open {path}: {error}") from error
+
+    def _begin_file(self) -> _File:
+        mark = secrets.token_hex(MARK_BYTES // 2)
+        path = self._path / f"{self._end:016x}-{mark}.log"
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        self._files.append(_File(path, self._end, mark.encode(), descriptor))
+        return self._files[-1]
+
+    def _load(self) -> None:
+        names = sorted(filter(_NAME.fullmatch, (it.name for it in self._path.glob("*.log"))))
+        if not names:
+            raise StorageError("the log is missing")
+        for name in names:
+            path, (start, mark) = self._path / name, name.removesuffix(".log").split("-")
+            if self._files and int(start, 16) != self._end:
+                before = self._files[-1]
+                raise StorageError(f"{before.path.name} is corrupt after byte {before.used_bytes}")
+            file = _File(path, int(start, 16), mark.encode(), os.open(path, os.O_RDWR), named=True)
+            self._files.append(file)
+            self._end, data = file.start, path.read_bytes()
+            while record := log_records.decode(file.mark, data, file.used_bytes):
+                self._note(file, record.size_bytes, record.clear, record.rows)
+        if not log_records.is_torn(file.mark, data, file.used_bytes, self._end):
+            raise StorageError(f"{name} is corrupt after byte {file.used_bytes}")
+        if data[file.used_bytes :].strip(b"\0"):
+            fields = {"path": str(path), "whole-bytes": file.used_bytes}
+            log.info("the log's last write was cut short", extra={"fields": fields})
+        # What a killed process left in the page cache is about to be counted as durable.
+        os.ftruncate(file.descriptor, file.used_bytes)
+        os.fsync(file.descriptor)
+        sync_directory(self._path)
+        file.size_bytes, self._synced = file.used_bytes, self._end
+
+    def _note(self, file: _File, size: int, clear: Bounds, rows: Mapping[bytes, bytes]) -> None:
+        """Takes account of the record that follows the last."""
+        places, keys = self._places, self._keys
+        if clear != NO_BOUNDS:
+            cleared = self._between(*clear)
+            for key in keys[cleared]:
+                del places[key]
+            del keys[cleared]
+        place = (file, file.used_bytes, size)
+        for key in rows:
+            if key not in places:
+                insort(keys, key)
+            places[key] = place
+        file.used_bytes += size
+        self._end += size
+
+    def _between(self, start: bytes, end: bytes) -> slice:
+        return slice(bisect_left(self._keys, start), bisect_left(self._keys, end))
+
+    def _fault(self, action: str, cause: object) -> StorageError:
+        error = self._failure = StorageError(f"cannot {action} {self._path}: {cause}")
+        self._on_fault(error)
+        return error
+
+    # Reading
+
+    def get(self, key: bytes) -> bytes | None:
+        place = self._places.get(key)
+        return self._read(place).rows[key] if place else None
+
+    def scan(self, start: bytes, end: bytes, limit: int) -> list[Row]:
+        rows: list[Row] = []
+        records: dict[_Place, Record] = {}
+        room_bytes = SCAN_BYTES
+        span = self._between(start, end)
+        for key in self._keys[span.start : min(span.stop, span.start + limit)]:
+            place = self._places[key]
+            if place not in records:
+                records[place] = self._read(place)
+            rows.append((key, records[place].rows[key]))
+            room_bytes -= len(rows[-1][1])
+            if room_bytes < 0:
+                break
+        return rows
+
+    def _read(self, place: _Place) -> Record:
+        file, at, size = place
+        try:
+            record = log_records.decode(file.mark, os.pread(file.descriptor, size, at), 0)
+        except OSError as error:
+            raise self._fault("read", error.strerror) from error
+        if record is None:
+            raise self._fault("read", f"{file.path.name} has a checksum mismatch at byte {at}")
+        return record
+
+    # Writing
+
+    def write(self, rows: Mapping[bytes, bytes], clear: Bounds = NO_BOUNDS) -> None:
+        if self._failure:
+            raise self._failure
+        file = self._files[-1]
+        try:
+            # No file begins until the last is synced, so only the newest can be torn. The loop
+            # waits for that only if nobody else syncs, as with unsafe-no-fsync.
+            if file.used_bytes >= FILE_BYTES * (1 if self._synced == self._end else 2):
+                self.sync()
+                file = self._begin_file()
+            at = file.used_bytes
+            data = record = log_records.encode(file.mark, at, self._synced, clear, rows)
+            if at + len(record) > file.size_bytes:
+                data += _ZEROS if len(record) < _SHORT_BYTES else b""
+                file.size_bytes = at + len(data)
+            while (written := os.pwrite(file.descriptor, data, at)) < len(data):
+                data, at = data[written:], at + written
+        except OSError as error:
+            raise self._fault("write to", error.strerror) from error
+        self._written = True
+        self._note(file, len(record), clear, rows)
+        if clear != NO_BOUNDS:
+            self._retire()
+
+    def _retire(self) -> None:
+        kept: defaultdict[_File, list[bytes]] = defaultdict(list)
+        for key, (file, _, _) in self._places.items():
+            kept[file].append(key)
+        for file in self._files[:-1]:
+            places = {key: self._places[key] for key in kept[file]}
+            if sum(size for _, _, size in places.values()) > _MOVED_BYTES:
+                return
+            if places:
+                self.write({key: self._read(place).rows[key] for key, place in places.items()})
+            self._retired.append(self._files.pop(0))
+
+    def sync(self) -> None:
+        with self._syncing:
+            if self._failure:
+                raise self._failure
+            end = self._end
+            if end == self._synced:
+                return
+            file = self._files[-1]
+            try:
+                _sync_data(file.descriptor)
+                if not file.named:
+                    sync_directory(self._path)
+                    file.named = True
+            except OSError as error:
+                raise self._fault("sync", error.strerror) from error
+            self._synced = end
+
+    def reclaim(self) -> None:
+        count = len(self._retired)
+        self.sync()
+        try:
+            for _ in range(count):
+                file = self._retired.popleft()
+                os.close(file.descriptor)
+                file.path.unlink()
+                # One at a time, so that a power cut leaves no gap among them.
+                sync_directory(self._path)
+        except OSError as error:
+            raise self._fault("delete from", error.strerror) from error
+
+    def close(self) -> None:
+        try:
+            if self._written and not self._failure:
+                self.reclaim()
+                # It vouches for the last real record: damage there cannot pass for a torn write.
+                self.write({})
+                self.sync()
+        finally:
+            self._close_files()
+
+    def _close_files(self) -> None:
+        for file in (*self._retired, *self._files):
+            os.close(file.descriptor)
+        self._retired.clear()
+        self._files.clear()
+
+
+def _sync_data(descriptor: int) -> None:
+    # On macOS there is no fdatasync, and fsync leaves the data in the drive's cache.
+    if sys.platform == "darwin":
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    else:
+        os.fdatasync(descriptor)
