@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Self, SupportsIndex, TypeVar
 
@@ -173,10 +173,12 @@ class AsyncClient:
         """
         transaction = AsyncTransaction(self._store)
         while True:
-            with suppress(Outdated):
+            try:
                 result = await function(transaction)
                 if await transaction._commit():
                     return result
+            except* Outdated:  # in a group, if the function read in a TaskGroup
+                pass
             await transaction._start_over()
 
     async def watch(
@@ -274,7 +276,7 @@ class AsyncClient:
             try:
                 return await member.persist(
                     lambda link: backup.save(link.connection, Path(path)),
-                    Work.REPEATABLE,
+                    Work.TRANSFER,
                     require_leader=False,
                 )
             except BadSnapshot as error:

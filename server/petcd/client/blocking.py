@@ -9,13 +9,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequen
 from contextlib import suppress
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from petcd.client import portal
 from petcd.client.aio import AsyncClient
 from petcd.client.claims import AsyncClaim, AsyncElection, AsyncLock
 from petcd.client.endpoints import DEFAULT_TIMEOUT_S
 from petcd.client.lease import AsyncLease
 from petcd.client.memory import AsyncTransaction, Outdated
 from petcd.client.operations import Compare
+from petcd.client.portal import portal
 from petcd.client.results import Event
 from petcd.client.security import Tls
 from petcd.client.watch import AsyncWatch
@@ -32,15 +32,18 @@ class _Front(Generic[_Inner_co]):
     def __init__(self, inner: _Inner_co) -> None:
         self._inner = inner
 
-    def __init_subclass__(cls) -> None:
-        """Whatever is written out here, and has no docstring, gets that of its counterpart."""
-        counterpart = globals()[f"Async{cls.__name__}"] if cls.__module__ == __name__ else None
-        if counterpart is None:
-            return
-        cls.__doc__ = cls.__doc__ or counterpart.__doc__
-        for name, member in vars(cls).items():
+
+def _documented_as(counterpart: type) -> Callable[[type[_T]], type[_T]]:
+    """Gives its docstring to the class, and to each public member, that has none."""
+
+    def document(front: type[_T]) -> type[_T]:
+        front.__doc__ = front.__doc__ or counterpart.__doc__
+        for name, member in vars(front).items():
             if not name.startswith("_"):
                 member.__doc__ = member.__doc__ or getattr(counterpart, name).__doc__
+        return front
+
+    return document
 
 
 def _derived(
@@ -97,6 +100,7 @@ def _iterating(
     return _derived(method, items, Iterator[item])
 
 
+@_documented_as(AsyncWatch)
 class Watch(_Front[AsyncWatch]):
     poll = _waiting(AsyncWatch.poll)
     close = _waiting(AsyncWatch.close)
@@ -121,6 +125,7 @@ class Watch(_Front[AsyncWatch]):
         self.close()
 
 
+@_documented_as(AsyncLease)
 class Lease(_Front[AsyncLease]):
     wait_lost = _waiting(AsyncLease.wait_lost)
     renew = _waiting(AsyncLease.renew)
@@ -148,6 +153,7 @@ class Lease(_Front[AsyncLease]):
         portal.run(self._inner.__aexit__)
 
 
+@_documented_as(AsyncClaim)
 class Claim(_Front[_Claim]):
     wait_lost = _waiting(AsyncClaim.wait_lost)
 
@@ -179,11 +185,13 @@ class Claim(_Front[_Claim]):
         portal.run(lambda: self._inner.__aexit__(kind))
 
 
+@_documented_as(AsyncLock)
 class Lock(Claim[AsyncLock]):
     acquire = _waiting(AsyncLock.acquire)
     release = _waiting(AsyncLock.release)
 
 
+@_documented_as(AsyncElection)
 class Election(Claim[AsyncElection]):
     campaign = _waiting(AsyncElection.campaign)
     proclaim = _waiting(AsyncElection.proclaim)
@@ -192,12 +200,14 @@ class Election(Claim[AsyncElection]):
     observe = _iterating(AsyncElection.observe)
 
 
+@_documented_as(AsyncTransaction)
 class Transaction(_Front[AsyncTransaction]):
     get = _waiting(AsyncTransaction.get)
     put = _direct(AsyncTransaction.put)
     delete = _direct(AsyncTransaction.delete)
 
 
+@_documented_as(AsyncClient)
 class Client(_Front[AsyncClient]):
     """A blocking client of a petcd or etcd cluster. Threads may share it. Close it, or use `with`.
 
@@ -223,8 +233,9 @@ class Client(_Front[AsyncClient]):
             namespace=namespace,
             timeout_s=timeout_s,
         )
+        self._share = object()
+        portal.enter(self._share)
 
-    close = _waiting(AsyncClient.close)
     get = _waiting(AsyncClient.get)
     range = _waiting(AsyncClient.range)
     count = _waiting(AsyncClient.count)
@@ -253,7 +264,15 @@ class Client(_Front[AsyncClient]):
     def endpoints(self) -> tuple[str, ...]:
         return self._inner.endpoints
 
+    def close(self) -> None:
+        try:
+            portal.run(self._inner.close)
+        finally:
+            portal.leave(self._share)
+
     def transact(self, function: Callable[[Transaction], _T]) -> _T:
+        if inspect.iscoroutinefunction(function):
+            raise TypeError("an async function would never run here; use AsyncClient.transact")
         # Written out, so that the caller's function runs in the caller's thread.
         transaction = AsyncTransaction(self._inner._store)
         while True:

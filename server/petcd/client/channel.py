@@ -67,7 +67,7 @@ def open_channel(
     tls = tls or Tls()
     if tls.server_name:
         options.append(("grpc.ssl_target_name_override", tls.server_name))
-    return grpc.aio.secure_channel(target, tls.credentials(), options=options)
+    return grpc.aio.secure_channel(target, tls._credentials(), options=options)
 
 
 def translate(code: grpc.StatusCode, details: str | None) -> EtcdError:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
+from weakref import WeakSet
 
 from google.protobuf.message import Message
 
@@ -24,6 +25,8 @@ DEFAULT_TIMEOUT_S = 10.0
 
 # How long an endpoint has to answer before the next is dialled beside it.
 _HEAD_START_S = 0.3
+# While no member has a leader, every retry of every call would otherwise cost a handshake.
+_BETWEEN_DIALS_S = 0.1
 _KEEPALIVE = keepalive(time_s=10, timeout_s=20)
 _READS = (
     pb.RangeRequest,
@@ -75,7 +78,10 @@ class Endpoints:
         self._account = _Account(*login) if login else None
         self._signer = self
         self._link: Link | None = None
+        # Those that were retired too, while calls still hold them.
+        self._links: WeakSet[Link] = WeakSet()
         self._dialling: asyncio.Task[None] | None = None
+        self._next_dial_at = 0.0
         self._troubles: dict[str, str] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -101,10 +107,12 @@ class Endpoints:
         self.closed = True
         # A task that is cancelled before its first step would skip its clean-up.
         await asyncio.sleep(0)
-        if tasks := set(self._tasks):
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+        for task in self._tasks:
+            task.cancel()
+        for link in list(self._links):
+            await link.close()
+        if self._tasks:
+            await asyncio.wait(self._tasks)
 
     async def __aenter__(self) -> Self:
         return self
@@ -172,6 +180,8 @@ class Endpoints:
             except EtcdError as raised:
                 error, verdict = judge(raised)
             url = link.connection.endpoint
+            if account and not token and isinstance(error, errors.PermissionDenied):
+                verdict = Verdict.STALE_TOKEN  # it was the certificate's user that was refused
             if verdict is Verdict.FINAL:
                 raise error
             if verdict is Verdict.STALE_TOKEN:
@@ -224,6 +234,8 @@ class Endpoints:
 
     async def _dial(self) -> None:
         """Races the endpoints, starting after the last one used, so a silent one costs little."""
+        await asyncio.sleep(self._next_dial_at - time.monotonic())
+        self._next_dial_at = time.monotonic() + _BETWEEN_DIALS_S
         first = self.urls.index(self._link.connection.endpoint) + 1 if self._link else 0
         won = asyncio.Event()
         with suppress(TimeoutError):
@@ -253,6 +265,7 @@ class Endpoints:
                 await asyncio.sleep(next(waits_s))
             if not (won.is_set() or self.closed):
                 self._link = Link(connection, version, self.spawn)
+                self._links.add(self._link)
                 self._troubles.pop(url, None)
             won.set()
             heard.set()

@@ -6,34 +6,28 @@ from petcd.api import errors
 from petcd.api.errors import Code, EtcdError
 
 
-class Unavailable(EtcdError):
+class _Explained(EtcdError):
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.message = message
+
+
+class Unavailable(_Explained):
     """No member served the call in time. It changed no key, so it is safe to make again."""
 
     code = Code.UNAVAILABLE
 
-    def __init__(self, message: str) -> None:
-        super().__init__(message)
-        self.message = message
 
-
-class OutcomeUnknown(EtcdError):
+class OutcomeUnknown(_Explained):
     """A write was sent and no verdict came. It may have been applied, and may yet be."""
 
     code = Code.UNKNOWN
 
-    def __init__(self, message: str) -> None:
-        super().__init__(message)
-        self.message = message
 
-
-class LeaseLost(EtcdError):
+class LeaseLost(_Explained):
     """A lease, or the lock or leadership that rested on it, can no longer be counted on."""
 
     code = Code.ABORTED
-
-    def __init__(self, message: str) -> None:
-        super().__init__(message)
-        self.message = message
 
 
 class WatchCompacted(errors.Compacted):
@@ -89,11 +83,15 @@ _INNER_TEXTS: dict[str, type[EtcdError]] = {
     "auth: permission denied": errors.PermissionDenied,
     "raft proposal dropped": errors.NoLeader,
 }
+# A gRPC proxy's words when it has passed nothing on. etcd's own client resends writes on them.
+_NOT_PASSED_ON = "there is no connection available"
 
 
 def judge(error: EtcdError) -> tuple[EtcdError, Verdict]:
     """The error in its proper class, and what it tells."""
     if kind := _INNER_TEXTS.get(error.message):
         error = kind()
+    if error.message == _NOT_PASSED_ON:
+        return error, Verdict.WRONG_MEMBER
     by_code = Verdict.NONE if error.code in _INCONCLUSIVE else Verdict.FINAL
     return error, _VERDICTS.get(type(error), by_code)

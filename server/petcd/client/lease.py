@@ -43,6 +43,8 @@ class AsyncLease:
         # By the clock, so that it is right even after the process or its loop has stood still.
         if not self._cause and time.monotonic() >= self._expires_at:
             self._cause = f"no renewal was confirmed within {self._ttl_s} s"
+        if not self._cause and self._endpoints.closed:
+            self._cause = "the client is closed"
         return bool(self._cause)
 
     async def wait_lost(self, timeout_s: float | None = None) -> bool:
@@ -94,9 +96,9 @@ class AsyncLease:
             self._renewing.cancel()
 
     async def _keep(self) -> None:
-        cause = "the client is closed"
+        cause = "it is no longer renewed"
         try:
-            while not self._endpoints.closed:
+            while True:
                 await asyncio.sleep(self._expires_at - self._ttl_s * 2 / 3 - time.monotonic())
                 with suppress(Unavailable):
                     await self.renew()

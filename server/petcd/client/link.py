@@ -20,6 +20,7 @@ Spawn = Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"]
 
 class Work(Enum):
     WRITE = auto()  # is awaited to its deadline, since no other member can be asked
+    TRANSFER = auto()  # can be repeated, but is never broken off: it may itself delay the check
     REPEATABLE = auto()  # is broken off when its member proves useless to it
     WATCH = auto()  # is also broken off when the member proves useless to any other call
 
@@ -49,7 +50,6 @@ class Link:
         self._probed_at = 0.0
         self._finding: EtcdError | None = None
         self._unused = asyncio.Event()
-        spawn(self._close_when_unused())
 
     async def run(self, call: Callable[["Link"], Awaitable[_T]], terms: Terms) -> _T:
         scope = asyncio.timeout(None)
@@ -62,8 +62,7 @@ class Link:
                 finally:
                     guard.cancel()
                     del self._calls[scope]
-                    if self.retired and not self._calls:
-                        self._unused.set()
+                    self._close_if_unused()
         except TimeoutError:
             if not scope.expired():
                 raise
@@ -74,19 +73,19 @@ class Link:
         for scope, work in self._calls.items():
             if work is Work.WATCH:
                 _break_off(scope)
-        if not self._calls:
-            self._unused.set()
+        self._close_if_unused()
 
-    async def _close_when_unused(self) -> None:
-        try:
-            await self._unused.wait()
-        finally:
-            # Cancelled, when the client closes. grpcio would end the calls with CancelledError.
-            self.retire("the client is closed")
-            for scope in self._calls:
-                _break_off(scope)
-            await self._unused.wait()
-            await self.connection.close()
+    async def close(self) -> None:
+        """Breaks off the calls first, since grpcio would end them with CancelledError."""
+        self.retire("the client is closed")
+        for scope in self._calls:
+            _break_off(scope)
+        await self._unused.wait()
+
+    def _close_if_unused(self) -> None:
+        if self.retired and not self._calls and not self._unused.is_set():
+            self._unused.set()
+            self._spawn(self.connection.close())
 
     async def _guard(self, scope: asyncio.Timeout, terms: Terms) -> None:
         """A slow answer is told from a silent or cut-off member by asking it something quick."""
@@ -95,7 +94,7 @@ class Link:
             await asyncio.sleep(wait_s)
             wait_s, trouble = terms.recheck_s, await self._check(terms)
         self.retire(trouble)
-        if terms.work is not Work.WRITE:
+        if terms.work is Work.REPEATABLE:
             _break_off(scope)
 
     async def _check(self, terms: Terms) -> str:

@@ -1,6 +1,7 @@
 """Lets blocking code run coroutines, on one loop in a thread that the whole process shares.
 
-The thread is what renews leases and follows watches while the caller is busy.
+The thread is what renews leases and follows watches while the caller is busy. It starts with the
+first call, and ends when no call is running and no client is open.
 """
 
 import asyncio
@@ -14,40 +15,71 @@ _CLEAN_UP_S = 1.0
 
 _T = TypeVar("_T")
 
-_starting = threading.Lock()
-_started: tuple[int, asyncio.AbstractEventLoop] | None = None
 
+class Portal:
+    def __init__(self) -> None:
+        self._changing = threading.Lock()
+        self._users: set[object] = set()
+        self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
+        self._pid: int | None = None
 
-def run(work: Callable[[], Awaitable[_T]]) -> _T:
-    ended = threading.Event()
+    def enter(self, user: object) -> None:
+        """The loop is kept until this user leaves."""
+        if self._pid not in (None, os.getpid()):
+            raise RuntimeError(
+                "this process was forked from one that had used petcd.client, which gRPC does not "
+                'survive; fork before the first call, or use the start method "spawn"'
+            )
+        with self._changing:
+            self._users.add(user)
 
-    async def tracked() -> _T:
+    def leave(self, user: object) -> None:
+        with self._changing:
+            self._users.discard(user)
+            if self._users or not self._running:
+                return
+            (loop, thread), self._running = self._running, None
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+
+    def run(self, work: Callable[[], Awaitable[_T]]) -> _T:
+        ended = threading.Event()
+
+        async def tracked() -> _T:
+            try:
+                return await work()
+            finally:
+                ended.set()
+
+        self.enter(ended)
         try:
-            return await work()
+            future = asyncio.run_coroutine_threadsafe(tracked(), self._loop())
+            try:
+                return future.result()
+            finally:
+                if future.cancel():
+                    ended.wait(_CLEAN_UP_S)
         finally:
-            ended.set()
+            self.leave(ended)
 
-    loop = _loop()
-    future = asyncio.run_coroutine_threadsafe(tracked(), loop)
-    try:
-        return future.result()
-    finally:
-        if future.cancel():
-            ended.wait(_CLEAN_UP_S)
-
-
-def _loop() -> asyncio.AbstractEventLoop:
-    global _started
-    if _started is None:
-        with _starting:
-            if _started is None:
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        with self._changing:
+            if self._running is None:
                 loop = asyncio.new_event_loop()
-                threading.Thread(target=loop.run_forever, name="petcd.client", daemon=True).start()
-                _started = os.getpid(), loop
-    pid, loop = _started
-    if pid != os.getpid():
-        raise RuntimeError(
-            "this process was forked from one that had used petcd.client, which gRPC does not "
-            'survive; fork before the first call, or use the start method "spawn"'
-        )
-    return loop
+                thread = threading.Thread(None, _serve, "petcd.client", [loop], daemon=True)
+                thread.start()
+                self._running, self._pid = (loop, thread), os.getpid()
+            return self._running[0]
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    # Not asyncio.run: it would close generators, and a half-read `pages` would then look finished.
+    loop.run_forever()
+    if stragglers := asyncio.all_tasks(loop):
+        # grpcio's, which await the end of cancelled streams.
+        loop.run_until_complete(asyncio.wait(stragglers, timeout=_CLEAN_UP_S))
+    loop.run_until_complete(loop.shutdown_default_executor())
+    loop.close()
+
+
+portal = Portal()

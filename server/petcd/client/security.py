@@ -34,7 +34,7 @@ class Tls:
         """Reads the files now. Raises ValueError if one is unreadable or not PEM."""
         return cls(_read_pem(ca), _read_pem(certificate), _read_pem(key))
 
-    def credentials(self) -> grpc.ChannelCredentials:
+    def _credentials(self) -> grpc.ChannelCredentials:
         return grpc.ssl_channel_credentials(self.ca, self.key, self.certificate)
 
 

@@ -29,17 +29,19 @@ def trusting(
         context.wrap_socket(plain, server_hostname=url.hostname) as secured,
     ):
         shown = secured.getpeercert(binary_form=True) or b""
-    name = _name_in(x509.load_der_x509_certificate(shown))
+    name = name_in(x509.load_der_x509_certificate(shown))
     return replace(tls, ca=ssl.DER_cert_to_PEM_cert(shown).encode(), server_name=name)
 
 
-def _name_in(certificate: x509.Certificate) -> str | None:
+def name_in(certificate: x509.Certificate) -> str | None:
     names = [
-        str(name.value).replace("*", "any")
+        str(name.value)
         for extension in certificate.extensions
         if isinstance(extension.value, x509.SubjectAlternativeName)
         for name in extension.value
         if isinstance(name, x509.DNSName | x509.IPAddress)
     ]
+    # gRPC matches no wildcard that stands before a single label.
+    names = [name.replace("*", "any") for name in sorted(names, key=lambda name: "*" in name)]
     common = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
     return next(iter(names + [str(it.value) for it in common]), None)

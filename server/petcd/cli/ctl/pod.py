@@ -15,7 +15,7 @@ from typing import Self
 from cryptography import x509
 
 from petcd.client.security import Tls
-from petcd.client.unverified import _name_in as name_in
+from petcd.client.unverified import name_in
 from petcd.config import sources
 from petcd.config.settings import Config
 from petcd.config.urls import Url
