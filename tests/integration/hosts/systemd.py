@@ -9,6 +9,8 @@ from tests.harness.waiting import eventually
 from tests.integration.packaging.commands import attempt, output
 
 _JOIN = 'echo $$ >"$0/cgroup.procs" && exec "$@"'
+# Everything in the namespaces ends with pytest, however that ends.
+_TIED = ("setpriv", "--pdeathsig=KILL")
 _UNSHARE = ("unshare", "--cgroup", "--mount", "--pid", "--mount-proc", "--kill-child")
 
 
@@ -44,7 +46,7 @@ def running(scratch):
     cgroup = _own_cgroup() / f"petcd-test-{os.getpid()}"
     cgroup.mkdir()
     script = Path(__file__).with_suffix(".sh")
-    process = subprocess.Popen(["sh", "-c", _JOIN, cgroup, *_UNSHARE, script, scratch])
+    process = subprocess.Popen(["sh", "-c", _JOIN, cgroup, *_TIED, *_UNSHARE, script, scratch])
     try:
         eventually(lambda: process.poll() is not None or (cgroup / "init.scope").exists())
         assert process.poll() is None, "systemd did not start"
@@ -52,6 +54,8 @@ def running(scratch):
         systemd = Systemd(scratch, int(children))
         status = (*systemd.enter, "systemctl", "is-active", "multi-user.target")
         eventually(lambda: attempt(*status, cwd="/").returncode == 0)
+        # As PID 1's is: a user instance expects no service of another account.
+        output(*systemd.enter, "chmod", "777", "/run/systemd/notify", cwd="/")
         yield systemd
     finally:
         process.kill()
