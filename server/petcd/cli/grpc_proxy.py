@@ -9,7 +9,7 @@ from functools import partial
 from petcd.cli import process, systemd
 from petcd.cli.ctl.syntax import BadSyntax, Command, Flag, HelpWanted, Program, switch
 from petcd.config import ConfigError, logs
-from petcd.config.kinds import DIRECTORY, DURATION, LIST, PATH, STRING, UINT32, Kind
+from petcd.config.kinds import ADDRESS, DIRECTORY, DURATION, LIST, PATH, STRING, UINT32, Kind
 from petcd.config.settings import Config
 from petcd.config.urls import Url
 from petcd.proxy.server import serve
@@ -20,18 +20,10 @@ _GO_SEND_BYTES, _GO_RECEIVE_BYTES = 2 << 20, 2**31 - 1
 log = logging.getLogger(__name__)
 
 
-def _address(text: str) -> Url:
-    try:
-        return Url.parse(f"http://{text}")
-    except ValueError:
-        raise ValueError("expected HOST:PORT, without a scheme") from None
-
-
 def _number(zero_means: int) -> Kind[int]:
     return Kind("number", lambda text: UINT32.parse(text) or zero_means)
 
 
-_ADDRESS = Kind("address", _address)
 _URL = Kind("URL", lambda text: Url.parse(text) if text else None)
 _KEY = Kind("key", os.fsencode)
 
@@ -40,7 +32,7 @@ _START = Command(
     "",
     "Serve etcd's gRPC API from a cluster, with watches and lease renewals coalesced.",
     (
-        Flag("listen-addr", _ADDRESS, "127.0.0.1:23790", "where to listen"),
+        Flag("listen-addr", ADDRESS, "127.0.0.1:23790", "where to listen"),
         Flag("metrics-addr", _URL, "", "a URL that serves only /health and /metrics"),
         Flag("advertise-client-url", STRING, "127.0.0.1:23790", "this proxy, in MemberList"),
         Flag("namespace", _KEY, "", "a prefix for all keys"),

@@ -13,6 +13,8 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from math import inf
+from time import monotonic
 from typing import Protocol
 
 from petcd.api import errors
@@ -30,6 +32,7 @@ _FIRST_ASK_AGAIN_S, _LAST_ASK_AGAIN_S = 0.05, 2.0
 _LIVE_ASK_S = 30.0
 # Meanwhile the member's answers wait on the connection that all calls share.
 _HOLD_BACK_S = 10.0
+_MAX_LAG_S = 0.25
 _OPEN_ATTEMPTS = 5
 _REOPEN_S = 0.1
 
@@ -42,8 +45,8 @@ class Subscriber(Protocol):
     @property
     def full(self) -> bool: ...
 
-    def deliver(self, watch: "Watch", body: bytes, revision: int) -> None:
-        """`body` is a WatchResponse without an ID, which takes the watch up to `revision`."""
+    def deliver(self, watch: "Watch", body: bytes, first: int, last: int) -> None:
+        """`body` is a WatchResponse without an ID, about the revisions from `first` to `last`."""
 
     def opened(self, watch: "Watch", response: pb.WatchResponse) -> None:
         """The member has accepted or refused it, at first or once again."""
@@ -66,6 +69,7 @@ class Watch:
     interest: bytes
     """The request for the member, less all that may differ between the watches of a feed."""
     progress_notify: bool
+    start_revision: int
     next_revision: int
     """It must be sent nothing older. 0 until the member has said what "now" is."""
     feed: "Feed | None" = None
@@ -79,7 +83,8 @@ class Watch:
         # So that those who want it can share a feed with those who do not.
         interest.progress_notify = True
         encoded = interest.SerializeToString()
-        return cls(subscriber, encoded, request.progress_notify, request.start_revision)
+        start = request.start_revision
+        return cls(subscriber, encoded, request.progress_notify, start, next_revision=start)
 
     @property
     def complete_to(self) -> int:
@@ -127,6 +132,7 @@ class Feed:
         self._ask = asyncio.Event()
         self._room = asyncio.Event()
         self._created = self._held_back = False
+        self._newest_seen = (0, -inf)
         self._task = feeds.tasks.start(self._run())
         feeds.all.add(self)
 
@@ -162,7 +168,7 @@ class Feed:
             del self._feeds.live[self._kind]
 
     def _go_live(self) -> None:
-        if not self.watches:
+        if not self.watches or self._is_live or self._lags():
             return
         other = self._feeds.live.setdefault(self._kind, self)
         if other is self:
@@ -171,6 +177,16 @@ class Feed:
         self._feeds.live[self._kind] = behind
         for watch in ahead._release():
             behind.add(watch)
+
+    def _lags(self) -> bool:
+        """The member's word may have waited behind a slow client, and others must not."""
+        newest, now_s = self._feeds.upstream.newest.revision, monotonic()
+        earlier, earlier_s = self._newest_seen
+        if self.next_revision > (earlier if now_s - earlier_s < _MAX_LAG_S else newest):
+            return False
+        self._newest_seen = (newest, now_s)
+        self._ask.set()
+        return True
 
     def _release(self) -> list[Watch]:
         watches = list(self.watches)
@@ -285,7 +301,7 @@ class Feed:
             for watch in self.watches:
                 wanted = watch.progress_notify and not watch.subscriber.full
                 if wanted and watch.complete_to == revision:
-                    watch.subscriber.deliver(watch, body, revision)
+                    watch.subscriber.deliver(watch, body, revision, revision)
         self._go_live()
 
     def _on_events(self, fragments: list[pb.WatchResponse]) -> None:
@@ -304,7 +320,7 @@ class Feed:
             if start not in bodies:
                 bodies[start] = _from_revision(start, fragments)
             for body in bodies[start]:
-                watch.subscriber.deliver(watch, body, self.next_revision - 1)
+                watch.subscriber.deliver(watch, body, start, self.next_revision - 1)
         count = sum(len(fragment.events) for fragment in fragments)
         self._feeds.events_coalesced += count * (len(self.watches) - 1)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from petcd.net.call import Call
 
 FULL_BYTES = 1 << 20
-_ENTRY_BYTES = 100
+ENTRY_BYTES = 100
 
 
 class Outbox:
@@ -30,14 +30,14 @@ class Outbox:
             return
         uses = self._uses.get(id(body), 0)
         self._uses[id(body)] = uses + 1
-        self._size_bytes += _ENTRY_BYTES + (0 if uses else len(body))
+        self._size_bytes += ENTRY_BYTES + (0 if uses else len(body))
         self._entries.append((body, tail))
 
     def drain(self) -> None:
         while self._entries and not self._call.congested:
             body, tail = self._entries.popleft()
             self._call.send(body + tail)
-            self._size_bytes -= _ENTRY_BYTES
+            self._size_bytes -= ENTRY_BYTES
             self._uses[id(body)] -= 1
             if not self._uses[id(body)]:
                 del self._uses[id(body)]

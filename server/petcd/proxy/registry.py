@@ -55,17 +55,20 @@ class Registry:
         return response.SerializeToString()
 
     async def stay_registered(self) -> None:
-        complaint = ""
+        complaint, registered = "", False
         while True:
             try:
-                if not self._lease:
+                if not registered:
                     await self._register()
+                    registered = True
                 renewal = pb.LeaseKeepAliveRequest(ID=self._lease)
                 if ttl_s := (await self._call("Lease.LeaseKeepAlive", renewal)).TTL:
                     await asyncio.sleep(ttl_s / 3)
                 else:
-                    self._lease = 0
+                    self._lease, registered = 0, False
                 complaint = ""
+            except errors.LeaseNotFound:
+                self._lease = 0
             except errors.EtcdError as error:
                 if complaint != (complaint := error.message):
                     log.warning("cannot register", extra={"fields": {"error": complaint}})
@@ -81,10 +84,11 @@ class Registry:
     async def _register(self) -> None:
         address = self._own.clientURLs[0]
         record = {"Op": 0, "Addr": address, "Metadata": _json({"name": self._own.name})}
-        lease = (await self._call("Lease.LeaseGrant", pb.LeaseGrantRequest(TTL=self._ttl_s))).ID
+        if not self._lease:
+            grant = pb.LeaseGrantRequest(TTL=self._ttl_s)
+            self._lease = (await self._call("Lease.LeaseGrant", grant)).ID
         key, value = self._prefix + address.encode(), _json(record).encode()
-        await self._call("KV.Put", pb.PutRequest(key=key, value=value, lease=lease))
-        self._lease = lease
+        await self._call("KV.Put", pb.PutRequest(key=key, value=value, lease=self._lease))
         log.info("registered", extra={"fields": {"addr": address, "lease-ttl": self._ttl_s}})
 
     async def _call(self, name: str, request: Message, metadata: Metadata = ()) -> Any:

@@ -78,6 +78,8 @@ class Settings:
             yield "--resolver-ttl needs --resolver-prefix"
         if self.resolver_prefix and not self.advertise_client_url:
             yield "--resolver-prefix needs an --advertise-client-url to register"
+        if not self.advertise_client_url.isprintable():
+            yield "--advertise-client-url is not text; write HOST:PORT or a URL"
         if self.permit_without_stream and not self.dial_keepalive_time:
             yield "--permit-without-stream needs --dial-keepalive-time"
         if bool(self.cert) != bool(self.key):

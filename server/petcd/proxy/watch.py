@@ -1,8 +1,7 @@
-"""A client's Watch stream: its IDs, the order of its answers, and its progress requests."""
+"""A client's Watch stream: its watches, their IDs, and the order of its answers."""
 
 import asyncio
 from collections import deque
-from dataclasses import dataclass
 
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2 as pb
@@ -11,6 +10,7 @@ from petcd.proxy.callers import credentials_of
 from petcd.proxy.feeds import Feeds, Watch
 from petcd.proxy.link import Lost
 from petcd.proxy.outbox import Outbox
+from petcd.proxy.progress import Delivery, Progress
 
 MAX_WAITING_BYTES = 16 << 20
 """Of the requests that wait for their turn on one stream."""
@@ -18,15 +18,6 @@ MAX_WAITING_BYTES = 16 << 20
 _REQUEST_OVERHEAD_BYTES = 100
 _NO_WATCH = -1
 _DUPLICATE = "mvcc: duplicate watch ID provided on the WatchStream"
-# Feeds answer one by one, and events may pass between their answers.
-_PROGRESS_ROUNDS = 20
-
-
-@dataclass(frozen=True, slots=True)
-class _Entry:
-    id: int
-    id_field: bytes
-    start_revision: int
 
 
 class WatchStream:
@@ -40,13 +31,10 @@ class WatchStream:
         # Clients pair creates with answers by their order, so all else waits for this one.
         self._creating: tuple[Watch, pb.WatchCreateRequest] | None = None
         self._by_id: dict[int, Watch] = {}
-        self._entries: dict[Watch, _Entry] = {}
+        self._id_fields: dict[Watch, bytes] = {}
         self._next_id = 0
         self._dropped: dict[Watch, None] = {}
-        self._unconfirmed: set[Watch] = set()
-        self._rounds_left = 0
-        # The highest revision that the client may have been told of. Progress never goes below it.
-        self._told = 0
+        self._progress = Progress(self._outbox, self._id_fields, self._answer_progress)
         self._was_full = False
 
     # From the client
@@ -68,7 +56,7 @@ class WatchStream:
     def on_end(self) -> None:
         if self._creating:
             self._creating[0].leave()
-        for watch in self._entries:
+        for watch in self._id_fields:
             watch.leave()
 
     def _take_requests(self) -> None:
@@ -82,7 +70,7 @@ class WatchStream:
                 case "cancel_request":
                     self._cancel(request.cancel_request.watch_id)
                 case "progress_request":
-                    self._request_progress()
+                    self._progress.request(self._feeds.upstream.newest.revision)
 
     def _create(self, request: pb.WatchCreateRequest) -> None:
         self._feeds.namespace.enter(request)
@@ -93,7 +81,7 @@ class WatchStream:
     def _cancel(self, watch_id: int) -> None:
         if watch := self._by_id.pop(watch_id, None):
             watch.leave()
-            del self._entries[watch]
+            del self._id_fields[watch]
             self._dropped.pop(watch, None)
             header = self._feeds.upstream.newest
             self._send(pb.WatchResponse(header=header, watch_id=watch_id, canceled=True))
@@ -102,7 +90,7 @@ class WatchStream:
     def _on_room(self) -> None:
         if self._was_full and not self._call.ended:
             self._was_full = False
-            for watch in self._entries:
+            for watch in self._id_fields:
                 if watch.feed:
                     watch.feed.resume()
             dropped, self._dropped = self._dropped, {}
@@ -110,6 +98,12 @@ class WatchStream:
             self._take_requests()
 
     def _send(self, response: pb.WatchResponse) -> None:
+        self._progress.release()
+        self._outbox.send(response.SerializeToString())
+
+    def _answer_progress(self, revision: int) -> None:
+        response = pb.WatchResponse(header=self._feeds.upstream.newest, watch_id=_NO_WATCH)
+        response.header.revision = revision
         self._outbox.send(response.SerializeToString())
 
     # From the feeds: see `Subscriber`.
@@ -119,9 +113,11 @@ class WatchStream:
         self._was_full = self._was_full or self._outbox.full
         return self._was_full
 
-    def deliver(self, watch: Watch, body: bytes, revision: int) -> None:
-        self._told = max(self._told, revision)
-        self._outbox.send(body, self._entries[watch].id_field)
+    def deliver(self, watch: Watch, body: bytes, first: int, last: int) -> None:
+        self._progress.deliver(Delivery(first, last, body, self._id_fields[watch]))
+
+    def confirmed(self, watch: Watch) -> None:
+        self._progress.confirmed(watch)
 
     def opened(self, watch: Watch, response: pb.WatchResponse) -> None:
         if self._creating and self._creating[0] is watch:
@@ -133,7 +129,7 @@ class WatchStream:
         elif response.canceled:
             # Its token has run out. A client signs in again for a new stream, and resumes there.
             self.fail(Lost(f"grpc-proxy: cannot resume a watch: {response.cancel_reason}"))
-        elif response.header.revision < self._told:
+        elif response.header.revision < self._progress.told:
             # The cluster may have been restored, and would use the same revisions again.
             self.fail(Lost("grpc-proxy: cannot resume a watch: the member's revision is lower"))
 
@@ -147,13 +143,9 @@ class WatchStream:
             answer.cancel_reason = response.cancel_reason if response.canceled else _DUPLICATE
         else:
             watch_id = answer.watch_id = request.watch_id or self._free_id()
-            id_field = pb.WatchResponse(watch_id=watch_id).SerializeToString()
             self._by_id[watch_id] = watch
-            self._entries[watch] = _Entry(watch_id, id_field, request.start_revision)
-            self._told = max(self._told, response.header.revision)
-            if self._unconfirmed:
-                # The answer that is under way will speak for this watch too.
-                self._ask([watch])
+            self._id_fields[watch] = pb.WatchResponse(watch_id=watch_id).SerializeToString()
+            self._progress.include(watch, response.header.revision)
         self._send(answer)
 
     def _free_id(self) -> int:
@@ -164,54 +156,17 @@ class WatchStream:
 
     def ended(self, watch: Watch, response: pb.WatchResponse) -> None:
         """As at a member, its ID stays taken until the client cancels it."""
-        self._send(
-            pb.WatchResponse(
-                header=response.header,
-                watch_id=self._entries[watch].id,
-                canceled=True,
-                compact_revision=response.compact_revision,
-                cancel_reason=response.cancel_reason,
-            )
+        answer = pb.WatchResponse(
+            header=response.header,
+            canceled=True,
+            compact_revision=response.compact_revision,
+            cancel_reason=response.cancel_reason,
         )
+        answer.MergeFromString(self._id_fields[watch])
+        self._send(answer)
 
     def dropped(self, watch: Watch) -> None:
         self._dropped[watch] = None
 
     def fail(self, error: errors.EtcdError) -> None:
         self._call.fail(error)
-
-    # Progress
-
-    def _request_progress(self) -> None:
-        self._told = max(self._told, self._feeds.upstream.newest.revision)
-        self._rounds_left = _PROGRESS_ROUNDS
-        # Starting afresh each time, a client that asks often might never be answered.
-        self._ask(list(self._unconfirmed or self._entries))
-
-    def _ask(self, watches: list[Watch]) -> None:
-        self._unconfirmed.update(watches)
-        for watch in watches:
-            watch.asking = True
-            if watch.feed:
-                watch.feed.ask(watch)
-
-    def confirmed(self, watch: Watch) -> None:
-        watch.asking = False
-        if watch in self._unconfirmed:
-            self._unconfirmed.remove(watch)
-            if self._entries and not self._unconfirmed:
-                self._answer_progress()
-
-    def _answer_progress(self) -> None:
-        """With a revision that every watch has reached, and that none has been sent more than."""
-        revision = min(watch.complete_to for watch in self._entries)
-        if revision >= self._told:
-            if any(entry.start_revision > revision for entry in self._entries.values()):
-                return
-            header = pb.ResponseHeader()
-            header.CopyFrom(self._feeds.upstream.newest)
-            header.revision = self._told = revision
-            self._send(pb.WatchResponse(header=header, watch_id=_NO_WATCH))
-        elif self._rounds_left:
-            self._rounds_left -= 1
-            self._ask([watch for watch in self._entries if watch.complete_to < self._told])

@@ -14,7 +14,6 @@ from tests.harness.expect import refused
 from tests.harness.messages import prefix
 from tests.harness.traffic import Traffic
 from tests.harness.waiting import eventually
-from tests.harness.web import Web
 from tests.integration.proxy.test_watch import SMALL_WINDOW, watches_at
 from tests.integration.test_watch import revisions
 
@@ -81,17 +80,14 @@ def test_a_frozen_member_is_left_and_its_write_is_not_repeated(cluster, new_prox
 
 
 def test_a_write_whose_member_dies_is_not_sent_to_another(cluster, new_proxy):
-    def started():
-        return Web(proxy).metric("grpc_server_started_total", grpc_method="Put")
-
-    proxy = new_proxy(cluster).start().wait_ready()
+    proxy = new_proxy(cluster, flags={"debug": "true"}).start().wait_ready()
     used = proxy.member_among(cluster)
     used.pause()
     write, read = (
         proxy.client.begin("KV.Put", key="unsure"),
         proxy.client.begin("KV.Range", key="k"),
     )
-    eventually(started)
+    eventually(lambda: [it for it in proxy.logged("calling") if it["method"].endswith("Put")])
     used.kill()
     with refused(Code.UNAVAILABLE):
         write()

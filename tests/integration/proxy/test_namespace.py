@@ -1,5 +1,6 @@
 """A proxy with a namespace passes the tests of a member, and touches nothing outside it."""
 
+import functools
 import inspect
 
 import pytest
@@ -11,9 +12,17 @@ from tests.integration.test_kv import abcd  # noqa: F401 - a fixture
 NEIGHBOURS = [b"\0", b"a", b"k", b"ns", b"ns.", b"ns0", b"\xff"]
 # A member lets a put follow a delete of its key only if that is open-ended, which none here is.
 _ONLY_OF_A_MEMBER = {"test_a_key_deleted_and_put_in_one_txn_outlives_a_compaction_there"}
+_LONG = ("amid_writes", "many_leases", "lease_expired", "a_long_range")
+
+
+def _borrowed(name, test):
+    """A copy, since a mark would stay on the original."""
+    copy = functools.wraps(test)(lambda **fixtures: test(**fixtures))
+    return pytest.mark.soak(copy) if any(words in name for words in _LONG) else copy
+
 
 globals().update(
-    (name, test)
+    (name, _borrowed(name, test))
     for module in (test_kv, test_txn, test_watch, test_lease, test_lock_and_election)
     for name, test in vars(module).items()
     if name.startswith("test_")

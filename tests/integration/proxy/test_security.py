@@ -45,34 +45,40 @@ def proxy(module_proxy, realm, pki, revoked):
     return module_proxy(realm.cluster, flags=flags, tls=realm.nameless).start().wait_ready()
 
 
+@pytest.fixture
+def anonymous_error(binary):
+    """What the member tells the holder of a certificate without a name."""
+    return errors.PermissionDenied if binary == ETCD else errors.UserEmpty
+
+
 def refusal(client, key):
     response = client.stream("Watch.Watch").create(key)
     assert response.canceled
     return response.cancel_reason
 
 
-def test_each_caller_has_its_own_rights(realm, proxy):
+def test_each_caller_has_its_own_rights(realm, proxy, anonymous_error):
     realm.root.put("secret", "s")
     reader = realm.signed_in(realm.add_user(grant("READ", "secret")), proxy)
     other = realm.signed_in(realm.add_user(grant("READ", "else")), proxy)
     assert reader.kv("secret", serializable=True).value == b"s"
     for client, error in (
         (other, errors.PermissionDenied),
-        (realm.holding(None, proxy), errors.UserEmpty),
+        (realm.holding(None, proxy), anonymous_error),
         (realm.holding("forged.1", proxy), errors.InvalidAuthToken),
-        (realm.holding(None, proxy, tls=realm.root_tls), errors.UserEmpty),
+        (realm.holding(None, proxy, tls=realm.root_tls), anonymous_error),
     ):
         with refused(error):
             client.get("secret", serializable=True)
 
 
-def test_a_shared_watch_admits_only_those_whom_the_member_admits_now(realm, proxy):
+def test_a_shared_watch_admits_only_those_whom_the_member_admits_now(realm, proxy, anonymous_error):
     alice, bob = (realm.add_user(grant("READ", "shared")) for _ in range(2))
     alices = realm.signed_in(alice, proxy)
     streams = [alices.watch("shared"), realm.signed_in(bob, proxy).watch("shared")]
     eventually(lambda: watches_at(realm.cluster[0]) == 1)
     assert "permission denied" in refusal(realm.signed_in(realm.add_user(), proxy), "shared")
-    assert "user name is empty" in refusal(realm.holding(None, proxy), "shared")
+    assert anonymous_error.message in refusal(realm.holding(None, proxy), "shared")
 
     realm.admin("UserRevokeRole", name=alice, role=alice)
     assert "permission denied" in refusal(alices, "shared")
@@ -158,7 +164,9 @@ def test_a_certificate_with_a_name_is_refused(new_proxy, realm):
     assert 'has the Common Name "root"' in proxy.log()
 
 
-def test_new_files_are_taken_unless_the_certificate_has_a_name(new_proxy, realm, pki, tmp_path):
+def test_new_files_are_taken_unless_the_certificate_has_a_name(
+    new_proxy, realm, pki, tmp_path, anonymous_error
+):
     def install(credentials):
         shutil.copy(credentials.cert, files.cert)
         shutil.copy(credentials.key, files.key)
@@ -172,7 +180,7 @@ def test_new_files_are_taken_unless_the_certificate_has_a_name(new_proxy, realm,
     eventually(lambda: "Common Name" in proxy.log())
     assert proxy.http("/health")[0] == 503
     install(realm.nameless)
-    with refused(errors.UserEmpty):
+    with refused(anonymous_error):
         proxy.wait_ready().client.get("k")
 
 
@@ -186,3 +194,14 @@ def test_self_signed_towards_clients_and_unverified_towards_members(new_proxy, r
     tls = Credentials(tmp_path / "fixtures/proxy/cert.pem")
     proxy = new_proxy(realm.cluster, flags=flags, tls=tls).start().wait_ready()
     assert realm.holding(realm.token("root"), proxy, tls=tls).put("k").header.revision
+
+
+def test_under_auth_it_cannot_register_and_lists_only_what_the_caller_may_read(new_proxy, realm):
+    record = r'{"Op":0,"Addr":"other:1","Metadata":"{\"name\":\"other\"}"}'
+    realm.root.put("proxies/other:1", record)
+    flags = dialling(realm.nameless) | {"resolver-prefix": "proxies", "resolver-ttl": 60}
+    proxy = new_proxy(realm.cluster, flags=flags).start()
+    eventually(lambda: proxy.logged("cannot register"))
+    for user, address in (("root", "other:1"), (realm.add_user(), proxy.address)):
+        client = realm.holding(realm.token(user), proxy, tls=None)
+        assert [it.clientURLs for it in client.members().values()] == [[address]]

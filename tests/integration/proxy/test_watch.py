@@ -109,13 +109,13 @@ def test_a_compacted_start_is_told_although_others_watch_the_key(connect, member
 
 
 def test_progress_amid_writes_to_several_watches_is_neither_early_nor_late(connect, member):
-    keys, stream = ["progress/a", "progress/b", "progress/c"], connect().stream("Watch.Watch")
+    keys, stream = [f"progress/{n}" for n in range(8)], connect().stream("Watch.Watch")
     start = member.client.revision() + 1
     for key in (*keys, "progress/idle"):
         stream.create(key)
     seen = []
     with writing(member.client, keys):
-        for _ in range(30):
+        for _ in range(100):
             stream.request_progress()
             while (response := stream.receive()).events:
                 seen += revisions(response.events)
