@@ -72,6 +72,18 @@ def test_extra_args_reach_the_file_the_log_and_the_server(cluster, writer):
     assert [view["quota"] for view in writer.look()] == [5368709120] * 3
 
 
+def test_petcd_ctl_needs_no_flag_in_a_pod(cluster):
+    def ctl(pod, *args):
+        return cluster.namespace.kubectl("exec", pod, "--", "petcd", "ctl", *args)
+
+    assert "is healthy" in ctl("e-0", "endpoint", "health")
+    assert ctl("e-0", "put", "from-ctl", "two words") == "OK\n"
+    assert ctl("e-1", "get", "from-ctl") == "from-ctl\ntwo words\n"
+    rows = [row.split(", ") for row in ctl("e-2", "member", "list").splitlines()]
+    assert sorted(row[2] for row in rows) == PODS
+    assert ctl("e-2", "endpoint", "health", "--cluster").count("is healthy") == 3
+
+
 def test_scaling_to_five_and_back_restarts_nobody(cluster, writer):
     processes, ids = cluster.processes(), cluster.member_ids()
     cluster.scale(5)

@@ -27,6 +27,7 @@ from petcd.client.security import Tls
 _Response = TypeVar("_Response", bound=Message)
 
 _NO_LIMIT_S = 365 * 24 * 3600.0
+_LARGEST_OPTION = 2**31 - 1
 _AUTH_REFUSALS = (errors.PermissionDenied, errors.UserNotFound, errors.UserEmpty)
 
 
@@ -36,16 +37,15 @@ class Access:
         self.urls, self.pod = urls, pod
         self.timeout_s: float = flags.command_timeout or _NO_LIMIT_S
         self.dial_timeout_s: float = flags.dial_timeout or _NO_LIMIT_S
-        self.channel_options = (
+        options = (
             *keepalive(flags.keepalive_time, flags.keepalive_timeout),
             ("grpc.max_send_message_length", flags.max_request_bytes or -1),
             ("grpc.max_receive_message_length", flags.max_recv_bytes or -1),
         )
-        for name in line.given & {"cacert", "cert", "key"}:
-            if not getattr(flags, name):
-                raise BadArguments(f"--{name} is empty")
-        borrows = pod and not (flags.cert or flags.key)
-        self._pair = (pod.certificate, pod.key) if pod and borrows else (flags.cert, flags.key)
+        self.channel_options = [(name, min(value, _LARGEST_OPTION)) for name, value in options]
+        lender = None if flags.cert or flags.key else pod
+        self._cert = lender.certificate if lender else flags.cert
+        self._key = lender.key if lender else flags.key
         try:
             for url in urls:
                 target_of(url)
@@ -53,12 +53,12 @@ class Access:
         except ValueError as error:
             raise BadArguments(str(error)) from None
         self.login = _login(flags)
-        self._advice = pod.advice() if pod and borrows and not self.login else ""
+        self._advice = lender.advice() if lender and not self.login else ""
         #: For the user's own command, so without what is set below.
         self.environ = dict(os.environ)
         if flags.debug:
             user = self.login and self.login[0]
-            facts = {"cacert": flags.cacert, "cert": self._pair[0], "user": user}
+            facts = {"cacert": flags.cacert, "cert": self._cert, "user": user}
             known = (f"{name}={value}" for name, value in facts.items() if value)
             complain(" ".join((f"endpoints={','.join(urls)}", *known)))
         else:
@@ -67,19 +67,16 @@ class Access:
 
     @classmethod
     async def of(cls, line: Line) -> Self:
-        flags, named = line.flags, "endpoints" in line.given
-        if named and flags.discovery_srv:
-            raise BadArguments("--endpoints and --discovery-srv exclude each other; choose one")
+        _check(line)
+        flags = line.flags
         if flags.discovery_srv:
             return cls(line, await _discover(flags), None)
-        if not flags.endpoints:
-            raise BadArguments("--endpoints is empty")
-        pod = None if named else Pod.find()
+        pod = None if "endpoints" in line.given else Pod.find()
         return cls(line, [pod.endpoint] if pod else flags.endpoints, pod)
 
     def _verifying_tls(self) -> Tls | None:
         flags = self._flags
-        tls = Tls.from_files(flags.cacert, *self._pair)
+        tls = Tls.from_files(flags.cacert, self._cert, self._key)
         if self.pod:
             tls = self.pod.trusting(tls)
         elif flags.discovery_srv and not flags.insecure_discovery:
@@ -94,8 +91,9 @@ class Access:
         causes = []
         for url in filter(self._skips_verifying, urls):
             try:
-                timeout_s = self.dial_timeout_s
-                return await asyncio.to_thread(unverified.trusting, url, *self._pair, timeout_s)
+                return await asyncio.to_thread(
+                    unverified.trusting, url, self._cert, self._key, self.dial_timeout_s
+                )
             except OSError as error:
                 causes.append(f"cannot reach {url} over TLS: {error}")
         if causes:
@@ -140,6 +138,20 @@ class Access:
         return f"{error}. {self._advice}" if advised else str(error)
 
 
+def _check(line: Line) -> None:
+    flags = line.flags
+    # An unset variable in a script must not send it to the default endpoint, or unverified.
+    for name in line.given & {"endpoints", "cacert", "cert", "key"}:
+        if not getattr(flags, name):
+            raise BadArguments(f"--{name} is empty")
+    if "endpoints" in line.given and flags.discovery_srv:
+        raise BadArguments("--endpoints and --discovery-srv exclude each other; choose one")
+    if flags.discovery_srv_name and not flags.discovery_srv:
+        raise BadArguments("--discovery-srv-name needs --discovery-srv")
+    if flags.password and not flags.user:
+        raise BadArguments("--password needs --user")
+
+
 async def _discover(flags: Namespace) -> list[str]:
     # Only now, since dnspython is slow to load.
     from petcd.config import srv
@@ -159,10 +171,19 @@ async def _discover(flags: Namespace) -> list[str]:
 def _login(flags: Namespace) -> tuple[str, str] | None:
     if not flags.user:
         return None
-    if flags.password:
-        return flags.user, flags.password
-    user, colon, password = flags.user.partition(":")
-    return user, password if colon else _ask_for_password()
+    user, password = flags.user, flags.password
+    if not password:
+        user, colon, password = user.partition(":")
+        password = password if colon else _ask_for_password()
+    return utf8(user, "--user"), utf8(password, "the password")
+
+
+def utf8(argument: str, what: str) -> str:
+    """For a field of text, which unlike a key cannot hold just any bytes."""
+    try:
+        return os.fsencode(argument).decode()
+    except UnicodeError:
+        raise BadArguments(f"{what} is not UTF-8") from None
 
 
 def _ask_for_password() -> str:

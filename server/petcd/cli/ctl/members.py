@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from petcd.api.pb import rpc_pb2 as pb
-from petcd.cli.ctl.access import Access
+from petcd.cli.ctl.access import Access, utf8
 from petcd.cli.ctl.action import Action, hex_id
 from petcd.cli.ctl.failure import BadArguments
 from petcd.cli.ctl.formats import fields, quoted, table, word
@@ -69,14 +69,14 @@ def _with_hex_ids(response: pb.MemberListResponse) -> object:
 
 
 def _peer_urls(line: Line) -> tuple[str, ...]:
-    urls: tuple[str, ...] = line.flags.peer_urls
+    urls = tuple(utf8(url, "--peer-urls") for url in line.flags.peer_urls)
     if not urls:
         raise BadArguments(f"{line.command.name} needs --peer-urls")
     return urls
 
 
 async def _add(line: Line, access: Access) -> None:
-    [name], urls = line.operands, _peer_urls(line)
+    name, urls = utf8(line.operands[0], "NAME"), _peer_urls(line)
     request = pb.MemberAddRequest(peerURLs=urls, isLearner=line.flags.learner)
     response = await access.call(request, pb.MemberAddResponse)
     new_id = response.member.ID

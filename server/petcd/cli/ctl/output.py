@@ -1,6 +1,5 @@
 """Prints an answer in the format of --write-out. Keys and values pass through as bytes."""
 
-import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
@@ -15,7 +14,9 @@ Lines = Iterable[str | bytes]
 
 
 def say(lines: Lines) -> None:
-    sys.stdout.buffer.writelines(os.fsencode(line) + b"\n" for line in lines)
+    """In UTF-8 whatever the locale, as Go does."""
+    encoded = (it.encode(errors="surrogateescape") if isinstance(it, str) else it for it in lines)
+    sys.stdout.buffer.writelines(line + b"\n" for line in encoded)
     sys.stdout.buffer.flush()
 
 

@@ -33,7 +33,9 @@ async def _disarm(line: Line, access: Access) -> None:
     disarmed = pb.AlarmResponse()
     async with access.connect() as endpoints:
         for each in (await endpoints.call(pb.AlarmRequest(), pb.AlarmResponse)).alarms:
-            request = pb.AlarmRequest(action="DEACTIVATE", memberID=each.memberID, alarm=each.alarm)
+            request = pb.AlarmRequest(
+                action=pb.AlarmRequest.DEACTIVATE, memberID=each.memberID, alarm=each.alarm
+            )
             disarmed.alarms.extend((await endpoints.call(request, pb.AlarmResponse)).alarms)
     _show_alarms(line, disarmed)
 

@@ -105,8 +105,8 @@ async def _run(words: Sequence[str], environ: dict[str, str], revision: int, eve
     variables = {
         "ETCD_WATCH_REVISION": str(revision),
         "ETCD_WATCH_EVENT_TYPE": quoted(Event.EventType.Name(event.type)),
-        "ETCD_WATCH_KEY": quoted(event.kv.key),
-        "ETCD_WATCH_VALUE": quoted(event.kv.value),
+        "ETCD_WATCH_KEY": os.fsdecode(quoted(event.kv.key).encode()),
+        "ETCD_WATCH_VALUE": os.fsdecode(quoted(event.kv.value).encode()),
     }
     process = await child.start(words, environ | variables)
     child.check(words, await process.wait(), Exit.ERROR)
