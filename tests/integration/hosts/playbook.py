@@ -15,7 +15,10 @@ from tests.harness.ports import HOST, Port
 TOOLS = ROOT / ".cache/ansible"
 # Debian's own: the tests' Python may lie in a home directory, which the unit hides.
 PYTHON = "/usr/bin/python3"
-AWKWARD = '\'a "b" $HOME `c` \\n %i # é\nETCD_NAME="d"\\\''
+AWKWARD = '\'a "b" $HOME `c` \\n %i {{ 1 }} # é\nETCD_NAME="d"\\\''
+
+# JSON's spelling of YAML's !unsafe.
+AWKWARD_OPTION = {"distributed-tracing-service-name": {"__ansible_unsafe": AWKWARD}}
 
 
 def tool_environment(scratch):

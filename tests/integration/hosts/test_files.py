@@ -13,7 +13,13 @@ import pytest
 
 from tests.harness.binaries import ROOT, clean_environment
 from tests.harness.waiting import eventually
-from tests.integration.hosts.playbook import AWKWARD, TOOLS, Inventory, tool_environment
+from tests.integration.hosts.playbook import (
+    AWKWARD,
+    AWKWARD_OPTION,
+    TOOLS,
+    Inventory,
+    tool_environment,
+)
 from tests.integration.packaging.commands import attempt, output
 
 pytestmark = pytest.mark.usefixtures("tools")
@@ -32,7 +38,7 @@ def inventory(tools, tmp_path_factory):
         petcd_manage_service=False,
         petcd_user=getpass.getuser(),
         petcd_clients=["app"],
-        petcd_options={"max-txn-ops": 77, "distributed-tracing-service-name": AWKWARD},
+        petcd_options={"max-txn-ops": 77, **AWKWARD_OPTION},
     ) as inventory:
         inventory.run()
         yield inventory

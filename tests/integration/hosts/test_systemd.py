@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import shutil
 import socket
 from pathlib import Path
@@ -12,10 +13,12 @@ from tests.harness.binaries import ROOT
 from tests.harness.ports import HOST
 from tests.harness.waiting import eventually
 from tests.integration.hosts import systemd as instance
-from tests.integration.hosts.playbook import AWKWARD, Inventory
+from tests.integration.hosts.playbook import AWKWARD, AWKWARD_OPTION, Inventory
 from tests.integration.packaging.commands import output
 
 pytestmark = pytest.mark.soak
+
+MANUAL = ROOT / "docs/hosts.md"
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +77,7 @@ class Hosts(Inventory):
 @pytest.fixture(scope="module")
 def trio(systemd, source, tmp_path_factory):
     with Hosts(systemd, tmp_path_factory.mktemp("trio"), 3, petcd_package=str(source)) as hosts:
-        hosts.variables["petcd_options"] = {"distributed-tracing-service-name": AWKWARD}
+        hosts.variables["petcd_options"] = dict(AWKWARD_OPTION)
         # With one fork, a task that waited for health would never let the others start.
         hosts.run("--forks=1")
         hosts.etcdctl()("put", "k", "v")
@@ -192,6 +195,30 @@ def test_a_member_moves_once_the_cluster_has_been_told(trio):
     assert trio.restarted_since(pids) == ["h2"]
 
 
+def test_a_lost_ca_is_replaced_once_the_members_forget_it(trio):
+    before = trio.members()
+    shutil.rmtree(trio.secrets)
+    for name in trio.hosts:
+        trio.path(f"{name}-config/ca.crt").unlink()
+    trio.run()
+    assert trio.members() == before
+
+
+def test_a_snapshot_is_restored_under_a_cluster_that_is_all_down(trio):
+    trio.etcdctl("h0")("snapshot", "save", trio.path("backup"))
+    trio.path("backup").chmod(0o644)
+    trio.etcdctl()("put", "k", "later")
+    (recipe,) = re.findall(r"(?s)```sh\n(systemctl stop.*?)```", MANUAL.read_text())
+    for name in trio.hosts:
+        script = recipe.replace("stop petcd", f"stop petcd-{name}").replace("BACKUP", "/srv/backup")
+        script = script.replace("/etc/petcd", f"/srv/{name}-config").replace(
+            "/opt/petcd", "/srv/opt"
+        )
+        output(*trio.systemd.enter, "sh", "-ec", script, cwd="/")
+    trio.run()
+    assert trio.etcdctl()("get", "k") == "k\nv\n"
+
+
 def test_hosts_join_with_auth_on_and_nobody_restarts(trio):
     pids = trio.pids()
     for command in ("user add root:secret", "user grant-role root root", "auth enable"):
@@ -202,13 +229,6 @@ def test_hosts_join_with_auth_on_and_nobody_restarts(trio):
     assert sorted(trio.members()) == ["h0", "h1", "h2", "h3", "h4"]
     assert trio.restarted_since(pids) == ["h3", "h4"]
     assert trio.etcdctl("h4")("get", "k", "--consistency=s") == "k\nv\n"
-
-
-def test_a_cluster_that_is_all_down_is_started_again(trio):
-    before = trio.members()
-    trio.systemd.ctl("stop", *(f"petcd-{name}" for name in trio.hosts))
-    trio.run()
-    assert trio.members() == before
 
 
 def test_a_lone_member_that_lost_its_data_founds_nothing(systemd, source, tmp_path):
