@@ -37,16 +37,16 @@ ALL_KEYS_END = b"\xff" * 4
 
 def key_value(key: bytes, created: int, mod: int, version: int, value: bytes, lease: int) -> bytes:
     """The very bytes that a live KeyValue gives, in half the time that making one takes."""
-    encoded = b"\x0a%b%b\x10%b\x18%b\x20%b" % (
-        varint(len(key)),
-        key,
-        varint(created),
-        varint(mod),
-        varint(version),
-    )
-    if value:
-        encoded = b"".join((encoded, b"\x2a", varint(len(value)), value))
-    return encoded + b"\x30" + varint(lease) if lease else encoded
+    return b"".join(
+        (
+            b"\x0a", varint(len(key)), key,
+            b"\x10", varint(created),
+            b"\x18", varint(mod),
+            b"\x20", varint(version),
+            b"\x2a" + varint(len(value)) if value else b"", value,
+            b"\x30" + varint(lease) if lease else b"",
+        )
+    )  # fmt: skip
 
 
 def location(revision: int) -> bytes:
@@ -67,7 +67,7 @@ def row_start(key: bytes) -> bytes:
 
 def row_of(key: bytes, revision: int, place: int) -> bytes:
     escaped = key.replace(b"\0", b"\0\xff")
-    return b"k" + escaped + _END_OF_KEY + _NEWEST_FIRST.pack(~revision, ~place)
+    return b"".join((b"k", escaped, _END_OF_KEY, _NEWEST_FIRST.pack(~revision, ~place)))
 
 
 def row_at(key: bytes, revision: int) -> bytes:

@@ -14,19 +14,17 @@ from petcd.mvcc.store import Store
 _DELETED, _PREV_KVS = b"\x10", b"\x1a"
 
 
-def check_put(store: Store, request: PutRequest) -> None:
-    if request.lease and request.lease not in store.leases:
-        raise errors.LeaseNotFound
-    if (request.ignore_value or request.ignore_lease) and request.key not in store.index.records:
-        raise errors.KeyNotFound
-
-
 def put(store: Store, request: PutRequest) -> bytes:
+    """A Txn has made these checks already, before it changed anything."""
     key, value, lease = request.key, request.value, request.lease
-    if request.ignore_value:
-        value = value_in(store.field(store.index.records[key]))
-    if request.ignore_lease:
-        lease = RECORD.unpack(store.index.records[key])[LEASE]
+    if lease and lease not in store.leases:
+        raise errors.LeaseNotFound
+    if request.ignore_value or request.ignore_lease:
+        record = store.index.records.get(key)
+        if record is None:
+            raise errors.KeyNotFound
+        value = value_in(store.field(record)) if request.ignore_value else value
+        lease = RECORD.unpack(record)[LEASE] if request.ignore_lease else lease
     old = store.put(key, value, lease)
     return store.field(old) if old and request.prev_kv else b""
 

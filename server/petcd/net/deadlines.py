@@ -6,7 +6,7 @@ Most calls are over before a sweep sees them, so their header is never even pars
 from itertools import takewhile
 
 from petcd.api.errors import Code, EtcdError, Status
-from petcd.net.exchange import Exchange
+from petcd.net.exchange import Exchange, header
 from petcd.net.framing import timeout_s
 
 
@@ -34,9 +34,9 @@ class Deadlines:
                 del self._due_s[exchange]
 
     def _note(self, exchange: Exchange) -> None:
-        header = exchange.headers.get(b"grpc-timeout")
-        if header is not None:
+        timeout = header(exchange.headers, b"grpc-timeout")
+        if timeout is not None:
             try:
-                self._due_s[exchange] = exchange.arrived_s + timeout_s(header)
+                self._due_s[exchange] = exchange.arrived_s + timeout_s(timeout)
             except EtcdError as error:
                 exchange.fail(error)

@@ -11,6 +11,14 @@ FRAME_BYTES = 16 * 1024
 """What every client takes in one DATA frame. A longer body must take turns with other streams."""
 
 
+def header(headers: Headers, name: bytes) -> bytes | None:
+    """The last of that name. Most calls are asked for none, so a dict of them would not pay."""
+    for each, value in reversed(headers):
+        if each == name:
+            return value
+    return None
+
+
 class Exchange(Protocol):
     """One request and its answer."""
 
@@ -21,7 +29,7 @@ class Exchange(Protocol):
     """The request is complete."""
 
     arrived_s: float
-    headers: dict[bytes, bytes]
+    headers: Headers
 
     def receive(self, data: bytes, last: bool) -> None: ...
 

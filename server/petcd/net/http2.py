@@ -18,7 +18,7 @@ from petcd.api import errors
 from petcd.net import rpc, web
 from petcd.net.call import LONG_MESSAGE_BYTES
 from petcd.net.deadlines import Deadlines
-from petcd.net.exchange import FRAME_BYTES, Exchange, Headers
+from petcd.net.exchange import FRAME_BYTES, Exchange, Headers, header
 from petcd.net.keepalive import Pinger, PingPolicy
 from petcd.net.link import Link
 from petcd.net.meter import Meter
@@ -51,6 +51,7 @@ _CONFIGURATION = ngh2.Configuration(
     glitch_rate_limit=(1_000_000, 1_000_000),
     max_inbound_header_list_size=web.MAX_HEAD_BYTES,
 )
+_PLAIN_GRPC = (b"content-type", b"application/grpc")
 _TAKING_TURNS = ngh2.Priority(incremental=True)
 
 _log = logging.getLogger(__name__)
@@ -237,17 +238,20 @@ class Http2Session:
         now_s = monotonic()  # The loop's own clock counts whole milliseconds.
         for event in self._engine.events():
             if type(event) is RequestReceived:
-                stream_id = event.stream_id
-                headers = dict(event.headers)
-                path = headers.get(b":path", b"")
+                stream_id, headers = event.stream_id, event.headers
+                for name, path in headers:  # noqa: B007
+                    if name == b":path":
+                        break
+                else:
+                    path = b""
                 handler = unary.get(path)
-                if handler is not None and headers.get(b"content-type") == b"application/grpc":
+                if handler is not None and _PLAIN_GRPC in headers:
                     call = exchanges[stream_id] = UnaryRpc(
                         self, stream_id, headers, now_s, meters[path]
                     )
                     call.handler = handler
                 else:
-                    self._open(event, headers, now_s)
+                    self._open(stream_id, path, headers, now_s)
                 if event.end_stream:
                     exchanges[stream_id].receive(b"", True)
             elif type(event) is DataReceived:
@@ -263,11 +267,10 @@ class Http2Session:
                 if self._closed:
                     return
 
-    def _open(self, event: RequestReceived, headers: dict[bytes, bytes], now_s: float) -> None:
-        stream_id, routes = event.stream_id, self._link.routes
-        path = headers.get(b":path", b"")
-        if not headers.get(b"content-type", b"").startswith(b"application/grpc"):
-            exchange = WebExchange(self, self._link, stream_id, event.headers, now_s)
+    def _open(self, stream_id: int, path: bytes, headers: Headers, now_s: float) -> None:
+        routes = self._link.routes
+        if not (header(headers, b"content-type") or b"").startswith(b"application/grpc"):
+            exchange = WebExchange(self, self._link, stream_id, headers, now_s)
             self._exchanges[stream_id] = exchange
             if exchange.conversation.lasting:
                 self._streaming.add(stream_id)

@@ -12,7 +12,7 @@ from petcd.api import errors
 from petcd.api.encoding import MAX_RESPONSE_BYTES
 from petcd.api.errors import Code, EtcdError, Status
 from petcd.net.call import Routes, Stream, StreamHandler, UnaryHandler
-from petcd.net.exchange import FRAME_BYTES, Carrier, Headers
+from petcd.net.exchange import FRAME_BYTES, Carrier, Headers, header
 from petcd.net.framing import OK_TRAILERS, PREFIX, RESPONSE_HEADERS, MessageReader, error_trailers
 from petcd.net.meter import Meter
 
@@ -54,7 +54,7 @@ class _Rpc:
         self,
         carrier: Carrier,
         stream_id: int,
-        headers: dict[bytes, bytes],
+        headers: Headers,
         arrived_s: float,
         meter: Meter,
     ) -> None:
@@ -72,7 +72,7 @@ class _Rpc:
         return self._carrier.common_name
 
     def metadata(self, name: bytes) -> bytes | None:
-        return self.headers.get(name)
+        return header(self.headers, name)
 
     def send(self, message: bytes) -> None:
         if self.ended:
@@ -118,7 +118,7 @@ class _Rpc:
 
     def _open_inbox(self) -> "_Inbox":
         if self._inbox is None:
-            self._inbox = _Inbox(self._carrier, self.headers.get(b"grpc-encoding"))
+            self._inbox = _Inbox(self._carrier, self.metadata(b"grpc-encoding"))
         return self._inbox
 
     def _refusal(self, size: int) -> EtcdError | None:
@@ -150,7 +150,7 @@ class _Rpc:
         elif isinstance(error, DecodeError):
             self.fail(errors.malformed_request(error))
         else:
-            path = self.headers[b":path"].decode("latin-1")
+            path = (self.metadata(b":path") or b"").decode("latin-1")
             _log.error("the handler of %s failed", path, exc_info=error)
             self.fail(Status(Code.INTERNAL, "internal error; the server's log has the cause"))
 
@@ -234,7 +234,7 @@ class StreamingRpc(_Rpc):
         self,
         carrier: Carrier,
         stream_id: int,
-        headers: dict[bytes, bytes],
+        headers: Headers,
         arrived_s: float,
         meter: Meter,
     ) -> None:

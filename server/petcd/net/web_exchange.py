@@ -12,7 +12,7 @@ class WebExchange:
     def __init__(
         self, carrier: Carrier, link: Link, stream_id: int, fields: Headers, arrived_s: float
     ) -> None:
-        self.headers = headers = dict(fields)
+        self.headers, headers = fields, dict(fields)
         self.arrived_s = arrived_s
         self.ended = self.half_closed = False
         self._carrier = carrier

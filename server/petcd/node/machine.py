@@ -220,9 +220,7 @@ class Machine:
     def _put(self, encoded: bytes, _: bool) -> bytes:
         if self.roster.raised:
             self._check_alarms(grows=True)
-        request = PutRequest.FromString(encoded)
-        writes.check_put(self.store, request)
-        return writes.put(self.store, request)
+        return writes.put(self.store, PutRequest.FromString(encoded))
 
     def _delete_range(self, encoded: bytes, awaited: bool) -> Sliced:
         self._check_alarms(grows=False)

@@ -67,7 +67,7 @@ class Proposals:
         self.queued: deque[_Batch] = deque()
         self._refused: list[_Batch] = []
         self.offered: dict[int, _Batch] = {}
-        self._pending_bytes = 0
+        self.pending_bytes = 0
         # As leader: the last sequence number seen from each origin in `_forwarded_term`.
         self._forwarded: dict[int, int] = {}
         self._forwarded_term = 0
@@ -81,7 +81,7 @@ class Proposals:
         batch.waiters.append(waiter)
         size_bytes = len(request) + _CALL_BYTES
         batch.size_bytes += size_bytes
-        self._pending_bytes += size_bytes
+        self.pending_bytes += size_bytes
 
     def submit_member_change(self, operation: int, request: bytes, waiter: Waiter) -> None:
         self._open = self._new_batch()
@@ -95,10 +95,6 @@ class Proposals:
             batch = _Batch(0, operations=bytearray([operation] * len(requests)), requests=requests)
             leadership.propose(Entry.REQUESTS, batch.encode(0, 0))
             self._wake()
-
-    @property
-    def overloaded(self) -> bool:
-        return self._pending_bytes > MAX_PENDING_BYTES
 
     def _new_batch(self) -> _Batch:
         batch = _Batch(self._runtime.now_s() + self._timeout_s)
@@ -166,7 +162,7 @@ class Proposals:
             return None
         if self.offered and next(iter(self.offered)) < sequence:
             self._offer_again([earlier for earlier in self.offered if earlier < sequence])
-        self._pending_bytes -= batch.size_bytes
+        self.pending_bytes -= batch.size_bytes
         return batch.waiters
 
     def term_applied(self, term: int) -> None:
@@ -203,7 +199,7 @@ class Proposals:
             self._fail(batch, errors.TimeoutDueToLeaderFail() if outlived else errors.Timeout())
 
     def _fail(self, batch: _Batch, error: errors.EtcdError) -> None:
-        self._pending_bytes -= batch.size_bytes
+        self.pending_bytes -= batch.size_bytes
         self._stats.proposals_failed += len(batch.waiters)
         for waiter in batch.waiters:
             waiter.fail(error)

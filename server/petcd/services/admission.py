@@ -5,7 +5,7 @@ import logging
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2, state_pb2
 from petcd.net.call import Call
-from petcd.node import permissions
+from petcd.node import permissions, proposals
 from petcd.node.node import Node
 from petcd.node.protocols import Then, Waiter
 from petcd.services.access import Access
@@ -45,7 +45,7 @@ class Admission:
         caller = self._access.caller(call) if checked else None
         if len(request) > self._max_request_bytes:
             raise errors.RequestTooLarge
-        if node.proposals.overloaded:
+        if node.proposals.pending_bytes > proposals.MAX_PENDING_BYTES:
             raise errors.RequestTooManyRequests
         if caller is not None:
             # Checked here as well as when applied, so that strangers cannot fill the log or

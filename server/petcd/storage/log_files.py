@@ -24,7 +24,8 @@ from petcd.storage.log_records import MARK_BYTES, NO_BOUNDS, Bounds, Record
 from petcd.storage.protocols import SCAN_BYTES, OnFault, Row, StorageError
 
 FILE_BYTES = 16 << 20
-_ZEROS = bytes(256 << 10)
+_AHEAD_BYTES = 256 << 10
+_PAGE_BYTES = 4 << 10
 # A longer record pays for growing the file more cheaply than for writing zeros first.
 _SHORT_BYTES = 16 << 10
 # A file is not kept for rows this small: they are written again.
@@ -175,12 +176,12 @@ class LogFiles:
                 self.sync()
                 file = self._begin_file()
             at = file.used_bytes
-            data = record = log_records.encode(file.mark, at, self._synced, clear, rows)
+            record = log_records.encode(file.mark, at, self._synced, clear, rows)
+            _write_all(file.descriptor, record, at)
             if at + len(record) > file.size_bytes:
-                data += _ZEROS if len(record) < _SHORT_BYTES else b""
-                file.size_bytes = at + len(data)
-            while (written := os.pwrite(file.descriptor, data, at)) < len(data):
-                data, at = data[written:], at + written
+                file.size_bytes = at + len(record)
+                if len(record) < _SHORT_BYTES:
+                    _write_zeros(file)
         except OSError as error:
             raise self._fault("write to", error.strerror) from error
         self._written = True
@@ -245,6 +246,19 @@ class LogFiles:
             os.close(file.descriptor)
         self._retired.clear()
         self._files.clear()
+
+
+def _write_all(descriptor: int, data: bytes, at: int) -> None:
+    while (written := os.pwrite(descriptor, data, at)) < len(data):
+        data, at = data[written:], at + written
+
+
+def _write_zeros(file: _File) -> None:
+    # Page by page. Linux caches one long write in one large piece, which each sync then walks.
+    for _ in range(_AHEAD_BYTES // _PAGE_BYTES):
+        zeros = bytes(_PAGE_BYTES - file.size_bytes % _PAGE_BYTES)
+        _write_all(file.descriptor, zeros, file.size_bytes)
+        file.size_bytes += len(zeros)
 
 
 def _sync_data(descriptor: int) -> None:

@@ -32,7 +32,7 @@ def _no_real_syncs(monkeypatch):
     """These tests make up what a crash leaves, and open thousands of times."""
     for name in ("fsync", "fdatasync"):
         monkeypatch.setattr(os, name, lambda _: None)
-    monkeypatch.setattr(log_files, "_ZEROS", bytes(4 * SECTOR))
+    monkeypatch.setattr(log_files, "_AHEAD_BYTES", 16 * SECTOR)
 
 
 class Sample:
