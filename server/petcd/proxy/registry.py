@@ -15,7 +15,6 @@ from google.protobuf.message import Message
 from petcd.api import errors
 from petcd.api.methods import METHODS
 from petcd.api.pb import rpc_pb2 as pb
-from petcd.client.keys import after
 from petcd.proxy.link import Metadata
 from petcd.proxy.relay import Relay
 from petcd.proxy.settings import Settings
@@ -45,7 +44,7 @@ class Registry:
         if self._prefix:
             records = pb.RangeRequest(
                 key=self._prefix,
-                range_end=after(self._prefix),
+                range_end=self._prefix[:-1] + b"0",  # the byte after the slash
                 serializable=not pb.MemberListRequest.FromString(request).linearizable,
             )
             with suppress(errors.PermissionDenied, errors.UserEmpty):
