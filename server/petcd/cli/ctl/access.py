@@ -140,7 +140,7 @@ class Access:
 
 def _check(line: Line) -> None:
     flags = line.flags
-    # An unset variable in a script must not send it to the default endpoint, or unverified.
+    # An unset variable in a script must not send it to the default endpoint, or drop its TLS.
     for name in line.given & {"endpoints", "cacert", "cert", "key"}:
         if not getattr(flags, name):
             raise BadArguments(f"--{name} is empty")

@@ -31,7 +31,8 @@ DURATION_S = 60
 _KEY_BYTES, _VALUE = 256, bytes(1024)
 _LEAST_SHARE, _SLOWEST_S, _WIDEST_S = 0.9, 0.5, 0.1
 _CLEANUP_S = 30
-_BUSY_SHARE = 0.8
+# What one grpcio client is sure to manage.
+_OWN_WRITES_PER_S = 1000
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,7 @@ async def _check(line: Line, access: Access) -> None:
             await stack.enter_async_context(await access.only(cluster, url)) for url in access.urls
         ]
         with interrupts() as stop:
-            cpu_s = time.thread_time()
             tally = await _write(members, os.fsencode(flags.prefix), load, stop)
-            cpu_s = time.thread_time() - cpu_s
         request = pb.DeleteRangeRequest(key=key, range_end=end)
         deleted = await cluster.call(request, pb.DeleteRangeResponse, timeout_s=_CLEANUP_S)
         if not stop.empty():
@@ -111,9 +110,9 @@ async def _check(line: Line, access: Access) -> None:
     passed = all(passes for passes, _ in findings)
     say([*(text for _, text in findings), "PASS" if passed else "FAIL"])
     if not passed:
-        if cpu_s > _BUSY_SHARE * tally.elapsed_s:
-            complain("This command used a whole core, so it may be the limit and not the cluster.")
-        raise Failure(f"the cluster did not pass at load {flags.load}")
+        if load.writes_per_s > _OWN_WRITES_PER_S:
+            complain("At this load the limit may be this command, not the cluster: try etcdctl.")
+        raise Failure(f"the check failed at load {flags.load}")
 
 
 async def _write(members: list[Endpoints], prefix: bytes, load: Load, stop: Interrupts) -> Tally:
