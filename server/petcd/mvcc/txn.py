@@ -57,7 +57,7 @@ def _choose(
 ) -> Generator[None, None, Path]:
     """`emptied` holds the least key, if any, from which an open-ended delete has taken all."""
     path = Path(True, [])
-    for compare in request.compare:
+    for compare in request.compare[:]:
         if compare.range_end:
             path.succeeded = yield from _holds_throughout(store, compare, at)
         else:
@@ -67,11 +67,11 @@ def _choose(
             yield
         if not path.succeeded:
             break
-    for op in request.success if path.succeeded else request.failure:
+    for op in (request.success if path.succeeded else request.failure)[:]:
         kind = op.WhichOneof("request")
         if kind == "request_put":
-            _check_put(store, op.request_put, emptied)
-            path.steps.append(op.request_put)
+            _check_put(store, put := op.request_put, emptied)
+            path.steps.append(put)
         elif kind == "request_range":
             if revision := op.request_range.revision:
                 revisions.append(revision)

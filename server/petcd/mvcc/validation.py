@@ -40,7 +40,8 @@ def check_txn(request: TxnRequest, max_ops: int) -> None:
 
 def _check_ops(request: TxnRequest, max_ops: int, room: int) -> int:
     """Returns what is left of `room`, the number of operations and compares still allowed."""
-    compares, success, failure = request.compare, request.success, request.failure
+    # A copy is quicker to go through than protobuf's container, which ends with an exception.
+    compares, success, failure = request.compare[:], request.success[:], request.failure[:]
     lengths = len(compares), len(success), len(failure)
     longest = max(lengths)
     room -= sum(lengths)
@@ -104,7 +105,7 @@ PUT_COST_BYTES = 256
 
 def quota_cost(request: TxnRequest) -> int:
     """Of the dearer branch. Zero only if neither can put."""
-    return max(_branch_cost(request.success), _branch_cost(request.failure))
+    return max(_branch_cost(request.success[:]), _branch_cost(request.failure[:]))
 
 
 def _branch_cost(branch: Sequence[RequestOp]) -> int:
@@ -112,7 +113,8 @@ def _branch_cost(branch: Sequence[RequestOp]) -> int:
     for op in branch:
         kind = op.WhichOneof("request")
         if kind == "request_put":
-            cost += PUT_COST_BYTES + len(op.request_put.key) + len(op.request_put.value)
+            put = op.request_put
+            cost += PUT_COST_BYTES + len(put.key) + len(put.value)
         elif kind == "request_txn":
             cost += quota_cost(op.request_txn)
     return cost

@@ -73,8 +73,9 @@ class KV:
     def txn(self, call: Call, encoded: bytes) -> None:
         request = TxnRequest.FromString(encoded)
         validation.check_txn(request, self._node.config.max_txn_ops)
-        if not validation.is_read_only(request):
-            self._propose(state_pb2.TXN, encoded, call, validation.quota_cost(request))
+        cost_bytes = validation.quota_cost(request)
+        if cost_bytes or not validation.is_read_only(request):
+            self._propose(state_pb2.TXN, encoded, call, cost_bytes)
         elif validation.is_serializable(request):
             self._serve_txn(call, request)
         else:
