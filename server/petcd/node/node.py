@@ -253,8 +253,7 @@ class Node:
 
     def _tell_commit(self) -> None:
         self._commit_due = False
-        if self.raft.leadership:
-            self.raft.leadership.tell_commit()
+        if self.raft.leadership and self.raft.leadership.tell_commit():
             self._turn()
 
     def _leader_changed(self) -> None:

@@ -76,9 +76,12 @@ class Leadership:
         index = max(self._log.commit, self._first_index)
         self._reads.append(_Read(self._round + 1, asker, token, index))
 
-    def tell_commit(self) -> None:
-        for progress in self.followers.values():
+    def tell_commit(self) -> bool:
+        """Hold it back no longer. Returns whether any follower has yet to be told."""
+        untold = [it for it in self.followers.values() if it.told_commit < self._log.commit]
+        for progress in untold:
             progress.unhurried = False
+        return bool(untold)
 
     def transfer_to(self, target: int) -> None:
         self.transferee = target
