@@ -61,7 +61,8 @@ def open_channel(
 ) -> grpc.aio.Channel:
     """As in etcd's client, a scheme decides whether TLS is used; without one, `tls` does."""
     target, scheme = target_of(endpoint), endpoint.rpartition("://")[0].lower()
-    options = [*CHANNEL_OPTIONS, *options]
+    # Of two options with one name, grpcio would take the first.
+    options = list((dict(CHANNEL_OPTIONS) | dict(options)).items())
     if scheme == "http" or (tls is None and scheme not in ("https", "unixs")):
         return grpc.aio.insecure_channel(target, options=options)
     tls = tls or Tls()

@@ -113,6 +113,7 @@ class Endpoints:
             await link.close()
         if self._tasks:
             await asyncio.wait(self._tasks)
+        self._link = None  # grpcio keeps a thread until its last channel has been freed
 
     async def __aenter__(self) -> Self:
         return self

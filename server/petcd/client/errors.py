@@ -13,7 +13,7 @@ class _Explained(EtcdError):
 
 
 class Unavailable(_Explained):
-    """No member served the call in time. It changed no key, so it is safe to make again."""
+    """No member served the call in time. It is safe to make again, even if it is a write."""
 
     code = Code.UNAVAILABLE
 

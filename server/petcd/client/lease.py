@@ -122,7 +122,7 @@ async def grant(endpoints: Endpoints, ttl_s: int, *, renew: bool) -> AsyncLease:
         asked_at = time.monotonic()
         await _renew(endpoints, granted.ID, granted.TTL)
     lease = AsyncLease(endpoints, granted.ID, granted.TTL, asked_at)
-    if renew:
+    if renew and not endpoints.closed:
         lease._renewing = endpoints.spawn(lease._keep())
     return lease
 

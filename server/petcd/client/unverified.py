@@ -35,13 +35,11 @@ def trusting(
 
 def name_in(certificate: x509.Certificate) -> str | None:
     names = [
-        str(name.value)
+        str(name.value).replace("*", "any")
         for extension in certificate.extensions
         if isinstance(extension.value, x509.SubjectAlternativeName)
         for name in extension.value
         if isinstance(name, x509.DNSName | x509.IPAddress)
     ]
-    # gRPC matches no wildcard that stands before a single label.
-    names = [name.replace("*", "any") for name in sorted(names, key=lambda name: "*" in name)]
     common = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
     return next(iter(names + [str(it.value) for it in common]), None)

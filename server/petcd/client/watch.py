@@ -121,7 +121,7 @@ class _Feed:
             self._taken.clear()
             await self._taken.wait()
         create = self._request.create_request
-        if _reached(response) < create.start_revision:
+        if _reached(response) + 1 < create.start_revision:
             return  # progress from a member that lags, or towards a start in the future
         create.start_revision = _reached(response) + 1
         if self._backlog and not (self._backlog[-1].events or self._backlog[-1].created):

@@ -2,7 +2,7 @@
 
 import threading
 import uuid
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
 
@@ -68,11 +68,10 @@ def count(client, increment, stop):
     made = 0
     while not stop.is_set():
         receipt = uuid.uuid4().hex
-        while True:
-            with suppress(OutcomeUnknown, Unavailable, LeaseLost):
-                increment(client, receipt)
-                if client.get(receipt):
-                    break
+        eventually(
+            lambda receipt=receipt: increment(client, receipt) or client.get(receipt),
+            despite=(OutcomeUnknown, Unavailable, LeaseLost),
+        )
         made += 1
     return made
 
@@ -102,8 +101,9 @@ def test_counters_are_exact_while_leaders_are_killed(cluster, using, background,
             cluster.start()
     finally:
         stop.set()
+    tallies = {key: sum(worker.result(PATIENCE_S) for worker in workers[key]) for key in counters}
     for key, watch in watches.items():
-        made = sum(worker.result(PATIENCE_S) for worker in workers[key])
+        made = tallies[key]
         assert total(key) == made >= 10 * kills
         seen = [int(watch.poll(PATIENCE_S).kv.value) for _ in range(made)]
         assert seen == list(range(1, made + 1))
@@ -141,8 +141,11 @@ def test_clients_leave_a_member_that_is_no_use(cluster, wired, using, background
 def test_a_member_without_a_leader_serves_only_what_needs_none(cluster, wired, using, connect):
     victim = cluster.followers()[0]
     writer, alone = using(victim), connect(victim.client_url, timeout_s=1)
+    asker, elsewhere = using(victim), using(cluster.leader())
     writer.put("k", "old")
     wired[1].isolate(victim)
+    elsewhere.put("other", "")
+    assert asker.txn(Txn().when(Key("other").version == 1)).succeeded  # it has yet to notice
     eventually(lambda: victim.client.status().leader == 0)
     assert writer.put("k", "new", prev_kv=True).prev_kv.version == 1
     assert writer.status(victim.client_url).leader_id == 0

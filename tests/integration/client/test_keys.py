@@ -42,7 +42,7 @@ def fill(etcd, *names):
 
 
 def take(watch, count):
-    return [watch.poll(PATIENCE_S) for _ in range(count)]
+    return [watch.poll(PATIENCE_S) or pytest.fail("no event came") for _ in range(count)]
 
 
 def test_a_keys_life(etcd):
