@@ -108,6 +108,16 @@ def test_clients_of_followers_see_no_error_and_no_gap_when_the_leader_dies(trio)
     assert_gapless(stream, first, followers[0].client)
 
 
+def test_a_member_that_stops_cleanly_keeps_what_it_has_applied(new_cluster):
+    cluster = new_cluster(2, flags={"heartbeat-interval": 300, "election-timeout": 1500}).start()
+    leader, (follower,) = cluster.leader(), cluster.followers()
+    revision = follower.client.put("k").header.revision
+    leader.pause()
+    follower.stop()
+    client = follower.start().wait_serving().client
+    assert client.kv("k", serializable=True).mod_revision == revision
+
+
 @pytest.mark.unlike_etcd_3_5("waits out the election timeout")
 def test_followers_notice_that_the_process_of_their_leader_has_ended(trio):
     leader, followers = trio.leader(), trio.followers()

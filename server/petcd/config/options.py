@@ -68,7 +68,7 @@ class MemberOptions:
     snapshot_count: int = option(WORKS, UINT, "10000", "Entries to apply between truncations of the Raft log.", zero_means="10000")
     snapshot_catchup_entries: int = option(WORKS, UINT, "5000", "Entries kept for slow followers when the log is truncated.", zero_means="5000")
     max_snapshots: int = option(NO_MEANING, UINT, "5", "Snapshot files are not kept.")
-    max_wals: int = option(NO_MEANING, UINT, "5", "RocksDB manages the log's files.")
+    max_wals: int = option(NO_MEANING, UINT, "5", "The log's files go as it is truncated.")
     quota_backend_bytes: int = option(WORKS, BYTES, "0", "Size of the store at which the NOSPACE alarm stops writes. Negative: no quota.", zero_means=str(2 * 2**30))
     backend_bbolt_freelist_type: str = option(NO_MEANING, STRING, "", "The store is RocksDB, which has no freelist.")
     backend_batch_interval_s: float = option(NO_MEANING, DURATION, "0", "The store is RocksDB; there are no bbolt batches.")

@@ -194,6 +194,9 @@ class Member:
         await asyncio.gather(*(listener.close(*grace) for listener in listeners))
         # A peer that is stopping too may have passed leadership here meanwhile.
         await self._hand_over(runtime)
+        if self._node and not runtime.stopped.is_set():
+            # The log alone may not show that the last entries were committed.
+            self._node.machine.save()
 
     async def _hand_over(self, runtime: LoopRuntime) -> None:
         node = self._node

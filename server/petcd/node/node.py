@@ -299,6 +299,7 @@ class Node:
     def _adopted(self) -> None:
         self.machine.abandon()
         self.snapshots.adopt()
+        self.runtime.background(self._journal.reclaim, lambda _: None)
         self.machine = self.snapshots.current.machine
         self.feed.switch(self.machine.store)
         self.proposals.entries_skipped()

@@ -183,7 +183,7 @@ class Raft:
         ticks = self._timing.election_ticks
         if self.role is Role.FOLLOWER and self._elapsed < ticks:
             self._elapsed = ticks
-            self._timeout = ticks + max(ticks // 5, 2) + self._rng.randrange(ticks // 3)
+            self._timeout = ticks + 1 + max(ticks // 5, 2) + self._rng.randrange(max(ticks // 3, 2))
             self._hasty = True
 
     def lead_if_alone(self) -> None:

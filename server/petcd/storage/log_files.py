@@ -1,6 +1,6 @@
 """A LogStore in files that only grow at the end, and are deleted from the start.
 
-Each write is one record (log_records.py), and memory holds which record has each row. Small
+Each write is one record (log_records.py), and memory holds where each value lies. Small
 records overwrite zeros that are already on disk, so their sync has no metadata to commit. In
 RocksDB every sync grows a file, and every entry is written again into a table.
 """
@@ -18,9 +18,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
 
+import google_crc32c
+
 from petcd.api.files import sync_directory
 from petcd.storage import log_records
-from petcd.storage.log_records import MARK_BYTES, NO_BOUNDS, Bounds, Record
+from petcd.storage.log_records import MARK_BYTES, NO_BOUNDS, Bounds, Extent
 from petcd.storage.protocols import SCAN_BYTES, OnFault, Row, StorageError
 
 FILE_BYTES = 16 << 20
@@ -48,17 +50,13 @@ class _File:
     named: bool = False
 
 
-# A record: its file, where it starts there, and its size.
-_Place = tuple[_File, int, int]
-
-
 class LogFiles:
     def __init__(self, path: Path, on_fault: OnFault, *, create: bool) -> None:
         self._path = path
         self._on_fault = on_fault
         self._files: list[_File] = []
         self._retired: deque[_File] = deque()
-        self._places: dict[bytes, _Place] = {}
+        self._places: dict[bytes, tuple[_File, Extent]] = {}
         self._keys: list[bytes] = []
         # Positions in the whole log.
         self._end = self._synced = 0
@@ -116,11 +114,10 @@ class LogFiles:
             for key in keys[cleared]:
                 del places[key]
             del keys[cleared]
-        place = (file, file.used_bytes, size)
-        for key in rows:
+        for key, extent in log_records.extents(file.used_bytes, clear, rows).items():
             if key not in places:
                 insort(keys, key)
-            places[key] = place
+            places[key] = (file, extent)
         file.used_bytes += size
         self._end += size
 
@@ -135,33 +132,28 @@ class LogFiles:
     # Reading
 
     def get(self, key: bytes) -> bytes | None:
-        place = self._places.get(key)
-        return self._read(place).rows[key] if place else None
+        return self._read(key) if key in self._places else None
 
     def scan(self, start: bytes, end: bytes, limit: int) -> list[Row]:
         rows: list[Row] = []
-        records: dict[_Place, Record] = {}
         room_bytes = SCAN_BYTES
         span = self._between(start, end)
         for key in self._keys[span.start : min(span.stop, span.start + limit)]:
-            place = self._places[key]
-            if place not in records:
-                records[place] = self._read(place)
-            rows.append((key, records[place].rows[key]))
-            room_bytes -= len(rows[-1][1])
+            rows.append((key, value := self._read(key)))
+            room_bytes -= len(value)
             if room_bytes < 0:
                 break
         return rows
 
-    def _read(self, place: _Place) -> Record:
-        file, at, size = place
+    def _read(self, key: bytes) -> bytes:
+        file, (at, size, checksum) = self._places[key]
         try:
-            record = log_records.decode(file.mark, os.pread(file.descriptor, size, at), 0)
+            value = os.pread(file.descriptor, size, at)
         except OSError as error:
             raise self._fault("read", error.strerror) from error
-        if record is None:
+        if google_crc32c.value(value) != checksum:
             raise self._fault("read", f"{file.path.name} has a checksum mismatch at byte {at}")
-        return record
+        return value
 
     # Writing
 
@@ -190,15 +182,14 @@ class LogFiles:
             self._retire()
 
     def _retire(self) -> None:
-        kept: defaultdict[_File, list[bytes]] = defaultdict(list)
-        for key, (file, _, _) in self._places.items():
-            kept[file].append(key)
+        sizes: defaultdict[_File, dict[bytes, int]] = defaultdict(dict)
+        for key, (file, (_, size, _)) in self._places.items():
+            sizes[file][key] = size
         for file in self._files[:-1]:
-            places = {key: self._places[key] for key in kept[file]}
-            if sum(size for _, _, size in places.values()) > _MOVED_BYTES:
+            if sum(sizes[file].values()) > _MOVED_BYTES:
                 return
-            if places:
-                self.write({key: self._read(place).rows[key] for key, place in places.items()})
+            if sizes[file]:
+                self.write({key: self._read(key) for key in sizes[file]})
             self._retired.append(self._files.pop(0))
 
     def sync(self) -> None:

@@ -28,6 +28,8 @@ _BLANK = bytes(_SECTOR_BYTES)
 
 Bounds = tuple[bytes, bytes]
 NO_BOUNDS = (b"", b"")
+# Of a value: where it starts, its length and its CRC.
+Extent = tuple[int, int, int]
 
 
 class Record(NamedTuple):
@@ -73,6 +75,17 @@ def decode(mark: bytes, data: bytes, at: int) -> Record | None:
         pairs.append((body[start + _PAIR.size : middle], body[middle : middle + second_bytes]))
         start = middle + second_bytes
     return Record(pairs[0], dict(pairs[1:]), end + len(_END) - at)
+
+
+def extents(at: int, clear: Bounds, rows: Mapping[bytes, bytes]) -> dict[bytes, Extent]:
+    """By key, for a record that starts `at`. A record can be far too long to read for one row."""
+    found = {}
+    at += _HEADER_BYTES + _PAIR.size + len(clear[0]) + len(clear[1])
+    for key, value in rows.items():
+        at += _PAIR.size + len(key)
+        found[key] = (at, len(value), crc32c(value))
+        at += len(value)
+    return found
 
 
 def is_torn(mark: bytes, data: bytes, at: int, position: int) -> bool:

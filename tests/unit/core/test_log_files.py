@@ -197,6 +197,15 @@ def test_no_file_is_deleted_before_the_write_that_freed_it_is_synced(
         assert sorted(tmp_path.iterdir()) == three_files[1:]
 
 
+def test_a_row_is_read_without_the_rest_of_its_write(tmp_path, monkeypatch):
+    with closing(opened(tmp_path, create=True)) as store:
+        store.write({b"%d" % number: b"%d" % number * 1000 for number in range(10)}, (b"a", b"bc"))
+        sizes, pread = [], os.pread
+        monkeypatch.setattr(os, "pread", lambda *asked: sizes.append(asked[1]) or pread(*asked))
+        assert store.scan(b"5", b"9", 1) == [(b"5", b"5" * 1000)]
+        assert sizes == [1000]
+
+
 def test_damage_while_it_runs_is_found_by_the_read(tmp_path, three_files):
     faults = []
     with closing(opened(tmp_path, on_fault=faults.append)) as store:
