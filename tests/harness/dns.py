@@ -27,14 +27,22 @@ class Dns:
         self._address = ".".join(map(str, (127, *random.SystemRandom().sample(range(1, 255), 3))))
         self._records = []
         self._process = None
-        self._resolv_conf = directory / "resolv.conf"
-        self._resolv_conf.write_text(f"nameserver {self._address}\noptions timeout:1\n")
+        self.resolv_conf = directory / "resolv.conf"
+        self.configure()
+        # Else a machine's systemd-resolved or mDNS would be asked first, and would ask the network.
+        self._nsswitch_conf = directory / "nsswitch.conf"
+        self._nsswitch_conf.write_text("hosts: files dns\n")
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
         self.stop()
+
+    def configure(self, *lines):
+        """`lines` are resolv.conf's."""
+        own = (f"nameserver {self._address}", "options timeout:1")
+        self.resolv_conf.write_text("".join(f"{line}\n" for line in (*own, *lines)))
 
     def srv(self, service, host, port, *, priority=0, weight=0, domain=DOMAIN):
         """`srv("etcd-client", "a.petcd.test", 2379)`. It is served from the next `start` on."""
@@ -80,14 +88,10 @@ class Dns:
 
     @property
     def wrapper(self):
-        """Put before a command, which keeps its process ID. The mount is seen by it alone."""
-        script = 'mount --bind "$0" /etc/resolv.conf && exec "$@"'
-        return [
-            "unshare",
-            "--mount",
-            "--propagation=private",
-            "sh",
-            "-c",
-            script,
-            self._resolv_conf,
-        ]
+        """Put before a command, which keeps its process ID. The mounts are seen by it alone."""
+        script = (
+            'mount --bind "$0" /etc/resolv.conf && mount --bind "$1" /etc/nsswitch.conf'
+            ' && shift && exec "$@"'
+        )
+        unshare = ["unshare", "--mount", "--propagation=private"]
+        return [*unshare, "sh", "-c", script, self.resolv_conf, self._nsswitch_conf]

@@ -29,6 +29,10 @@ class Unanswered(SrvError):
     """It gave none at all, and may do so later."""
 
 
+class _Refused(Unanswered):
+    """So a forwarder with nobody to forward to, for now or for good, says that it has no idea."""
+
+
 @dataclass(frozen=True)
 class Record:
     url: Url
@@ -57,13 +61,15 @@ async def _records(service: str, domain: str, name: str, *, whole: bool) -> list
     failures = []
     for answer in await asyncio.gather(*asked, return_exceptions=True):
         if isinstance(answer, Unanswered):
-            failures.append(str(answer))
+            failures.append(answer)
         elif isinstance(answer, BaseException):
             raise answer
         else:
             records += answer
-    if failures and (whole or not records):
-        raise Unanswered("; ".join(failures))
+    # A server that holds the records of one name may refuse the other for ever.
+    is_partial = any(not isinstance(it, _Refused) for it in failures)
+    if (failures and not records) or (whole and is_partial):
+        raise Unanswered("; ".join(map(str, failures)))
     if not records:
         raise SrvError(f"no SRV records at {' or '.join(questions.values())}")
     return sorted(records, key=lambda record: (record.priority, str(record.url)))
@@ -72,23 +78,41 @@ async def _records(service: str, domain: str, name: str, *, whole: bool) -> list
 async def _ask(question: str, scheme: str) -> list[Record]:
     failed = f"cannot look up the SRV records at {question}"
     try:
-        resolver = dns.asyncresolver.Resolver()
-        # The default could run out on a dead first server, before the second is asked.
-        resolver.lifetime = _ROUNDS * resolver.timeout * len(resolver.nameservers)
-        answer = await resolver.resolve(question, "SRV", search=True)
+        found = await _search(dns.name.from_text(question, origin=None))
         # The target "." says that there is no such service.
-        return [_record(scheme, it) for it in answer if it.target != dns.name.root]
-    except (dns.resolver.NXDOMAIN, dns.resolver.NoAnswer):
-        return []
+        return [_record(scheme, it) for it in found if it.target != dns.name.root]
+    except _Refused:
+        raise _Refused(f"no SRV records at {question}: DNS refuses to look them up") from None
     except dns.exception.Timeout:
         raise Unanswered(f"{failed}: no answer") from None
-    except dns.resolver.NoNameservers as error:
-        # So a forwarder with nobody to forward to says that it does not know a name.
-        if all(it and it.rcode() == dns.rcode.REFUSED for *_, it in error.kwargs["errors"]):
-            return []
+    except (dns.resolver.NoNameservers, dns.resolver.NoResolverConfiguration) as error:
         raise Unanswered(f"{failed}: {error}") from None
     except (dns.exception.DNSException, ValueError) as error:
         raise SrvError(f"{failed}: {error}") from None
+
+
+async def _search(name: dns.name.Name) -> list[SRV]:
+    """dnspython's own search would end at a domain that has a wildcard, or that is refused."""
+    resolver = dns.asyncresolver.Resolver()
+    # The default could run out on a dead first server, before the second is asked.
+    resolver.lifetime = _ROUNDS * resolver.timeout * len(resolver.nameservers)
+    itself = name.derelativize(dns.name.root)
+    domains = [] if name.is_absolute() else resolver.search or [resolver.domain]
+    completed = [name + domain for domain in domains]
+    is_first = len(name) > (resolver.ndots or 1)
+    refused = False
+    for each in dict.fromkeys([itself, *completed] if is_first else [*completed, itself]):
+        try:
+            return list(await resolver.resolve(each, "SRV"))
+        except (dns.resolver.NXDOMAIN, dns.resolver.NoAnswer):
+            pass
+        except dns.resolver.NoNameservers as error:
+            if not all(it and it.rcode() == dns.rcode.REFUSED for *_, it in error.kwargs["errors"]):
+                raise
+            refused |= each == itself
+    if refused:
+        raise _Refused
+    return []
 
 
 def _record(scheme: str, found: SRV) -> Record:

@@ -1,6 +1,7 @@
 """DNS discovery: each SRV record is a member, and one of them is this one."""
 
 import asyncio
+import socket
 
 from petcd.config import srv
 from petcd.config.bootstrap import addresses
@@ -19,7 +20,7 @@ async def members(config: Config) -> Cluster:
             "an SRV record is one URL, so --initial-advertise-peer-urls must be too"
         )
     listed = await patiently(lambda: _listed(config))
-    own = await _own(config, listed)
+    own = await patiently(lambda: _own(config, listed))
     return {config.name if url == own else str(url): (url,) for url in listed}
 
 
@@ -35,8 +36,21 @@ async def _listed(config: Config) -> Urls:
 
 async def _own(config: Config, listed: Urls) -> Url:
     [advertised] = config.initial_advertise_peer_urls
-    here, *places = await asyncio.gather(*map(_places, (advertised, *listed)))
+    unanswered: list[str] = []
+
+    async def places_of(url: Url) -> set[str]:
+        try:
+            found = await addresses(url)
+        except OSError as error:
+            found = set()
+            if error.errno == socket.EAI_AGAIN:
+                unanswered.append(url.host)
+        return {each.address.lower() for each in (url, *found)}
+
+    here, *places = await asyncio.gather(*map(places_of, (advertised, *listed)))
     matches = tuple(url for url, there in zip(listed, places, strict=True) if here & there)
+    if not matches and unanswered:
+        raise Unreachable(f"cannot resolve {', '.join(sorted(unanswered))} to find this member")
     if not matches:
         raise DiscoveryError(
             f'cannot find local etcd member "{config.name}" in SRV records: none of '
@@ -51,11 +65,3 @@ async def _own(config: Config, listed: Urls) -> Url:
     if own.scheme != advertised.scheme:
         raise DiscoveryError(f"{own} from DNS has scheme mismatch with expected peer {advertised}")
     return own
-
-
-async def _places(url: Url) -> set[str]:
-    try:
-        found = await addresses(url)
-    except OSError:
-        found = set()
-    return {each.address.lower() for each in (url, *found)}

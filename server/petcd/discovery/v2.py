@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from http.client import HTTPConnection, HTTPException, HTTPSConnection, IncompleteRead
 from typing import Any
 from urllib.parse import unquote, urlencode
 
@@ -125,5 +125,8 @@ class V2Registry:
         with closing(connection):
             connection.request(method, target, form, headers)
             with connection.getresponse() as response:
-                index = response.headers.get("X-Etcd-Index", "0")
-                return _Reply(response.status, index, response.read(_MAX_BODY_BYTES))
+                body = response.read(_MAX_BODY_BYTES)
+                # A read with a limit takes a service that has died for the end of the body.
+                if response.length and len(body) < _MAX_BODY_BYTES:
+                    raise IncompleteRead(body, response.length)
+                return _Reply(response.status, response.headers.get("X-Etcd-Index", "0"), body)

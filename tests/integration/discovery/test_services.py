@@ -13,7 +13,7 @@ from tests.harness.binaries import ETCD
 from tests.harness.etcdctl import Etcdctl
 from tests.harness.pki import Authority
 from tests.harness.ports import HOST, Port
-from tests.harness.waiting import eventually
+from tests.harness.waiting import PATIENCE_S, eventually
 from tests.integration.discovery.founding import (
     assert_forms_and_restarts,
     complaint,
@@ -175,6 +175,20 @@ def test_another_spelling_of_the_url_would_make_another_cluster(service, seeking
 def test_a_url_that_is_no_discovery_service_is_refused(service, seeking):
     [member] = seeking(V2(service), 1, flags={"discovery": f"{service.client_url}/wrong"})
     assert "/wrong answers 404" in refusal(member)
+
+
+def test_an_answer_that_is_cut_short_is_waited_out(new_cluster):
+    with closing(socket.create_server((HOST, 0))) as dying:
+        dying.settimeout(PATIENCE_S)
+        flags = {"discovery": f"http://{HOST}:{dying.getsockname()[1]}/token"}
+        member = unlisted(new_cluster(1), flags)[0].start()
+        with dying.accept()[0] as connection, connection.makefile("rb") as request:
+            while request.readline().strip():
+                pass
+            connection.sendall(b'HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{"node":')
+        complaint(member)
+        assert "IncompleteRead" in member.logged("waiting for the discovery service")[0]["error"]
+        member.kill()
 
 
 @pytest.mark.parametrize("scheme", ["http", pytest.param("https", marks=SOAK)])

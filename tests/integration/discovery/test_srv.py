@@ -69,6 +69,52 @@ def test_a_member_waits_for_dns_and_another_joins_through_it(in_dns, dns):
     assert second.start().wait_ready().id == added.ID
 
 
+def test_a_member_waits_for_a_resolver_and_for_its_upstream(in_dns, dns):
+    [member] = in_dns(1)
+    # As at boot: there is no server yet, and then one that has nobody to forward to.
+    dns.resolv_conf.write_text("")
+    dns.start()
+    member.flags["discovery-srv"] = "far.test"
+    assert "no nameservers" in complaint(member.start())
+    dns.configure()
+    eventually(lambda: "refuses to look them up" in complaint(member))
+    dns.srv("etcd-server", f"m0.{DOMAIN}", port(member), domain="far.test")
+    dns.start()
+    member.wait_ready()
+
+
+@pytest.mark.soak
+def test_a_member_waits_for_the_address_of_its_own_record(in_dns, dns):
+    [member] = in_dns(1, service=None)
+    nobody = Port()
+    dns.srv("etcd-server", "m0.slow.test", port(member))
+    dns.start(f"--server=/slow.test/{HOST}#{nobody.number}")
+    assert "cannot resolve m0.slow.test" in complaint(member.start())
+    dns.start(f"--address=/slow.test/{HOST}", "--local=/slow.test/")
+    member.wait_ready()
+    nobody.release()
+
+
+@pytest.mark.parametrize("searched", [DOMAIN, "far.test"], ids=["wildcard", "refused"])
+def test_a_search_domain_without_the_records_does_not_hide_them(in_dns, dns, searched):
+    [member] = in_dns(1)
+    member.flags["initial-advertise-peer-urls"] = f"http://m0.{DOMAIN}:{port(member)}"
+    # As in a pod, the search domain is tried before the name itself.
+    dns.configure(f"search {searched}", "options ndots:5")
+    dns.start()
+    said(member.start(), "discovered the cluster")
+
+
+@pytest.mark.soak
+def test_a_short_domain_is_completed_by_the_search_list(in_dns, dns):
+    short, _, rest = DOMAIN.partition(".")
+    [member] = in_dns(1)
+    member.flags["discovery-srv"] = short
+    dns.configure(f"search {rest}")
+    dns.start()
+    said(member.start(), "discovered the cluster")
+
+
 def test_a_host_without_an_address_still_counts(in_dns, dns):
     [member] = in_dns(1)
     dns.srv("etcd-server", f"absent.{DOMAIN}", 1)
