@@ -5,7 +5,6 @@ import atexit
 from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import suppress
-from types import TracebackType
 from typing import Generic, Self, TypeVar
 
 from petcd.client import AsyncClient, Client
@@ -96,12 +95,7 @@ class Server(_Embedded[Client]):
             raise
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        raised: BaseException | None,
-        _: TracebackType | None,
-    ) -> None:
+    def __exit__(self, _: object, raised: BaseException | None, __: object) -> None:
         if member := self._member:
             self._end(member)
             _raise_cause(member, raised)
@@ -130,12 +124,7 @@ class AsyncServer(_Embedded[AsyncClient]):
             raise
         return self
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        raised: BaseException | None,
-        _: TracebackType | None,
-    ) -> None:
+    async def __aexit__(self, _: object, raised: BaseException | None, __: object) -> None:
         if member := self._member:
             try:
                 if self._client:

@@ -33,12 +33,6 @@ def settings():
     }
 
 
-def threads():
-    """Less the one that all blocking clients share. grpcio's ends once its channels are freed."""
-    gc.collect()
-    return {thread.name for thread in threading.enumerate()} - {"MainThread", "petcd.client"}
-
-
 def descriptors():
     return len(os.listdir("/proc/self/fd"))
 
@@ -62,7 +56,7 @@ def main():
         asyncio.run(asynchronous())
         assert settings() == before
         assert os.listdir(tempfile.gettempdir()) == []
-        eventually(lambda: not threads())
+        eventually(lambda: threading.enumerate() == [threading.main_thread()])
 
     with Server():
         pass
