@@ -10,7 +10,7 @@ from tests.integration.packaging.conftest import UV
 
 @pytest.fixture(scope="session")
 def tools():
-    """Ansible, in an environment of its own. One module uses it in each kind of run."""
+    """Ansible, in an environment of its own."""
     subprocess.run([UV, "venv", "-q", "--allow-existing", "-p", sys.executable, TOOLS], check=True)
     lock = ROOT / "requirements/ansible.txt"
     subprocess.run([UV, "pip", "sync", "-q", "--compile-bytecode", "-p", TOOLS, lock], check=True)

@@ -71,7 +71,7 @@ class Hosts(Inventory):
 
     def wipe(self, name):
         self.systemd.ctl("stop", f"petcd-{name}")
-        shutil.rmtree(self.path(f"{name}-data"))
+        shutil.rmtree(self.path(f"{name}-data/member"))
 
 
 @pytest.fixture(scope="module")
