@@ -14,6 +14,8 @@ from petcd.proxy.link import Metadata
 _CREDENTIALS = ("token", "authorization", "hasleader", "client-api-version")
 _TRACING = ("traceparent", "tracestate")
 _PRINTABLE = bytes(range(0x20, 0x7F))
+# A member answers overlong headers by closing the connection, which all callers share.
+_MAX_METADATA_BYTES = 16 << 10
 
 
 def credentials_of(call: Call) -> Metadata:
@@ -25,12 +27,19 @@ def metadata_of(call: Call) -> Metadata:
 
 
 def _copied(call: Call, names: tuple[str, ...]) -> Metadata:
+    """Raises an EtcdError if they are too long."""
     # grpcio sends only printable ASCII. A token with other bytes is invalid, escaped or not.
-    return tuple(
+    metadata = tuple(
         (name, quote_from_bytes(value, _PRINTABLE))
         for name in names
         if (value := call.metadata(name.encode()))
     )
+    if sum(len(value) for _, value in metadata) > _MAX_METADATA_BYTES:
+        raise errors.Status(
+            errors.Code.RESOURCE_EXHAUSTED,
+            f"grpc-proxy: the token and other metadata exceed {_MAX_METADATA_BYTES} bytes",
+        )
+    return metadata
 
 
 @contextmanager

@@ -58,7 +58,7 @@ class Subscriber(Protocol):
         """It is without a feed, until it is given to `Feeds.open`."""
 
     def confirmed(self, watch: "Watch") -> None:
-        """The member has answered the progress request that it was `asking` for."""
+        """Its `complete_to` is as fresh as the progress request that it was `asking` for."""
 
     def fail(self, error: errors.EtcdError) -> None: ...
 
@@ -250,6 +250,10 @@ class Feed:
                     await self._ask.wait()
             self._ask.clear()
             again_s = min(2 * again_s, _LAST_ASK_AGAIN_S) if catching_up else _FIRST_ASK_AGAIN_S
+            # A member is silent about a watch that starts in its future, as one that has resumed
+            # on an idle cluster does. There is nothing to wait for then.
+            if self._created and create.start_revision > self._feeds.upstream.newest.revision:
+                self._confirm()
             yield _PROGRESS
 
     async def _wait_for_room(self) -> None:
@@ -277,7 +281,7 @@ class Feed:
             watch.subscriber.opened(watch, response)
         if self.next_revision > response.header.revision:
             self._go_live()
-        else:
+        if self._asking or self.next_revision <= response.header.revision:
             self._ask.set()
 
     def _on_canceled(self, response: pb.WatchResponse) -> None:
@@ -293,9 +297,7 @@ class Feed:
         revision = response.header.revision
         self.next_revision = max(self.next_revision, revision + 1)
         if response.watch_id == -1:
-            asking, self._asking = self._asking, {}
-            for watch in asking:
-                watch.subscriber.confirmed(watch)
+            self._confirm()
         else:
             body = response.SerializeToString()
             for watch in self.watches:
@@ -303,6 +305,11 @@ class Feed:
                 if wanted and watch.complete_to == revision:
                     watch.subscriber.deliver(watch, body, revision, revision)
         self._go_live()
+
+    def _confirm(self) -> None:
+        asking, self._asking = self._asking, {}
+        for watch in asking:
+            watch.subscriber.confirmed(watch)
 
     def _on_events(self, fragments: list[pb.WatchResponse]) -> None:
         for watch in [watch for watch in self.watches if watch.subscriber.full]:

@@ -7,6 +7,9 @@ from pathlib import Path
 from petcd.config import ciphers, names
 from petcd.config.urls import Url
 
+# grpcio counts these in 31 bits of milliseconds.
+_MAX_KEEPALIVE_S = 500 * 3600
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -82,6 +85,10 @@ class Settings:
             yield "--advertise-client-url is not text; write HOST:PORT or a URL"
         if self.permit_without_stream and not self.dial_keepalive_time:
             yield "--permit-without-stream needs --dial-keepalive-time"
+        if self.dial_keepalive_time > _MAX_KEEPALIVE_S:
+            yield "--dial-keepalive-time must be at most 500h; 0 is never"
+        if not 0.001 <= self.dial_keepalive_timeout <= _MAX_KEEPALIVE_S:
+            yield "--dial-keepalive-timeout must be from 1ms to 500h"
         if bool(self.cert) != bool(self.key):
             yield "--cert and --key must be given together"
         yield from self._listener_faults()

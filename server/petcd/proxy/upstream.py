@@ -164,7 +164,8 @@ class Upstream:
 
     async def _improve_on(self, link: Link) -> None:
         endpoints = self._dialer.endpoints
-        other = await self._search((it for it in endpoints if it != link.endpoint), settle=False)
+        # Its own endpoint too: the fault may be the connection's, as behind a load balancer.
+        other = await self._search(endpoints, settle=False)
         if other is None:
             return
         # It may have been an election, which is over for both.

@@ -3,6 +3,8 @@
 import json
 import random
 import shutil
+from contextlib import closing
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -12,9 +14,11 @@ from tests.harness.client import HAS_LEADER
 from tests.harness.etcdctl import Etcdctl
 from tests.harness.expect import refused
 from tests.harness.messages import prefix
+from tests.harness.ports import HOST
 from tests.harness.traffic import Traffic
 from tests.harness.waiting import eventually
 from tests.integration.proxy.test_watch import SMALL_WINDOW, watches_at
+from tests.integration.robustness.relays import Relays
 from tests.integration.test_watch import revisions
 
 
@@ -79,6 +83,31 @@ def test_a_frozen_member_is_left_and_its_write_is_not_repeated(cluster, new_prox
         used.resume()
 
 
+class Balancer(Relays):
+    """One address before a member, as a Kubernetes Service is."""
+
+    def __init__(self, member):
+        super().__init__()
+        self.url = self.add("member", urlsplit(member.client_url).port)
+        self._names[HOST] = "early"
+
+    def forget_connections(self):
+        """Their packets vanish. New connections work."""
+        self._names[HOST] = "late"
+        self.cut([("early", "member"), ("member", "early")])
+
+
+@pytest.mark.soak
+def test_a_silent_connection_to_the_only_endpoint_is_replaced(new_proxy, member):
+    with closing(Balancer(member)) as balancer:
+        client = new_proxy([], flags={"endpoints": balancer.url}).start().wait_ready().client
+        stream = client.watch("silence")
+        balancer.forget_connections()
+        revision = member.client.put("silence").header.revision
+        assert client.kv("silence").mod_revision == revision
+        assert revisions(stream.events(1)) == [revision]
+
+
 def test_a_write_whose_member_dies_is_not_sent_to_another(cluster, new_proxy):
     proxy = new_proxy(cluster, flags={"debug": "true"}).start().wait_ready()
     used = proxy.member_among(cluster)
@@ -139,7 +168,11 @@ def test_a_watch_outlasts_a_restart_but_not_a_loss_of_history(new_cluster, new_p
     client = new_proxy(cluster).start().wait_ready().client
     stream = client.watch("k")
     cluster[0].kill()
-    assert [cluster.start()[0].client.put("k").header.revision] == revisions(stream.events(1))
+    idle = cluster.start()[0].client.revision()
+    eventually(lambda: watches_at(cluster[0]) == 1)
+    stream.request_progress()
+    assert stream.receive().header.revision == idle
+    assert [cluster[0].client.put("k").header.revision] == revisions(stream.events(1))
     cluster[0].kill()
     shutil.rmtree(cluster[0].data_dir)
     cluster.start()

@@ -123,6 +123,33 @@ def test_progress_amid_writes_to_several_watches_is_neither_early_nor_late(conne
             assert sorted(seen) == list(range(start, response.header.revision + 1))
 
 
+def test_progress_is_told_on_a_watch_shared_with_one_that_starts_next(connect, member):
+    client, now = connect(), member.client.put("elsewhere").header.revision
+    client.watch("idle", start_revision=now + 1)
+    stream = client.watch("idle")
+    eventually(lambda: watches_at(member) == 1)
+    stream.request_progress()
+    assert stream.receive().header.revision == now
+
+
+def test_a_lagging_watcher_that_merges_amid_writes_misses_and_repeats_nothing(
+    connect, proxy, member
+):
+    slow = connect(options=SMALL_WINDOW).watch("lag")
+    written = [member.client.put("lag", bytes(100_000)).header.revision for _ in range(40)]
+    ahead = connect().watch("lag", start_revision=written[20])
+    seen = revisions(ahead.events(20))
+    with writing(member.client, ["lag"]):
+        seen_slowly = []
+        while len(seen_slowly) < len(written):
+            seen_slowly += revisions(slow.receive().events)
+        eventually(lambda: Web(proxy).metric("etcd_grpc_proxy_watchers_coalescing_total") == 1)
+    last = member.client.put("lag").header.revision
+    for stream, first, events in ((ahead, written[20], seen), (slow, written[0], seen_slowly)):
+        events.extend(revisions(stream.events(last - first + 1 - len(events))))
+        assert events == list(range(first, last + 1))
+
+
 def test_a_slow_watcher_holds_up_nobody_and_rejoins(connect, proxy, member):
     slow = connect(options=SMALL_WINDOW).watch(**prefix("slow/"))
     quick = connect().watch(**prefix("slow/"))
@@ -155,9 +182,8 @@ def test_a_new_watcher_does_not_wait_behind_a_slow_one(connect, proxy, member):
 
 
 def test_notifications_go_only_to_those_who_asked(new_cluster, new_proxy, binary):
-    member = new_cluster(binary=binary, flags={"watch-progress-notify-interval": "100ms"}).start()[
-        0
-    ]
+    flags = {"watch-progress-notify-interval": "100ms"}
+    member = new_cluster(binary=binary, flags=flags).start()[0]
     client = new_proxy([member]).start().wait_ready().client
     silent, told = client.watch("k"), client.watch("k", progress_notify=True)
     elsewhere = client.put("other").header.revision
