@@ -37,7 +37,7 @@ test-integration: $(VENV) $(ETCD) $(WEED) $(PROMTOOL) $(TINYPROXY) ## Real proce
 test-e2e: $(VENV) $(ETCD) ## The operator and kube-apiserver, on a real Kubernetes
 	scripts/e2e
 
-soak: $(VENV) $(ETCD) $(WEED) $(PROMTOOL) $(TINYPROXY) planted simulate ## The long tests
+soak: $(VENV) $(ETCD) $(WEED) $(PROMTOOL) $(TINYPROXY) $(KUBE_APISERVER) planted simulate ## The long tests
 	$(BIN)/pytest -n 3 -m soak tests/unit tests/simulation tests/integration
 	scripts/e2e -m soak
 
