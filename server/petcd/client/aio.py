@@ -1,5 +1,6 @@
 """The asyncio client. The blocking one is a front for it, and shows these docstrings too."""
 
+import asyncio
 import math
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -12,11 +13,11 @@ from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.snapshot import BadSnapshot
 from petcd.client import backup, results
 from petcd.client.claims import AsyncElection, AsyncLock
-from petcd.client.endpoints import DEFAULT_TIMEOUT_S, Endpoints
+from petcd.client.endpoints import DEFAULT_TIMEOUT_S, Endpoints, pauses
 from petcd.client.keys import KeyRange, Keys, Namespace, Prefix, after, as_bytes
 from petcd.client.lease import AsyncLease, grant
 from petcd.client.link import Link, Work
-from petcd.client.memory import AsyncTransaction, Outdated
+from petcd.client.memory import AsyncTransaction
 from petcd.client.operations import Delete, Get, Put, SortBy, Txn, TxnResult
 from petcd.client.results import (
     Alarm,
@@ -171,15 +172,15 @@ class AsyncClient:
         It is run again for as long as others change what it read, so it should have no other
         effect. If it raises, nothing is written.
         """
-        transaction = AsyncTransaction(self._store)
+        waits_s = pauses()
         while True:
-            try:
+            # A new one each time, since tasks of the last run may still hold theirs.
+            transaction = AsyncTransaction(self._store)
+            with transaction._running():
                 result = await function(transaction)
-                if await transaction._commit():
-                    return result
-            except* Outdated:  # in a group, if the function read in a TaskGroup
-                pass
-            await transaction._start_over()
+            if await transaction._commit():
+                return result
+            await asyncio.sleep(next(waits_s))
 
     async def watch(
         self, keys: Keys, *, start_revision: int = 0, prev_kv: bool = False

@@ -5,15 +5,16 @@ Its methods take their signatures and docstrings from there, for type checkers a
 
 import functools
 import inspect
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from petcd.client.aio import AsyncClient
 from petcd.client.claims import AsyncClaim, AsyncElection, AsyncLock
-from petcd.client.endpoints import DEFAULT_TIMEOUT_S
+from petcd.client.endpoints import DEFAULT_TIMEOUT_S, pauses
 from petcd.client.lease import AsyncLease
-from petcd.client.memory import AsyncTransaction, Outdated
+from petcd.client.memory import AsyncTransaction
 from petcd.client.operations import Compare
 from petcd.client.portal import portal
 from petcd.client.results import Event
@@ -74,6 +75,16 @@ def _waiting(
     return _derived(method, portal.run)
 
 
+def _ending(
+    method: Callable[Concatenate[_Inner, _P], Awaitable[None]],
+) -> Callable[Concatenate[_Front[_Inner], _P], None]:
+    return _derived(method, _end)
+
+
+def _end(work: Callable[[], Awaitable[None]]) -> None:
+    portal.let_go(lambda: portal.run(work))
+
+
 def _making(
     method: Callable[Concatenate[_Inner, _P], _T], front: Callable[[_T], _R]
 ) -> Callable[Concatenate[_Front[_Inner], _P], _R]:
@@ -103,7 +114,7 @@ def _iterating(
 @_documented_as(AsyncWatch)
 class Watch(_Front[AsyncWatch]):
     poll = _waiting(AsyncWatch.poll)
-    close = _waiting(AsyncWatch.close)
+    close = _ending(AsyncWatch.close)
 
     @property
     def revision(self) -> int:
@@ -129,7 +140,7 @@ class Watch(_Front[AsyncWatch]):
 class Lease(_Front[AsyncLease]):
     wait_lost = _waiting(AsyncLease.wait_lost)
     renew = _waiting(AsyncLease.renew)
-    revoke = _waiting(AsyncLease.revoke)
+    revoke = _ending(AsyncLease.revoke)
 
     @property
     def id(self) -> int:
@@ -150,7 +161,7 @@ class Lease(_Front[AsyncLease]):
         return self
 
     def __exit__(self, *_: object) -> None:
-        portal.run(self._inner.__aexit__)
+        _end(self._inner.__aexit__)
 
 
 @_documented_as(AsyncClaim)
@@ -182,20 +193,20 @@ class Claim(_Front[_Claim]):
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        portal.run(lambda: self._inner.__aexit__(kind))
+        _end(lambda: self._inner.__aexit__(kind))
 
 
 @_documented_as(AsyncLock)
 class Lock(Claim[AsyncLock]):
     acquire = _waiting(AsyncLock.acquire)
-    release = _waiting(AsyncLock.release)
+    release = _ending(AsyncLock.release)
 
 
 @_documented_as(AsyncElection)
 class Election(Claim[AsyncElection]):
     campaign = _waiting(AsyncElection.campaign)
     proclaim = _waiting(AsyncElection.proclaim)
-    resign = _waiting(AsyncElection.resign)
+    resign = _ending(AsyncElection.resign)
     leader = _waiting(AsyncElection.leader)
     observe = _iterating(AsyncElection.observe)
 
@@ -265,6 +276,9 @@ class Client(_Front[AsyncClient]):
         return self._inner.endpoints
 
     def close(self) -> None:
+        portal.let_go(self._close)
+
+    def _close(self) -> None:
         try:
             portal.run(self._inner.close)
         finally:
@@ -274,13 +288,14 @@ class Client(_Front[AsyncClient]):
         if inspect.iscoroutinefunction(function):
             raise TypeError("an async function would never run here; use AsyncClient.transact")
         # Written out, so that the caller's function runs in the caller's thread.
-        transaction = AsyncTransaction(self._inner._store)
+        waits_s = pauses()
         while True:
-            with suppress(Outdated):
+            transaction = AsyncTransaction(self._inner._store)
+            with transaction._running():
                 result = function(Transaction(transaction))
-                if portal.run(transaction._commit):
-                    return result
-            portal.run(transaction._start_over)
+            if portal.run(transaction._commit):
+                return result
+            time.sleep(next(waits_s))
 
     def __enter__(self) -> Self:
         return self

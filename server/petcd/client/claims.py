@@ -48,6 +48,8 @@ class AsyncClaim:
         self._queue = Prefix(as_bytes(name) + b"/")
         self._contending = False
         self._won: _Place | None = None
+        # Kept after it is given up, for another thread or task that is watching over it.
+        self._last_lease: AsyncLease | None = None
 
     @property
     def key(self) -> bytes:
@@ -71,12 +73,12 @@ class AsyncClaim:
 
     @property
     def lost(self) -> bool:
-        """Whether another may hold it now: its lease is lost, or its key was deleted."""
-        return self._held.lease.lost
+        """Whether another may hold it now: it was given up, or its lease or its key is gone."""
+        return (self._last_lease or self._held.lease).lost
 
     async def wait_lost(self, timeout_s: float | None = None) -> bool:
         """Waits until it is lost or given up, or for `timeout_s` at most. False if neither."""
-        return await self._held.lease.wait_lost(timeout_s)
+        return await (self._last_lease or self._held.lease).wait_lost(timeout_s)
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if self._won:
@@ -102,7 +104,7 @@ class AsyncClaim:
             lease = await grant(self._store.endpoints, self._ttl_s, renew=True)
             place = await self._line_up(lease, value)
             if await self._await_turn(place, deadline):
-                self._won = place
+                self._won, self._last_lease = place, lease
             return self._won is not None
         finally:
             if self._won is None:
@@ -197,7 +199,7 @@ class AsyncLock(AsyncClaim):
     unawares, so protect writes with `guard`, and other systems with `revision`.
     """
 
-    async def acquire(self, timeout_s: float | None = None) -> bool:
+    async def acquire(self, *, timeout_s: float | None = None) -> bool:
         """Waits for the lock. False if another still holds it after `timeout_s`, which may be 0."""
         return await self._contend(b"", timeout_s)
 
@@ -216,7 +218,7 @@ class AsyncLock(AsyncClaim):
 class AsyncElection(AsyncClaim):
     """An election, to stand in or to follow. Leaving its `with` block resigns."""
 
-    async def campaign(self, value: str | bytes, timeout_s: float | None = None) -> bool:
+    async def campaign(self, value: str | bytes, *, timeout_s: float | None = None) -> bool:
         """Waits to lead, with `value` for all to see. False if another leads after `timeout_s`."""
         return await self._contend(as_bytes(value), timeout_s)
 

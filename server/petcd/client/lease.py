@@ -51,9 +51,11 @@ class AsyncLease:
         """Waits until it is lost, or for `timeout_s` at most. Returns `lost`."""
         until = math.inf if timeout_s is None else time.monotonic() + timeout_s
         while not self.lost and (now := time.monotonic()) < until:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(until, self._expires_at) - now):
-                    await self._ended.wait()
+            ended = self._endpoints.spawn(self._ended.wait())  # closing the client ends it too
+            try:
+                await asyncio.wait([ended], timeout=min(until, self._expires_at) - now)
+            finally:
+                ended.cancel()
         return self.lost
 
     async def renew(self) -> None:
@@ -81,6 +83,14 @@ class AsyncLease:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        # In a task of its own, so that a caller who is cancelled now leaves no key behind.
+        revoking = self._endpoints.spawn(self._revoke_or_abandon())
+        self._end("it has been revoked")
+        await asyncio.wait([revoking])
+        if not revoking.cancelled():
+            revoking.result()
+
+    async def _revoke_or_abandon(self) -> None:
         with suppress(Unavailable):  # no longer renewed, it expires by itself
             await self.revoke()
 

@@ -1,10 +1,11 @@
 """Software transactional memory: read at one revision, and commit if none of it has changed."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import SupportsIndex
 
 from petcd.api import errors
-from petcd.client.endpoints import pauses
 from petcd.client.keys import as_bytes
 from petcd.client.operations import Delete, Key, Put, Txn
 from petcd.client.results import KeyValue
@@ -16,11 +17,11 @@ class Outdated(BaseException):
 
 
 class AsyncTransaction:
-    """What the function given to `transact` works on. Its writes are held back until it returns."""
+    """What the function given to `transact` works on, for one run. Writes wait until it returns."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._waits_s = pauses()
+        self._outdated = self._over = False
         self._revision = 0
         self._reads: dict[bytes, KeyValue | None] = {}
         self._writes: dict[bytes, Put | Delete] = {}
@@ -28,6 +29,7 @@ class AsyncTransaction:
 
     async def get(self, key: str | bytes) -> bytes | None:
         """The key's value, or None. It sees this transaction's writes, and no later ones."""
+        self._check()
         key = as_bytes(key)
         if write := self._writes.get(key):
             return as_bytes(write.value) if isinstance(write, Put) else None
@@ -36,6 +38,7 @@ class AsyncTransaction:
                 try:
                     found = await self._store.get(key, revision=self._revision)
                 except errors.Compacted:
+                    self._outdated = True
                     raise Outdated from None
                 self._reads[key], self._revision = found
         return kv.value if (kv := self._reads[key]) else None
@@ -44,13 +47,32 @@ class AsyncTransaction:
         self, key: str | bytes, value: str | bytes, *, lease: SupportsIndex | None = None
     ) -> None:
         """Sets the key when the transaction commits."""
+        self._check()
         self._writes[as_bytes(key)] = Put(key, as_bytes(value), lease=lease)
 
     def delete(self, key: str | bytes) -> None:
         """Deletes the key when the transaction commits."""
+        self._check()
         self._writes[as_bytes(key)] = Delete(key)
 
+    def _check(self) -> None:
+        if self._over:
+            raise RuntimeError("this transaction is over: the function given to transact has ended")
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """`Outdated` may come out in a group, or as another error, or not at all."""
+        try:
+            yield
+        except (Outdated, Exception, BaseExceptionGroup):
+            if not self._outdated:
+                raise
+        finally:
+            self._over = True
+
     async def _commit(self) -> bool:
+        if self._outdated:
+            return False
         if not self._writes:
             return True  # all that it read was so at one revision
         unchanged = (
@@ -59,7 +81,3 @@ class AsyncTransaction:
         )
         commit = Txn().when(*unchanged).then(*self._writes.values())
         return (await self._store.txn(commit)).succeeded
-
-    async def _start_over(self) -> None:
-        self._revision, self._reads, self._writes = 0, {}, {}
-        await asyncio.sleep(next(self._waits_s))

@@ -6,12 +6,14 @@ first call, and ends when no call is running and no client is open.
 
 import asyncio
 import os
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 # How long an interrupted call gets to clean up, such as to leave the queue for a lock.
 _CLEAN_UP_S = 1.0
+_THREAD_NAME = "petcd.client"
 
 _T = TypeVar("_T")
 
@@ -22,6 +24,7 @@ class Portal:
         self._users: set[object] = set()
         self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
         self._pid: int | None = None
+        self._releasing: threading.Thread | None = None
 
     def enter(self, user: object) -> None:
         """The loop is kept until this user leaves."""
@@ -43,6 +46,8 @@ class Portal:
         thread.join()
 
     def run(self, work: Callable[[], Awaitable[_T]]) -> _T:
+        if sys.is_finalizing() or _is_own_thread():
+            raise RuntimeError("a finalizer cannot wait for petcd.client, except to close it")
         ended = threading.Event()
 
         async def tracked() -> _T:
@@ -62,14 +67,36 @@ class Portal:
         finally:
             self.leave(ended)
 
+    def let_go(self, release: Callable[[], None]) -> None:
+        """Finalizers close things too, such as a dropped generator's, where a wait never ends."""
+        if sys.is_finalizing():
+            return  # the loop's thread runs no more
+        if not _is_own_thread():
+            release()
+            return
+        # The garbage collector chose this thread. A lock must still go before its client does.
+        earlier = self._releasing
+
+        def in_turn() -> None:
+            if earlier:
+                earlier.join()
+            release()
+
+        self._releasing = threading.Thread(target=in_turn, daemon=True)
+        self._releasing.start()
+
     def _loop(self) -> asyncio.AbstractEventLoop:
         with self._changing:
             if self._running is None:
                 loop = asyncio.new_event_loop()
-                thread = threading.Thread(None, _serve, "petcd.client", [loop], daemon=True)
+                thread = threading.Thread(None, _serve, _THREAD_NAME, [loop], daemon=True)
                 thread.start()
                 self._running, self._pid = (loop, thread), os.getpid()
             return self._running[0]
+
+
+def _is_own_thread() -> bool:
+    return threading.current_thread().name == _THREAD_NAME
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:

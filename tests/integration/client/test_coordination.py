@@ -46,11 +46,11 @@ def test_a_lock_is_granted_in_order_with_rising_revisions(etcd, background):
 def test_who_gives_up_waiting_leaves_the_queue(etcd):
     lock = etcd.lock("l")
     with etcd.lock("l") as holder:
-        assert (lock.acquire(0), lock.acquire(0.1)) == (False, False)
+        assert (lock.acquire(timeout_s=0), lock.acquire(timeout_s=0.1)) == (False, False)
         assert [kv.key for kv in etcd.range(Prefix("")).kvs] == [holder.key]
         with pytest.raises(RuntimeError, match="not held"):
             lock.release()
-    assert lock.acquire(0)
+    assert lock.acquire(timeout_s=0)
     with pytest.raises(RuntimeError, match="already"):
         lock.acquire()
     etcd.put("mine", "", lease=lock.lease_id)
@@ -62,7 +62,7 @@ def test_a_waiter_does_not_pass_the_holder_when_the_one_between_them_goes(etcd, 
     with etcd.lock("l") as holder:
         between = background(etcd.lock("l").acquire)
         queued(etcd, "l", 2)
-        last = background(etcd.lock("l").acquire, 1)
+        last = background(etcd.lock("l").acquire, timeout_s=1)
         queued(etcd, "l", 3)
         etcd.delete(etcd.range(Prefix("l/"), sort_by="create_revision").kvs[1].key)
         with pytest.raises(LeaseLost, match="key was deleted"):
@@ -83,6 +83,28 @@ def test_a_cancelled_waiter_leaves_the_queue(lone, etcd, namespace):
     with etcd.lock("l"):
         asyncio.run(main())
         assert etcd.count(Prefix("l/")) == 1
+
+
+def test_a_holder_that_is_cancelled_as_it_leaves_frees_the_lock(lone, etcd, namespace):
+    async def hold(client):
+        async with client.lock("l", ttl_s=600):
+            asyncio.current_task().cancel()
+
+    async def main():
+        async with AsyncClient(lone.client_url, namespace=namespace) as client:
+            await asyncio.wait([holder := asyncio.create_task(hold(client))])
+            assert holder.cancelled()
+            await asyncio.to_thread(queued, etcd, "l", 0)
+
+    asyncio.run(main())
+
+
+def test_a_lock_that_was_given_up_counts_as_lost_until_it_is_held_again(etcd):
+    lock = etcd.lock("l")
+    for _ in range(2):
+        with lock:
+            assert not lock.lost
+        assert (lock.lost, lock.wait_lost()) == (True, True)
 
 
 def test_a_holder_that_was_ousted_is_told_and_fenced(lone, etcd):
@@ -106,9 +128,9 @@ def test_a_lock_and_etcdctls_wait_for_each_other(lone, etcd, namespace):
         assert etcd.range(Prefix("l/"), sort_by="create_revision").kvs[0].key == lock.key
         lock.release()
         assert theirs.stdout.readline().startswith(f"{namespace}l/")
-        assert not lock.acquire(0.1)
+        assert not lock.acquire(timeout_s=0.1)
         theirs.terminate()
-        assert lock.acquire(PATIENCE_S)
+        assert lock.acquire(timeout_s=PATIENCE_S)
 
 
 def test_an_election_with_etcdctl(lone, etcd, namespace, background):
@@ -191,3 +213,46 @@ def test_a_transaction_reads_one_revision_and_starts_over_if_that_changed(etcd, 
     etcd.transact(copy)
     assert seen == [(None, None), (b"1", b"1")][compacting:]
     assert [kv.key for kv in etcd.range(Prefix("run")).kvs] == [b"run 2"]
+
+
+def test_a_run_that_is_over_cannot_write_into_the_next(etcd):
+    runs = []
+
+    def function(tx):
+        runs.append(tx)
+        if tx.get("k") is None:
+            etcd.put("k", "changed")
+        else:
+            with pytest.raises(RuntimeError, match="is over"):
+                runs[0].put("stale", "")
+        tx.put("done", "")
+
+    etcd.transact(function)
+    assert len(runs) == 2
+    with pytest.raises(RuntimeError, match="is over"):
+        runs[1].delete("k")
+    assert [kv.key for kv in etcd.range(Prefix("")).kvs] == [b"done", b"k"]
+
+
+@pytest.mark.parametrize("fate", ["swallowed", "mistaken for a value", "grouped"])
+def test_a_read_that_compaction_spoiled_starts_the_transaction_over(lone, etcd, namespace, fate):
+    runs = []
+
+    async def copy(tx):
+        runs.append(await tx.get("a"))
+        if len(runs) == 1:
+            etcd.compact(etcd.put("b", "1").revision)
+        if fate == "grouped":
+            async with asyncio.TaskGroup() as group:
+                read = group.create_task(tx.get("b"))
+            value = read.result()
+        else:
+            [value] = await asyncio.gather(tx.get("b"), return_exceptions=True)
+        tx.put("copy", b"none" if fate == "swallowed" and value != b"1" else value)
+
+    async def main():
+        async with AsyncClient(lone.client_url, namespace=namespace) as client:
+            await client.transact(copy)
+
+    asyncio.run(main())
+    assert (etcd.get("copy").value, len(runs)) == (b"1", 2)

@@ -256,6 +256,16 @@ def test_closing_the_client_loses_its_leases_and_leaves_them_to_expire(lone, etc
     assert lease.id in lone.client.leases()
 
 
+def test_closing_the_client_wakes_who_waits_on_a_lease_that_it_does_not_renew(lone):
+    async def main():
+        async with AsyncClient(lone.client_url) as client:
+            waiter = asyncio.create_task((await client.lease(600, renew=False)).wait_lost())
+            await asyncio.sleep(0)
+        assert await asyncio.wait_for(waiter, PATIENCE_S)
+
+    asyncio.run(main())
+
+
 def test_status_and_members(lone, etcd):
     revision = etcd.put("k", "").revision
     status, [member] = etcd.status(), etcd.members()
@@ -353,6 +363,26 @@ client = connect()
 watch, held = client.watch("k"), client.lock("l").acquire()
 """
     assert output_of(script, lone, namespace) == ("the client is closed False\n" * 2, "")
+
+
+def test_a_generator_may_close_things_wherever_it_is_finalized(lone, namespace):
+    script = """
+from petcd.client.portal import portal
+def holding():
+    with connect() as client, client.lease(600), client.watch("k"), client.lock("l", ttl_s=600):
+        yield
+async def collect():
+    gc.collect()
+gc.disable()
+cycle = [holding()]
+next(cycle[0]), cycle.append(cycle)
+del cycle
+portal.run(collect)
+until_exit = holding()
+next(until_exit)
+print("got the lock")
+"""
+    assert output_of(script, lone, namespace) == ("got the lock\n", "")
 
 
 def test_a_forked_child_is_refused_rather_than_left_hanging(lone, namespace):

@@ -86,7 +86,7 @@ def test_a_cut_off_holder_knows_before_another_takes_over(etcd, door, connect):
     lock = connect(door.url).lock("l", ttl_s=2)
     lock.acquire()
     door.hold_answers()
-    assert etcd.lock("l").acquire(PATIENCE_S)
+    assert etcd.lock("l").acquire(timeout_s=PATIENCE_S)
     assert lock.lost
 
 

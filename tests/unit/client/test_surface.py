@@ -108,6 +108,8 @@ def url():
         (lambda url: Client(url).watch("k", start_revision=-1), ValueError, "negative"),
         (lambda url: Client(url).lease(0.5), ValueError, "whole number"),
         (lambda url: Client(url).lock(""), ValueError, "needs a name"),
+        # To threading.Lock this means "wait". It must not pass for one second.
+        (lambda url: Client(url).lock("l").acquire(True), TypeError, "positional"),
         (lambda url: Client(url).transact(asyncio.sleep), TypeError, "AsyncClient"),
         # On the wire, the first would be the key "a", and the second every key from "a" on.
         (lambda url: KeyRange("a", ""), ValueError, "holds no key"),
