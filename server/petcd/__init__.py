@@ -1,4 +1,8 @@
-"""etcd in Python. Every module is internal: the interfaces are the command and the wire."""
+"""etcd in Python.
+
+`petcd.client` and `petcd.embed` are public. Every other package is internal and may change in any
+release: its interfaces are the command and the wire.
+"""
 
 __version__ = "0.1.0"
 

@@ -1,1 +1,1 @@
-"""Backups and restores: the operator starts Jobs, which alone touch snapshots and storage."""
+"""Backups and restores, by Jobs, which alone touch snapshots and storage. Internal."""

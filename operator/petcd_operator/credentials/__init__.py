@@ -1,1 +1,1 @@
-"""A cluster's Secrets: which it should have, and what is wrong with those that it is lent."""
+"""A cluster's Secrets: which it should have, and the faults of those that it is lent. Internal."""

@@ -1,4 +1,4 @@
-"""Every decision, as a pure function of the spec and one observation."""
+"""Every decision, as a pure function of the spec and one observation. Internal."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Turns the Jinja2 templates into Kubernetes objects and the config file."""
+"""Turns the Jinja2 templates into Kubernetes objects and the config file. Internal."""
 
 import re
 

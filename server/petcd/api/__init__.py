@@ -1,1 +1,1 @@
-"""etcd's wire contract and our own formats."""
+"""etcd's wire contract and our own formats. Internal."""

@@ -1,7 +1,8 @@
 """The errors of etcd's API.
 
 Clients recognise an error by its exact text and decide whether to retry by its code, so both are
-part of the wire contract.
+part of the wire contract. The list is etcd's: it has some that petcd never sends, so that
+`from_status` can tell etcd's own answers from a broken connection.
 """
 
 from enum import IntEnum

@@ -1,4 +1,4 @@
-"""One typed table of options; flags, variables, the config file and the manual derive from it."""
+"""One typed table of options, for flags, variables, the config file and the manual. Internal."""
 
 _MESSAGE_CHARS = 1000
 

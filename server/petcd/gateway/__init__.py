@@ -1,1 +1,1 @@
-"""`petcd gateway`: one address that passes TCP connections on to a cluster, unread."""
+"""`petcd gateway`: one address that passes TCP connections on to a cluster, unread. Internal."""

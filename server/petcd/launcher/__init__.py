@@ -1,1 +1,1 @@
-"""Runs a member in a pod, where an empty one waits for a start ticket."""
+"""Runs a member in a pod, where an empty one waits for a start ticket. Internal."""

@@ -1,4 +1,4 @@
-"""etcd's snapshot file: a bbolt database, then its SHA-256."""
+"""etcd's snapshot file: a bbolt database, then its SHA-256. Internal."""
 
 
 class BadSnapshot(Exception):
