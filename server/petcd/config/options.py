@@ -135,8 +135,8 @@ class TlsOptions:
 
     cert_file: Path | None = option(WORKS, PATH, "", "The certificate shown to clients.", yaml=_CLIENT + "cert-file")
     key_file: Path | None = option(WORKS, PATH, "", "The key of `cert-file`.", yaml=_CLIENT + "key-file")
-    client_cert_file: Path | None = option(NO_MEANING, PATH, "", "The gateway makes no call to the client port, so nothing presents this certificate.", yaml=_CLIENT + "client-cert-file")
-    client_key_file: Path | None = option(NO_MEANING, PATH, "", "The gateway makes no call to the client port, so nothing uses this key.", yaml=_CLIENT + "client-key-file")
+    client_cert_file: Path | None = option(NO_MEANING, PATH, "", "The JSON gateway makes no call to the client port, so nothing presents this certificate.", yaml=_CLIENT + "client-cert-file")
+    client_key_file: Path | None = option(NO_MEANING, PATH, "", "The JSON gateway makes no call to the client port, so nothing uses this key.", yaml=_CLIENT + "client-key-file")
     client_cert_auth: bool = option(WORKS, BOOL, "false", "Require client certificates, and take the CN as the user.", yaml=_CLIENT + "client-cert-auth")
     trusted_ca_file: Path | None = option(WORKS, PATH, "", "Require client certificates signed by this CA.", yaml=_CLIENT + "trusted-ca-file")
     client_crl_file: Path | None = option(WORKS, PATH, "", "Revoked client certificates.", yaml=NOT_IN_FILE)
