@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
-from concurrent.futures import Future
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from threading import Thread
+from typing import Any, TypeVar
 
 import uvloop
 
@@ -13,6 +15,8 @@ from petcd.embed._options import Options
 from petcd.member.member import Member
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 class ServerError(Exception):
@@ -26,6 +30,20 @@ def _signal() -> Future[None]:
     # So that a task which is cancelled while it waits does not cancel the future too.
     future.set_running_or_notify_cancel()
     return future
+
+
+class _Executor(ThreadPoolExecutor):
+    """A pool takes no work once the main thread has ended, but the member must still close."""
+
+    def submit(self, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+        with suppress(RuntimeError):
+            return super().submit(work, *args, **kwargs)
+        try:
+            future.set_result(work(*args, **kwargs))
+        except Exception as error:
+            future.set_exception(error)
+        return future
 
 
 class MemberThread:
@@ -42,6 +60,7 @@ class MemberThread:
             self.config: Config = options.claim(resources)
             self._loop = uvloop.new_event_loop()
             resources.callback(self._loop.close)
+            self._loop.set_default_executor(_Executor(thread_name_prefix="petcd"))
             self._thread = Thread(target=self._run, name="petcd", daemon=True)
             self._resources = resources.pop_all()
         try:

@@ -73,6 +73,15 @@ def test_a_block_that_is_never_left_lets_the_process_end(scratch):
     assert (result.returncode, result.stderr) == (0, "")
 
 
+def test_a_server_closes_cleanly_after_the_main_thread_has_ended(scratch):
+    program = (
+        "import atexit; from petcd.embed import Server; server = Server().__enter__();"
+        "atexit.register(server.__exit__, None, None, None)"
+    )
+    result = attempt(sys.executable, "-c", program, cwd=ROOT, TMPDIR=str(scratch))
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 def test_servers_are_independent_and_open_to_etcdctl(monkeypatch):
     monkeypatch.setenv("ETCD_NAME", "ambient")
     with Server() as one, Server(name="two") as two:
