@@ -103,6 +103,30 @@ def test_a_misspelt_option_is_refused_before_any_host_is_reached(inventory):
     assert "Survey the host" not in printed
 
 
+def test_a_misspelt_variable_is_refused(blank):
+    assert "petcd_datadir; did you mean petcd_data_dir?" in blank.refusal("-C", petcd_datadir="/d")
+
+
+@pytest.fixture
+def blank(tmp_path):
+    """One host that has neither petcd nor its account, but a mounted disk for the data."""
+    variables = {"petcd_manage_service": False, "petcd_user": "petcd-absent"}
+    with Inventory(tmp_path, tmp_path / "root", 1, petcd_package=str(ROOT), **variables) as blank:
+        (blank.root / "h0-data/lost+found").mkdir(parents=True)
+        yield blank
+
+
+def test_check_mode_foresees_a_first_run_and_writes_nothing(blank):
+    assert '+ETCD_NAME="h0"' in blank.run("--check", "--diff").output
+    assert [path.name for path in blank.root.rglob("*")] == ["h0-data", "lost+found"]
+    assert not blank.secrets.exists()
+
+
+def test_a_directory_that_holds_the_files_of_others_is_not_taken_over(blank):
+    (blank.root / "h0-data/postgresql").mkdir()
+    assert f"h0 has other files in {blank.root}/h0-data" in blank.refusal("--check")
+
+
 def test_secrets_are_private_and_the_key_of_the_ca_stays_on_the_controller(inventory):
     folders = [inventory.secrets, *inventory.root.glob("h*")]
     paths = [*folders, *inventory.secrets.rglob("*"), *inventory.root.glob("h*-config/*")]
@@ -111,6 +135,10 @@ def test_secrets_are_private_and_the_key_of_the_ca_stays_on_the_controller(inven
     on_hosts = [path.read_bytes() for path in inventory.root.glob("h*-config/*")]
     assert (inventory.secrets / "members/h0.key").read_bytes() in on_hosts
     assert not any((inventory.secrets / "ca.key").read_bytes() in each for each in on_hosts)
+
+
+def test_a_parent_that_the_role_made_stays_open_to_others(inventory):
+    assert stat.S_IMODE(inventory.root.stat().st_mode) == 0o755
 
 
 def test_the_dependencies_are_the_locked_ones(inventory):

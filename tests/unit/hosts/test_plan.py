@@ -26,7 +26,7 @@ def cluster(names, *, unstarted="", learners="", cluster_id=1):
 
 def blank(**found):
     nothing = ("has_data", "left_data", "port_taken", "ready", "cluster", "ca", "silence")
-    return dict.fromkeys(nothing) | {"former": {}} | found
+    return dict.fromkeys(nothing) | {"former": {}, "foreign_dirs": []} | found
 
 
 def stopped(name, of="abc", state="existing", **found):
@@ -129,6 +129,11 @@ REFUSALS = {
         {"a": stopped("a", state="new"), "d": blank()},
         {},
         "a and the inventory differ",
+    ),
+    "the first run had a wrong address": (
+        each(stopped, "abc", state="new"),
+        {"c": {"peer_url": url("d")}},
+        "If this cluster has never served, stop its members",
     ),
     "data of unknown origin": ({"a": stopped("a", former={})}, {}, "no petcd.env"),
     "a server of unknown origin": ({"a": blank(port_taken=True)}, {}, "already has a server"),

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from petcd_role import Refused, release
+from petcd_role import Refused, check_ansible, release
 from petcd_role.settings import Settings
 
 from petcd.config import sources
@@ -103,6 +103,12 @@ def test_text_keeps_what_the_member_would_strip_from_a_variable(text):
 def test_bad_variables_are_refused_by_name(variables, message):
     with pytest.raises(Refused, match=re.escape(message)):
         config(**variables)
+
+
+def test_an_old_ansible_is_refused():
+    check_ansible("2.19.0rc1")
+    with pytest.raises(Refused, match=r"2\.19 or later, not 2\.9\.27"):
+        check_ansible("2.9.27")
 
 
 def test_a_bare_name_is_no_package(tmp_path):

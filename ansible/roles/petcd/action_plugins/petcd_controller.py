@@ -28,21 +28,23 @@ class ActionModule(ActionBase):
             arguments[key] = path.resolve()
         sys.dont_write_bytecode = True
         sys.path.insert(0, str(Path(__file__).parents[1] / "controller"))
-        from petcd_role import Refused, release
+        from petcd_role import Refused, check_ansible, release
 
         try:
+            check_ansible(task_vars["ansible_version"]["full"])
             sys.path[:0] = release.import_path(arguments["package"])
-            result = self._step(**arguments)
+            result = self._step(task_vars, **arguments)
         except Refused as error:
             return {"failed": True, "msg": str(error)}
         for caution in result.pop("cautions", ()):
             Display().warning(caution)
         return {"changed": False, **result}
 
-    def _step(self, step, package, **arguments):
+    def _step(self, variables, step, package, **arguments):
         from petcd_role import folder, plan, release, settings
 
         if step == "settings":
+            settings.check_known(variables)
             constraints = arguments.pop("constraints")
             wanted = settings.Settings(**arguments).checked()
             scratch = Path(constants.DEFAULT_LOCAL_TMP)

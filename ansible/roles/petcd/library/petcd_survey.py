@@ -75,6 +75,23 @@ def data(data_dir: str, former_dir: str) -> dict:
     }
 
 
+def is_foreign(directory: Path, user: str) -> bool:
+    """Whether to make it the account's, with mode 0700, would lock others out of their files."""
+    if not directory.is_dir() or user_name(directory.stat().st_uid) == user:
+        return False
+    entries = {path.name for path in directory.iterdir()} - {"lost+found"}
+    return bool(entries) and entries.isdisjoint({"member", "petcd.env"})
+
+
+def directories(private_dirs: list[str], unit_dir: str, user: str) -> dict:
+    private = [Path(text) for text in private_dirs]
+    public = {Path(unit_dir), *(path.parent for path in private)}
+    return {
+        "missing_dirs": sorted(str(path) for path in public if not path.is_dir()),
+        "foreign_dirs": [str(path) for path in private if is_foreign(path, user)],
+    }
+
+
 def ask(admin: Admin, endpoint: str | None) -> dict:
     answer = {"endpoint": endpoint, "ready": False, "cluster": None, "silence": None}
     deadline = time.monotonic() + _PATIENCE_S
@@ -93,7 +110,9 @@ def ask(admin: Admin, endpoint: str | None) -> dict:
 def main() -> None:
     texts = ("config_dir", "data_dir", "install_dir", "unit_dir", "peer_url", "user", "python")
     spec = {name: {"type": "str", "required": True} for name in (*texts, "digest")}
-    module = AnsibleModule({**spec, "needs_systemd": {"type": "bool"}}, supports_check_mode=True)
+    spec["private_dirs"] = {"type": "list", "elements": "str", "required": True}
+    spec["needs_systemd"] = {"type": "bool", "required": True}
+    module = AnsibleModule(spec, supports_check_mode=True)
     params = module.params
     if params["needs_systemd"] and not Path("/run/systemd/system").is_dir():
         module.fail_json("systemd does not run here; petcd_manage_service=false only writes files")
@@ -103,9 +122,9 @@ def main() -> None:
         former=former,
         ca=ca.read_text(errors="replace") if ca.exists() else None,
         has_user=user_exists(params["user"]),
-        has_unit_dir=Path(params["unit_dir"]).is_dir(),
         port_taken=not former and listens(params["peer_url"]),
         **releases(module),
+        **directories(params["private_dirs"], params["unit_dir"], params["user"]),
         **data(params["data_dir"], former.get("ETCD_DATA_DIR", params["data_dir"])),
         **ask(Admin(params["config_dir"], params["install_dir"]), former.get(ENDPOINT)),
     )

@@ -40,6 +40,7 @@
     data_dir: "{{ petcd_data_dir }}"
     install_dir: "{{ petcd_install_dir }}"
     unit_dir: "{{ petcd_unit_dir }}"
+    private_dirs: "{{ _petcd_private_dirs }}"
     peer_url: "{{ _petcd_wanted.peer_url }}"
     user: "{{ petcd_user }}"
     python: "{{ petcd_python }}"

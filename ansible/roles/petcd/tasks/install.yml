@@ -23,13 +23,21 @@
   when: not _petcd_found.has_user
   throttle: 1
 
+# Else Ansible would give the account the parents of its directories too, and close them to others.
+- name: Make the missing public directories
+  ansible.builtin.file:
+    path: "{{ item }}"
+    state: directory
+    mode: "0755"
+  loop: "{{ _petcd_found.missing_dirs }}"
+
 - name: Make the private directories
   ansible.builtin.file:
     path: "{{ item }}"
     state: directory
-    owner: "{{ petcd_user }}"
+    owner: "{{ omit if ansible_check_mode and not _petcd_found.has_user else petcd_user }}"
     mode: "0700"
-  loop: "{{ [petcd_config_dir] + _petcd_wanted.writable }}"
+  loop: "{{ _petcd_private_dirs }}"
 
 # Beside the one in use, whose member still imports modules as it needs them.
 - name: Install the release
@@ -87,10 +95,3 @@
   when:
     - petcd_tls | bool
     - not (ansible_check_mode and _petcd_certificates is changed)
-
-- name: Make the unit's directory
-  ansible.builtin.file:
-    path: "{{ petcd_unit_dir }}"
-    state: directory
-    mode: "0755"
-  when: not _petcd_found.has_unit_dir

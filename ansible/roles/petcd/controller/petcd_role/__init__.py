@@ -13,6 +13,12 @@ class Refused(Exception):
     """The inventory asks for something wrong or unsafe. The message has the way out."""
 
 
+def check_ansible(version: str) -> None:
+    """An older one, such as Debian 12's, hands over numbers as text."""
+    if tuple(map(int, version.split(".")[:2])) < (2, 19):
+        raise Refused(f"the role petcd needs ansible-core 2.19 or later, not {version}")
+
+
 def check_name(label: str, name: str) -> None:
     """Names go into file names, units and lists, each with a syntax of its own."""
     if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):

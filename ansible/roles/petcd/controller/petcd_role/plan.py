@@ -99,6 +99,11 @@ def _host_faults(host: Host) -> Iterator[str]:
             f"{host.label} already has a server at {host.url}, which was not set up in this "
             "petcd_config_dir. If that or petcd_service has changed, set it back."
         )
+    for directory in found["foreign_dirs"]:
+        yield (
+            f"{host.label} has other files in {directory}, which the role would close to all but "
+            f"{host.wanted['user']}. Give petcd a directory of its own, or make that its owner."
+        )
     if not host.has_data:
         return
     if found["data_owner"] != host.wanted["user"]:
@@ -203,6 +208,8 @@ def _faults_without_list(hosts: list[Host]) -> Iterator[str]:
             "The membership can change only while the cluster has quorum, and no member gave its "
             "member list. Start the members that have data, or undo the change."
         )
+        if hosts[0].wanted["manage_service"] and not _was_founded(hosts):
+            yield "If this cluster has never served, stop its members and empty petcd_data_dir."
         yield from (f"{it.label}: {it.found['silence']}" for it in holders if it.found["silence"])
 
 

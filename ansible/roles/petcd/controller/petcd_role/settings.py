@@ -1,8 +1,11 @@
 """One host's variables, turned into the member's environment and checked as the member would."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+
+import yaml
 
 from petcd.config import ConfigError, names, sources, values
 from petcd.config.given import unquote
@@ -149,6 +152,17 @@ class Settings:
                 f"petcd_options: log-outputs: the unit lets the member write only its data, not "
                 f"{', '.join(sorted(files))}; its log goes to the journal"
             )
+
+
+def check_known(variables: Iterable[str]) -> None:
+    """Ansible ignores a misspelt variable, and some defaults cannot be changed afterwards."""
+    specs = yaml.safe_load((Path(__file__).parents[2] / "meta/argument_specs.yml").read_text())
+    known = {name.removeprefix("petcd_") for name in specs["argument_specs"]["main"]["options"]}
+    for name in variables:
+        if name.startswith("petcd_") and (field := name.removeprefix("petcd_")) not in known:
+            hint = names.nearest(field, known, "petcd_{}".format)
+            way_out = hint or "; give your own variables another prefix"
+            raise Refused(f"the role has no variable {name}{way_out}")
 
 
 def _check_host(label: str, host: object) -> None:
