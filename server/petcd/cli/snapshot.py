@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-import sys
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from petcd.api.snapshot import BadSnapshot
 from petcd.api.snapshot.file import Progress, verify
 from petcd.cli import snapshot_flags, snapshot_output
+from petcd.cli.ctl.streams import ReaderGone, complain, say
 from petcd.cli.ctl.syntax import BadSyntax, HelpWanted, Line
 from petcd.config import ConfigError
 
@@ -21,20 +21,26 @@ def main(args: Sequence[str]) -> int:
     # Unwinding is what removes a half-made file or directory.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        line = snapshot_flags.parse(args)
-        command = {"save": _save, "status": _status, "restore": _restore}[line.command.name]
-        with closing(snapshot_output.ProgressBar()) as progress:
-            report = command(line, Path(line.operands[0]), progress)
-    except HelpWanted as wanted:
-        report = str(wanted)
+        say([_report(args)])
     except (BadSnapshot, ConfigError, OSError) as error:
-        print(f"petcd: {error}", file=sys.stderr)
+        complain(f"petcd: {error}")
         return 2 if isinstance(error, BadSyntax) else 1
     except KeyboardInterrupt:
-        print("petcd: interrupted", file=sys.stderr)
+        complain("petcd: interrupted")
         return _INTERRUPTED
-    print(report)
+    except ReaderGone as gone:
+        return gone.exit_code
     return 0
+
+
+def _report(args: Sequence[str]) -> str:
+    try:
+        line = snapshot_flags.parse(args)
+    except HelpWanted as wanted:
+        return str(wanted)
+    command = {"save": _save, "status": _status, "restore": _restore}[line.command.name]
+    with closing(snapshot_output.ProgressBar()) as progress:
+        return command(line, Path(line.operands[0]), progress)
 
 
 def _save(line: Line, file: Path, progress: Progress) -> str:

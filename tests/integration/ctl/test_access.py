@@ -37,7 +37,12 @@ def test_variables_stand_for_flags(ctl, secure):
 
 @pytest.mark.parametrize(
     ("name", "value", "code"),
-    [("ENDPOINTS", "x:1", 1), ("API", "2", 1), ("HEX", "secret", 1), ("PASWORD", "secret", 0)],
+    [
+        ("ENDPOINTS", "127.0.0.1:0", 1),
+        ("API", "2", 1),
+        ("HEX", "secret", 1),
+        ("PASWORD", "secret", 0),
+    ],
 )
 def test_a_variable_that_is_not_in_effect_is_named(ctl, server, name, value, code):
     outcome = ctl(server, "get k", env={f"ETCDCTL_{name}": value})
@@ -139,8 +144,8 @@ def test_timeouts_and_size_limits(ctl, server, client, nobody):
         (b"--user=a:\xff", "the password is not UTF-8"),
         ("--password=x", "--password needs --user"),
         ("--discovery-srv-name=x", "needs --discovery-srv"),
-        (f"--discovery-srv={DOMAIN}", "exclude each other"),
-        ("--endpoints=ftp://x:1", "the scheme ftp"),
+        ("--discovery-srv=no..domain", "exclude each other"),
+        ("--endpoints=ftp://127.0.0.1:0", "the scheme ftp"),
     ],
 )
 def test_flags_that_can_have_no_effect_are_refused(ctl, nobody, flag, complaint):

@@ -190,3 +190,18 @@ def test_check_perf_spares_other_keys_and_removes_its_own_if_interrupted(ctl, se
         process.terminate()
         assert "interrupted" in finish(process).err
     assert [kv.key for kv in client.get(**EVERYTHING).kvs] == [b"/p/mine"]
+
+
+def test_check_perf_says_so_if_its_keys_stay(ctl, new_cluster, monkeypatch):
+    member, write = new_cluster().start()[0], perf._write
+
+    async def write_and_lose_the_member(*arguments):
+        tally = await write(*arguments)
+        member.kill()
+        return tally
+
+    monkeypatch.setattr(perf, "_write", write_and_lose_the_member)
+    monkeypatch.setattr(perf, "DURATION_S", 0.1)
+    monkeypatch.setattr(perf, "_CLEANUP_S", 0.1)
+    outcome = ctl(member, "check perf --prefix /p/")
+    assert (outcome.code, 'its keys may still be under "/p/"' in outcome.err) == (1, True)

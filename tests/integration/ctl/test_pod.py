@@ -1,6 +1,8 @@
 """In a member's pod no flag is needed. The files are the operator's and the launcher's own."""
 
+import os
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 import yaml
@@ -12,6 +14,7 @@ from petcd.cli.main import main
 from petcd.launcher import command, member_config
 from petcd_operator import blueprint, names
 from petcd_operator.spec import Spec
+from tests.harness.binaries import clean_environment
 from tests.harness.pki import CLIENT_AUTH, SERVER_AUTH, Authority, Credentials
 from tests.integration.ctl.test_cluster import raise_alarm
 from tests.integration.ctl.tools import etcdctl
@@ -94,7 +97,8 @@ def test_snapshot_save_needs_none_either(ctl, new_pod, tmp_path, monkeypatch):
     monkeypatch.setattr("signal.signal", lambda *_: None)
     new_pod(the_operators_secrets)
     assert ctl(None, "put k v").code == 0
-    assert main(["snapshot", "save", str(tmp_path / "db"), "--dial-timeout=30s"]) == 0
+    with mock.patch.dict(os.environ, clean_environment(), clear=True):
+        assert main(["snapshot", "save", str(tmp_path / "db"), "--dial-timeout=30s"]) == 0
     assert (tmp_path / "db").stat().st_size
 
 
@@ -102,11 +106,17 @@ def test_named_endpoints_get_none_of_the_pods_files(ctl, new_pod, tmp_path):
     member = new_pod(the_operators_secrets)
     _, *own = credentials(tmp_path / "client").etcdctl_args()
     assert ctl(None, "put k v").code == 0
-    assert ctl(None, "get k --endpoints=").err == "Error: --endpoints is empty\n"
     assert ctl(member, "get k --insecure-skip-tls-verify", *own).text == "k\nv\n"
     assert ctl(member, "get k --debug --command-timeout=300ms").err.startswith(
         f"endpoints={member.client_url}\n"
     )
+
+
+@pytest.mark.parametrize("flag", ["--endpoints", "--discovery-srv"])
+def test_a_scripts_unset_variable_does_not_mean_this_pod(ctl, new_pod, flag):
+    new_pod(None)
+    outcome = ctl(None, f"del k {flag}=")
+    assert (outcome.code, outcome.err) == (128, f"Error: {flag} is empty\n")
 
 
 def test_under_auth_a_pod_has_only_the_rights_that_it_is_given(ctl, new_pod, tmp_path):

@@ -1,9 +1,13 @@
 """What the comparisons with etcdctl cannot reach: chosen numbers, and a pod's real addresses."""
 
 from collections import Counter
+from unittest import mock
 
 import pytest
 
+from petcd.cli.ctl import pod
+from petcd.cli.ctl.access import Access
+from petcd.cli.ctl.failure import BadArguments
 from petcd.cli.ctl.formats import size
 from petcd.cli.ctl.main import PROGRAM
 from petcd.cli.ctl.perf import Load, Tally
@@ -46,6 +50,28 @@ def test_each_limit_of_check_perf_fails_it(latencies_s, errors, failing):
 def test_a_member_that_listens_everywhere_is_dialled_on_loopback(host, dialled):
     urls = {"listen-client-urls": f"http://{host}:1234", "advertise-client-urls": "http://e:1234"}
     assert Pod(sources.load_mapping(urls)).endpoint == f"http://{dialled}:1234"
+
+
+def test_a_config_file_that_cannot_be_looked_for_makes_no_pod(monkeypatch, tmp_path):
+    # Unlike a directory's mode, this stops root too.
+    monkeypatch.setattr(pod, "MEMBER_CONFIG", tmp_path / ("x" * 300))
+    assert Pod.find() is None
+
+
+def access(flags):
+    return Access(PROGRAM.parse(f"get k --debug {flags}".split(), {}), [], None)
+
+
+def test_keepalive_of_zero_is_off_and_not_at_once():
+    options = access("--keepalive-time=0 --keepalive-timeout=0").channel_options
+    assert {value for name, value in options if name.endswith("_ms")} == {2**31 - 1}
+
+
+def test_ctrl_d_at_the_password_prompt_is_an_error(monkeypatch):
+    monkeypatch.setattr("sys.stdin", mock.Mock(isatty=lambda: True))
+    monkeypatch.setattr("getpass.getpass", mock.Mock(side_effect=EOFError))
+    with pytest.raises(BadArguments, match="no password"):
+        access("--user ann")
 
 
 def test_flags_stand_anywhere_and_values_may_look_like_flags():

@@ -15,8 +15,9 @@ from google.protobuf.message import Message
 from petcd.api import errors
 from petcd.api.errors import EtcdError
 from petcd.cli.ctl.failure import BadArguments, Exit, Failure
-from petcd.cli.ctl.output import complain
+from petcd.cli.ctl.interrupts import interruptible
 from petcd.cli.ctl.pod import Pod
+from petcd.cli.ctl.streams import complain
 from petcd.cli.ctl.syntax import Line
 from petcd.client import unverified
 from petcd.client.channel import keepalive, target_of
@@ -38,7 +39,7 @@ class Access:
         self.timeout_s: float = flags.command_timeout or _NO_LIMIT_S
         self.dial_timeout_s: float = flags.dial_timeout or _NO_LIMIT_S
         options = (
-            *keepalive(flags.keepalive_time, flags.keepalive_timeout),
+            *keepalive(flags.keepalive_time or _NO_LIMIT_S, flags.keepalive_timeout or _NO_LIMIT_S),
             ("grpc.max_send_message_length", flags.max_request_bytes or -1),
             ("grpc.max_receive_message_length", flags.max_recv_bytes or -1),
         )
@@ -141,8 +142,8 @@ class Access:
 def _check(line: Line) -> None:
     flags = line.flags
     # An unset variable in a script must not send it to the default endpoint, or drop its TLS.
-    for name in line.given & {"endpoints", "cacert", "cert", "key"}:
-        if not getattr(flags, name):
+    for name in line.given & {"endpoints", "discovery-srv", "cacert", "cert", "key"}:
+        if not getattr(flags, name.replace("-", "_")):
             raise BadArguments(f"--{name} is empty")
     if "endpoints" in line.given and flags.discovery_srv:
         raise BadArguments("--endpoints and --discovery-srv exclude each other; choose one")
@@ -186,8 +187,12 @@ def utf8(argument: str, what: str) -> str:
         raise BadArguments(f"{what} is not UTF-8") from None
 
 
+@interruptible()
 def _ask_for_password() -> str:
     if sys.stdin.isatty():
-        return getpass.getpass()
+        try:
+            return getpass.getpass()
+        except EOFError:
+            raise BadArguments("no password was typed") from None
     # As bytes, or the rest of the input, which may be a value to put, would be read ahead.
     return os.fsdecode(sys.stdin.buffer.readline().rstrip(b"\r\n"))

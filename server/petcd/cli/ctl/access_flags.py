@@ -16,8 +16,10 @@ def access_flags(*, command_timeout: str) -> tuple[Flag, ...]:
         Flag("password", STRING, "", "the password; --user is then the name alone"),
         Flag("insecure-transport", BOOL, "true", "false: use TLS even with no TLS file given"),
         switch("insecure-skip-tls-verify", "accept any certificate of the server"),
-        Flag("dial-timeout", DURATION, "2s", "how long a first contact may take; 0 is no limit"),
-        Flag("command-timeout", DURATION, command_timeout, "the same, for a request"),
+        Flag(
+            "dial-timeout", DURATION, "2s", "time to sign in, or to begin a snapshot; 0 is no limit"
+        ),
+        Flag("command-timeout", DURATION, command_timeout, "time for a request; 0 is no limit"),
         Flag("keepalive-time", DURATION, "2s", "ping a silent member after this, or 10s if longer"),
         Flag("keepalive-timeout", DURATION, "6s", "how long to wait for the answer to a ping"),
         Flag("discovery-srv", STRING, "", "find the members in this domain's SRV records", "d"),

@@ -13,7 +13,8 @@ from petcd.cli.ctl.access import Access
 from petcd.cli.ctl.action import Action
 from petcd.cli.ctl.failure import Failure
 from petcd.cli.ctl.formats import fields, quoted, size, table, word
-from petcd.cli.ctl.output import complain, header_fields, say, show
+from petcd.cli.ctl.output import header_fields, show
+from petcd.cli.ctl.streams import complain, say
 from petcd.cli.ctl.syntax import Flag, Line, refused
 from petcd.client.endpoints import Endpoints
 from petcd.config.durations import format_ns

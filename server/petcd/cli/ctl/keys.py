@@ -11,7 +11,9 @@ from petcd.cli.ctl.access import Access
 from petcd.cli.ctl.action import ALL_BUT_TABLE, Action, choose, hex_id
 from petcd.cli.ctl.failure import BadArguments
 from petcd.cli.ctl.formats import fields
-from petcd.cli.ctl.output import complain, header_fields, pair_fields, pair_lines, previous, show
+from petcd.cli.ctl.interrupts import interruptible
+from petcd.cli.ctl.output import header_fields, pair_fields, pair_lines, previous, show
+from petcd.cli.ctl.streams import complain
 from petcd.cli.ctl.syntax import Flag, Line, switch
 from petcd.client.keys import KeyRange, Namespace, Prefix
 from petcd.config.kinds import INT, STRING
@@ -86,7 +88,8 @@ async def _put(line: Line, access: Access) -> None:
     if flags.ignore_value and given:
         raise BadArguments("put takes no VALUE with --ignore-value")
     if not (given or flags.ignore_value):
-        given = [sys.stdin.buffer.read()]
+        with interruptible():
+            given = [sys.stdin.buffer.read()]
         if not given[0]:
             raise BadArguments("put needs a VALUE, as an argument or on standard input")
     request = pb.PutRequest(

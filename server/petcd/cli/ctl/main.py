@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-import sys
 from collections.abc import Sequence
 
 from petcd.api.errors import EtcdError
@@ -12,7 +11,7 @@ from petcd.cli.ctl.access import Access
 from petcd.cli.ctl.access_flags import access_flags
 from petcd.cli.ctl.action import Action
 from petcd.cli.ctl.failure import BadArguments, Exit, Failure
-from petcd.cli.ctl.output import complain
+from petcd.cli.ctl.streams import ReaderGone, complain, say
 from petcd.cli.ctl.syntax import VARIABLE_PREFIX, Flag, HelpWanted, Line, Program
 from petcd.config import ConfigError
 from petcd.config.kinds import STRING
@@ -44,21 +43,25 @@ PROGRAM = Program(
 def main(arguments: Sequence[str]) -> int:
     """`arguments` follow the word `ctl`."""
     try:
-        line = PROGRAM.parse(arguments, os.environ)
-        _check_variables()
-        asyncio.run(_run(line))
-    except HelpWanted as wanted:
-        print(wanted)
+        _carry_out(arguments)
     except ConfigError as error:
         complain(f"Error: {error}")
         return error.exit_code
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:
-        # Or Python would complain of the same pipe as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+    except ReaderGone as gone:
+        return gone.exit_code
     return 0
+
+
+def _carry_out(arguments: Sequence[str]) -> None:
+    try:
+        line = PROGRAM.parse(arguments, os.environ)
+    except HelpWanted as wanted:
+        say([str(wanted)])
+    else:
+        _check_variables()
+        asyncio.run(_run(line))
 
 
 def _check_variables() -> None:

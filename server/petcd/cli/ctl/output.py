@@ -1,6 +1,5 @@
 """Prints an answer in the format of --write-out. Keys and values pass through as bytes."""
 
-import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 
@@ -9,19 +8,7 @@ from google.protobuf.message import Message
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.kv_pb2 import Event, KeyValue
 from petcd.cli.ctl.formats import as_json, fields, quoted
-
-Lines = Iterable[str | bytes]
-
-
-def say(lines: Lines) -> None:
-    """In UTF-8 whatever the locale, as Go does."""
-    encoded = (it.encode(errors="surrogateescape") if isinstance(it, str) else it for it in lines)
-    sys.stdout.buffer.writelines(line + b"\n" for line in encoded)
-    sys.stdout.buffer.flush()
-
-
-def complain(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+from petcd.cli.ctl.streams import Lines, say, write
 
 
 def show(flags: Namespace, answer: object, *, json: object = None, **lines: Lines) -> None:
@@ -30,8 +17,7 @@ def show(flags: Namespace, answer: object, *, json: object = None, **lines: Line
         say([as_json(answer if json is None else json)])
     elif flags.write_out == "protobuf":
         assert isinstance(answer, Message)
-        sys.stdout.buffer.write(answer.SerializeToString())
-        sys.stdout.buffer.flush()
+        write([answer.SerializeToString()])
     else:
         say(lines[flags.write_out])
 

@@ -22,7 +22,7 @@ from petcd.cli.ctl.failure import Exit, Failure
 from petcd.cli.ctl.formats import quoted
 from petcd.cli.ctl.interrupts import Interrupts, interrupts
 from petcd.cli.ctl.keys import bounds
-from petcd.cli.ctl.output import complain, say
+from petcd.cli.ctl.streams import complain, say
 from petcd.cli.ctl.syntax import Flag, Line, switch
 from petcd.client.endpoints import Endpoints
 from petcd.config.kinds import STRING
@@ -96,7 +96,11 @@ async def _check(line: Line, access: Access) -> None:
         with interrupts() as stop:
             tally = await _write(members, os.fsencode(flags.prefix), load, stop)
         request = pb.DeleteRangeRequest(key=key, range_end=end)
-        deleted = await cluster.call(request, pb.DeleteRangeResponse, timeout_s=_CLEANUP_S)
+        try:
+            deleted = await cluster.call(request, pb.DeleteRangeResponse, timeout_s=_CLEANUP_S)
+        except EtcdError as error:
+            left = f"its keys may still be under {quoted(flags.prefix)}"
+            raise Failure(f"{left}: {access.explain(error)}") from None
         if not stop.empty():
             raise Failure("interrupted; the keys that it wrote are deleted")
         if flags.auto_compact:
@@ -147,7 +151,7 @@ ACTIONS = (
         "Write for a minute, and fail if the cluster is too slow.",
         (
             Flag("load", STRING, "s", "s, m, l or xl: 150, 1000, 8000 or 15000 writes a second"),
-            Flag("prefix", STRING, "/etcdctl-check-perf/", "where to write; it must be empty"),
+            Flag("prefix", STRING, "/etcdctl-check-perf/", "all keys under it are deleted after"),
             switch("auto-compact", "afterwards, compact the whole history"),
             switch("auto-defrag", "afterwards, defragment each endpoint"),
         ),

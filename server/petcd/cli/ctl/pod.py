@@ -6,6 +6,7 @@ certificate like any other: under auth, it has the rights of the user that its C
 
 import http.client
 import json
+import os
 import shlex
 from contextlib import closing
 from dataclasses import replace
@@ -42,7 +43,8 @@ class Pod:
 
     @classmethod
     def find(cls) -> Self | None:
-        return cls(sources.load_file(MEMBER_CONFIG)) if MEMBER_CONFIG.exists() else None
+        readable = os.access(MEMBER_CONFIG, os.R_OK)
+        return cls(sources.load_file(MEMBER_CONFIG)) if readable else None
 
     def trusting(self, tls: Tls) -> Tls:
         """All members show one certificate. A user's need not name loopback or the pods, nor

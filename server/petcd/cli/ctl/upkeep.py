@@ -8,7 +8,8 @@ from petcd.cli.ctl.access import Access
 from petcd.cli.ctl.action import ALL_BUT_TABLE, Action
 from petcd.cli.ctl.failure import Failure
 from petcd.cli.ctl.formats import fields
-from petcd.cli.ctl.output import header_fields, say, show
+from petcd.cli.ctl.output import header_fields, show
+from petcd.cli.ctl.streams import say
 from petcd.cli.ctl.syntax import Line, switch
 
 

@@ -14,7 +14,8 @@ from petcd.cli.ctl.action import ALL_BUT_TABLE, Action
 from petcd.cli.ctl.failure import BadArguments, Exit, Failure
 from petcd.cli.ctl.formats import as_json, fields, quoted
 from petcd.cli.ctl.keys import PREFIX, bounds
-from petcd.cli.ctl.output import header_fields, pair_fields, pair_lines, previous, say, show
+from petcd.cli.ctl.output import header_fields, pair_fields, pair_lines, previous, show
+from petcd.cli.ctl.streams import say
 from petcd.cli.ctl.syntax import Flag, Line, refused, switch
 from petcd.client.errors import Unavailable, WatchCompacted
 from petcd.client.watch import responses
