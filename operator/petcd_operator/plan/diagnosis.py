@@ -95,7 +95,7 @@ def _members(spec: Spec, seen: Observation) -> Iterator[Wait]:
         if member.ordinal is None:
             message = (
                 f"the operator did not add {member.name}; "
-                f"remove it with `etcdctl member remove {member.id:x}`"
+                f"remove it with `petcd ctl member remove {member.id:x}`"
             )
             yield Wait("UnknownMember", message, stalled=True)
     if seen.corrupt:

@@ -228,6 +228,7 @@ class TestLoss:
     def test_a_member_added_by_hand_is_reported_and_not_removed(self):
         members = (*map(member, range(3)), Member(9, "http://x:2380", None, learner=True))
         assert waits(scene(3, members=members)) == ("UnknownMember", True)
+        assert "`petcd ctl member remove 9`" in plan(scene(3, members=members)).message
 
 
 class TestRolling:
