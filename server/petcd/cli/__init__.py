@@ -1,1 +1,1 @@
-"""Commands, signals and exit codes."""
+"""Commands, signals and exit codes. Internal."""

@@ -1,4 +1,7 @@
-"""An etcd server inside this process, for the length of a `with` block. See docs/embed.md."""
+"""An etcd server inside this process, for the length of a `with` block.
+
+The names in `__all__` are the public interface; docs/embed.md shows their use.
+"""
 
 from petcd.embed._server import AsyncServer, Server
 from petcd.embed._thread import ServerError

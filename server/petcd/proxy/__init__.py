@@ -1,1 +1,1 @@
-"""The gRPC proxy: etcd's API, served from one member at a time."""
+"""The gRPC proxy: etcd's API, served from one member at a time. Internal."""

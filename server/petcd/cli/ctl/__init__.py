@@ -1,1 +1,1 @@
-"""`petcd ctl`: the everyday commands of etcdctl, for where there is none."""
+"""`petcd ctl`: the everyday commands of etcdctl, for where there is none. Internal."""
