@@ -1,1 +1,1 @@
-"""Users, roles and tokens."""
+"""Users, roles and tokens. Internal."""

@@ -1,1 +1,1 @@
-"""Leases: replicated grants, and the deadlines that only the leader keeps."""
+"""Leases: replicated grants, and the deadlines that only the leader keeps. Internal."""

@@ -1,1 +1,1 @@
-"""Wires one member to the real loop, clock, disk and network."""
+"""Wires one member to the real loop, clock, disk and network. Internal."""

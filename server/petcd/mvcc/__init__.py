@@ -1,1 +1,1 @@
-"""The multi-version key-value store and its watchers."""
+"""The multi-version key-value store and its watchers. Internal."""

@@ -116,7 +116,7 @@ def _limits(settings: Settings) -> Limits:
 
 def _binding(settings: Settings) -> Binding:
     cert_file, key_file = settings.cert_file, settings.key_file
-    if settings.auto_tls and not cert_file:
+    if settings.auto_tls:
         directory = settings.data_dir / "fixtures" / "proxy"
         hosts = [settings.listen_addr.host or "localhost"]
         try:

@@ -96,6 +96,8 @@ class Settings:
     def _listener_faults(self) -> Iterator[str]:
         if bool(self.cert_file) != bool(self.key_file):
             yield "--cert-file and --key-file must be given together"
+        if self.auto_tls and self.cert_file:
+            yield "--auto-tls would have no effect beside --cert-file; drop one"
         for flag, given in (
             ("--trusted-ca-file", self.trusted_ca_file),
             ("--listen-cipher-suites", self.listen_cipher_suites),

@@ -1,1 +1,1 @@
-"""Consensus as a pure state machine: no I/O, clock, thread or global randomness."""
+"""Consensus as a pure state machine: no I/O, clock, thread or global randomness. Internal."""

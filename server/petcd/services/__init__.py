@@ -1,1 +1,1 @@
-"""etcd's RPCs and HTTP routes, on top of a node."""
+"""etcd's RPCs and HTTP routes, on top of a node. Internal."""

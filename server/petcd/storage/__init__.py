@@ -1,1 +1,1 @@
-"""The data directory: the Raft log, the state and snapshots of it."""
+"""The data directory: the Raft log, the state and snapshots of it. Internal."""

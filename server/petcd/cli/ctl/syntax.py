@@ -14,6 +14,8 @@ from petcd.config.kinds import BOOL, Kind
 from petcd.config.names import nearest
 
 VARIABLE_PREFIX = "ETCDCTL_"
+# As in etcd, these add up. Of any other flag the last one counts.
+_REPEATABLE = ("endpoints", "listen-cipher-suites")
 
 
 class BadSyntax(Failure):
@@ -103,7 +105,7 @@ class Program:
                 wants_help = True
             elif word.startswith("-") and word != "-":
                 flag, text = self._flag(path, word, words)
-                adds = flag.name == "endpoints" and flag.name in texts
+                adds = flag.name in _REPEATABLE and flag.name in texts
                 texts[flag.name] = f"{texts[flag.name]},{text}" if adds else text
             elif command:
                 leading.append(word)

@@ -1,1 +1,1 @@
-"""The API as JSON over HTTP, served by the very handlers that serve gRPC."""
+"""The API as JSON over HTTP, served by the very handlers that serve gRPC. Internal."""
