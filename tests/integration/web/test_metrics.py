@@ -39,10 +39,11 @@ def test_store_and_disk_are_counted(client, web, rise):
     client.txn()
     for name, count in {"put": 2, "delete": 1, "range": 1, "txn": 1}.items():
         assert rise(f"etcd_mvcc_{name}_total") == count, name
+    assert rise("etcd_disk_wal_fsync_duration_seconds_bucket", le="8.192") >= 3
+    # As in etcd, the state is written later, and for several requests at once.
+    eventually(lambda: rise("etcd_disk_backend_commit_duration_seconds_bucket", le="8.192"))
     for name in ("wal_fsync", "backend_commit"):
-        series = f"etcd_disk_{name}_duration_seconds"
-        assert rise(f"{series}_bucket", le="8.192") >= 3
-        assert rise(f"{series}_sum") > 0
+        assert rise(f"etcd_disk_{name}_duration_seconds_sum") > 0
     status, metric = client.status(), web.metrics()
     for name, value in {
         "etcd_debugging_mvcc_keys_total": 1,
