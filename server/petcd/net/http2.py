@@ -166,6 +166,10 @@ class Http2Session:
         except NGH2Error:
             return
         if not self._flush_due:
+            # With no other answer to share a write with, it need not wait for the turn to end.
+            if len(self._exchanges) == 1 and self._writable:
+                self._link.write(engine.data_to_send())
+                self._pings.answered = True
             self._flush_soon()
 
     def begin(self, stream_id: int, headers: Headers) -> None:
