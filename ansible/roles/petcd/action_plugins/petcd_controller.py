@@ -6,20 +6,20 @@ Each task has a process of its own, so the import path stays as it was for every
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
+from ansible.constants import DEFAULT_LOCAL_TMP
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ansible import constants
-
 _PATHS = ("package", "constraints", "controller_dir")
 
 
-class ActionModule(ActionBase):
+class ActionModule(ActionBase):  # type: ignore[misc]
     _requires_connection = False
 
-    def run(self, tmp=None, task_vars=None):
+    def run(self, tmp: object = None, task_vars: Any = None) -> dict[str, Any]:
         if self._task.get_play().strategy.rpartition(".")[2] in ("free", "host_pinned"):
             raise AnsibleActionFail("the role petcd keeps hosts in step: use the linear strategy")
         arguments = json.loads(json.dumps(self._task.args, default=str))
@@ -40,14 +40,14 @@ class ActionModule(ActionBase):
             Display().warning(caution)
         return {"changed": False, **result}
 
-    def _step(self, variables, step, package, **arguments):
+    def _step(self, variables: Any, step: str, package: Path, **arguments: Any) -> dict[str, Any]:
         from petcd_role import folder, plan, release, settings
 
         if step == "settings":
             settings.check_known(variables)
             constraints = arguments.pop("constraints")
             wanted = settings.Settings(**arguments).checked()
-            scratch = Path(constants.DEFAULT_LOCAL_TMP)
+            scratch = Path(DEFAULT_LOCAL_TMP)
             files = release.prepare(package, constraints, scratch, tracing=wanted["tracing"])
             return wanted | {"release": files}
         if step == "plan":

@@ -11,6 +11,7 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.petcd_host import ENDPOINT, Admin, NotYet, read_variables
@@ -73,7 +74,8 @@ class Member:
 
     def _systemctl(self, *arguments: str) -> str:
         command = ["systemctl", *arguments]
-        return self._module.run_command(command, check_rc=True)[1].strip()
+        output: str = self._module.run_command(command, check_rc=True)[1]
+        return output.strip()
 
     def _show(self, name: str) -> str:
         return self._systemctl("show", "--value", f"--property={name}", self._unit)
@@ -111,7 +113,7 @@ class Member:
                     raise NotYet(f"the member at {member['peerURLs'][0]} has never started")
                 self._admin.check_ready(member["clientURLs"][0])
 
-    def _entry(self, endpoints: list[str]) -> dict | None:
+    def _entry(self, endpoints: list[str]) -> dict[str, Any] | None:
         urls = [self._written["ETCD_INITIAL_ADVERTISE_PEER_URLS"]]
         members = self._admin.cluster(endpoints)["members"]
         return next((member for member in members if member["peerURLs"] == urls), None)

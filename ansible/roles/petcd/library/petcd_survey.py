@@ -6,6 +6,7 @@ import pwd
 import socket
 import time
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from ansible.module_utils.basic import AnsibleModule
@@ -45,7 +46,7 @@ def listens(url: str) -> bool:
     return True
 
 
-def releases(module: AnsibleModule) -> dict:
+def releases(module: AnsibleModule) -> dict[str, Any]:
     python, install_dir = module.params["python"], Path(module.params["install_dir"])
     status, version, complaint = module.run_command([python, "-c", _VERSION])
     version = version.strip()
@@ -65,7 +66,7 @@ def releases(module: AnsibleModule) -> dict:
     }
 
 
-def data(data_dir: str, former_dir: str) -> dict:
+def data(data_dir: str, former_dir: str) -> dict[str, Any]:
     has_data = holds_member(data_dir)
     moved = Path(former_dir).resolve() != Path(data_dir).resolve()
     return {
@@ -83,7 +84,7 @@ def is_foreign(directory: Path, user: str) -> bool:
     return bool(entries) and entries.isdisjoint({"member", "petcd.env"})
 
 
-def directories(private_dirs: list[str], unit_dir: str, user: str) -> dict:
+def directories(private_dirs: list[str], unit_dir: str, user: str) -> dict[str, Any]:
     private = [Path(text) for text in private_dirs]
     public = {Path(unit_dir), *(path.parent for path in private)}
     return {
@@ -92,7 +93,7 @@ def directories(private_dirs: list[str], unit_dir: str, user: str) -> dict:
     }
 
 
-def ask(admin: Admin, endpoint: str | None) -> dict:
+def ask(admin: Admin, endpoint: str | None) -> dict[str, Any]:
     answer = {"endpoint": endpoint, "ready": False, "cluster": None, "silence": None}
     deadline = time.monotonic() + _PATIENCE_S
     while endpoint and listens(endpoint) and time.monotonic() < deadline:

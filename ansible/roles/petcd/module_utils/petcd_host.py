@@ -9,6 +9,7 @@ import re
 import ssl
 import subprocess
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 ENDPOINT = "ETCD_ADVERTISE_CLIENT_URLS"
@@ -39,6 +40,7 @@ class Admin:
     def check_ready(self, endpoint: str) -> None:
         """Unlike /health, /readyz passes under NOSPACE, which a larger quota is there to mend."""
         url = urlsplit(endpoint)
+        connection: http.client.HTTPConnection
         try:
             if url.scheme == "https":
                 context = ssl.create_default_context(cafile=self._ca)
@@ -77,6 +79,6 @@ class Admin:
             raise NotYet(f"petcd ctl {' '.join(arguments)}: {result.stderr.strip()}")
         return result.stdout
 
-    def cluster(self, endpoints: list[str]) -> dict:
+    def cluster(self, endpoints: list[str]) -> dict[str, Any]:
         listing = json.loads(self.ctl(endpoints, "member", "list", "--write-out=json"))
         return {"id": listing["header"]["cluster_id"], "members": listing["members"]}

@@ -42,6 +42,7 @@ def plan(hosts: list[str], wanted: list[Json], found: list[Json]) -> Json:
     _refuse(_inventory_faults(every))
     _refuse(fault for host in every for fault in _host_faults(host))
     members = _member_list(every)
+    joiners: list[Host]
     if members is None:
         _refuse(_faults_without_list(every))
         steps, joiners = _without_list(every), []
