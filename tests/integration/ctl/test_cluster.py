@@ -164,7 +164,7 @@ def test_check_perf_writes_judges_and_tidies_up(ctl, server, client, monkeypatch
     before = client.put("/p", "not under the prefix").header.revision
     watch = client.watch("/p/", range_end="/p0")
     outcome = ctl(server, "check perf --prefix /p/ --auto-compact --auto-defrag")
-    written = watch.events(1)[0].kv
+    written = watch.receive().events[0].kv
     assert (len(written.key), len(written.value)) == (3 + 256, 1024)
     assert 1 < client.revision() - before <= 151 + 1
     assert [kv.key for kv in client.get(**EVERYTHING).kvs] == [b"/p"]

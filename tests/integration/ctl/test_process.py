@@ -10,7 +10,8 @@ from tests.harness.binaries import PETCD, clean_environment
 from tests.harness.waiting import PATIENCE_S, eventually
 from tests.integration.ctl.tools import OURS, finish, started, words
 
-TRAP = "trap 'echo hup; exit 8' HUP; trap 'exit 9' TERM; echo ready; while sleep 0.05; do :; done"
+# It ends by itself. `timeout` would not do: a signal just after its fork ends it, not its command.
+TRAP = "trap 'echo hup; exit 8' HUP; echo ready; for _ in $(seq 1200); do sleep 0.05; done"
 
 
 @pytest.mark.parametrize("line", ["put k", "get k --user ann"])
@@ -26,7 +27,7 @@ def test_one_ctrl_c_ends_the_wait_for_input(nobody, line):
 
 def test_a_hang_up_does_not_leave_the_command_running_without_its_lock(server, client):
     program = ("env", "--default-signal=HUP", *OURS)
-    with started(program, server, "lock l -- timeout 60 sh -c", TRAP) as process:
+    with started(program, server, "lock l -- sh -c", TRAP) as process:
         assert process.stdout.readline() == b"ready\n"
         process.send_signal(signal.SIGHUP)
         assert process.wait(PATIENCE_S) == 8
