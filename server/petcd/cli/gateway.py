@@ -5,10 +5,10 @@ import re
 import sys
 from collections.abc import Sequence
 
-from petcd.cli import process, systemd
-from petcd.cli.ctl.syntax import BadSyntax, Command, Flag, HelpWanted, Line, Program, switch
+from petcd.cli import process, start_line, systemd
+from petcd.cli.ctl.syntax import BadSyntax, Command, Flag, HelpWanted, Line
 from petcd.config import logs
-from petcd.config.kinds import ADDRESS, DURATION, PATH, STRING, Kind
+from petcd.config.kinds import ADDRESS, DURATION, PATH, Kind
 from petcd.config.settings import Config
 from petcd.config.urls import Urls, split_commas
 from petcd.gateway.server import Gateway
@@ -36,9 +36,7 @@ _START = Command(
         Flag("listen-addr", ADDRESS, "127.0.0.1:23790", "where to listen"),
         Flag("endpoints", Kind("addresses", _endpoints), "127.0.0.1:2379", "the members"),
         Flag("retry-delay", DURATION, "1m", "time between looks at a member that is down"),
-        Flag("discovery-srv", STRING, "", "a domain whose SRV records list the members"),
-        Flag("discovery-srv-name", STRING, "", "suffix of the SRV service names"),
-        switch("insecure-discovery", "use records without asking for the domain's certificate"),
+        *start_line.SRV_FLAGS,
         Flag("trusted-ca-file", PATH, "", "the CA of that certificate, if not the system's"),
     ),
 )
@@ -46,9 +44,7 @@ _START = Command(
 
 def main(arguments: Sequence[str]) -> int:
     try:
-        line = Program("petcd gateway", [_START]).parse(arguments, {})
-        if line.operands:
-            raise BadSyntax(f'"{line.operands[0]}" is not a valid flag')
+        line = start_line.parse("petcd gateway", _START, arguments)
         logs.configure(Config())
         process.run(Gateway(_settings(line), systemd.notify_ready).run)
     except HelpWanted as wanted:

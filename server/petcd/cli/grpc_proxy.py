@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 
-from petcd.cli import process, systemd
-from petcd.cli.ctl.syntax import BadSyntax, Command, Flag, HelpWanted, Program, switch
+from petcd.cli import process, start_line, systemd
+from petcd.cli.ctl.syntax import BadSyntax, Command, Flag, HelpWanted, switch
 from petcd.config import ConfigError, logs
 from petcd.config.kinds import ADDRESS, DIRECTORY, DURATION, LIST, PATH, STRING, UINT32, Kind
 from petcd.config.settings import Config
@@ -40,9 +40,7 @@ _START = Command(
         Flag("resolver-ttl", UINT32, "0", "the seconds that a registration outlasts its proxy"),
         Flag("endpoints", LIST, "127.0.0.1:2379", "the members"),
         Flag("endpoints-auto-sync-interval", DURATION, "0", "follow the member list this often"),
-        Flag("discovery-srv", STRING, "", "a domain whose SRV records list the members"),
-        Flag("discovery-srv-name", STRING, "", "suffix of the SRV service names"),
-        switch("insecure-discovery", "use records without asking for the domain's certificate"),
+        *start_line.SRV_FLAGS,
         switch("experimental-serializable-ordering", "never move to a member that has no leader"),
         Flag("experimental-leasing-prefix", STRING, "", "refused"),
         Flag("cacert", PATH, "", "the CA of the members' certificates"),
@@ -91,9 +89,7 @@ def main(arguments: Sequence[str]) -> int:
 
 def parse(arguments: Sequence[str]) -> Settings:
     """Raises HelpWanted, BadSyntax or ConfigError."""
-    line = Program("petcd grpc-proxy", [_START]).parse(arguments, {})
-    if line.operands:
-        raise BadSyntax(f'"{line.operands[0]}" is not a valid flag')
+    line = start_line.parse("petcd grpc-proxy", _START, arguments)
     if line.flags.discovery_srv and "endpoints" in line.given:
         raise ConfigError("--discovery-srv and --endpoints both name the members; drop one")
     settings = Settings(**vars(line.flags))

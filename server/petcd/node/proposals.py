@@ -105,7 +105,7 @@ class Proposals:
     def flush(self) -> None:
         raft = self._raft
         # While the leader's disk is busy, the batch may as well grow.
-        if not self.queued or not raft.leader or (raft.leadership and raft.syncing):
+        if not raft.leader or (raft.leadership and raft.syncing):
             return
         self._open = None
         while self.queued:
