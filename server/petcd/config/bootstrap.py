@@ -3,15 +3,18 @@
 import asyncio
 import ipaddress
 import socket
+from collections.abc import Collection, Set
+from contextlib import closing
 
 from petcd.config import ConfigError
 from petcd.config.settings import ClusterState, Config
-from petcd.config.urls import Url, Urls, format_cluster, format_urls
+from petcd.config.urls import Cluster, Url, Urls, format_cluster, format_urls
 
 _RETRY_S = 1.0
+_DNS_PATIENCE_S = 30.0
 
 
-async def check_bootstrap(config: Config, *, dns_patience_s: float = 30.0) -> None:
+async def check_bootstrap(config: Config, *, dns_patience_s: float = _DNS_PATIENCE_S) -> None:
     """Raises ConfigError. Names are resolved only if the URLs differ as written."""
     if config.name not in config.initial_cluster:
         raise ConfigError(
@@ -30,13 +33,17 @@ async def check_bootstrap(config: Config, *, dns_patience_s: float = 30.0) -> No
 
 async def _check_own_urls(config: Config, patience_s: float) -> None:
     listed, advertised = config.initial_cluster[config.name], config.initial_advertise_peer_urls
-    differing = set(listed) ^ set(advertised)
-    deadline = asyncio.get_running_loop().time() + patience_s
-    meanings = {url: await _resolve(url, deadline) for url in differing}
+    with closing(Aliases(patience_s)) as aliases:
+        aliases.look_up(set(listed) ^ set(advertised))
+        await aliases.wait()
+    if aliases.failures:
+        raise ConfigError(
+            f"{aliases.failures[0]}, so --initial-cluster cannot be matched "
+            "with --initial-advertise-peer-urls"
+        )
 
     def lacking(urls: Urls, others: Urls) -> Urls:
-        known = {each for url in others for each in meanings.get(url, {url})}
-        return tuple(url for url in urls if not meanings.get(url, {url}) & known)
+        return tuple(url for url in urls if not aliases.equal_of(url, others))
 
     if missing := lacking(listed, advertised):
         raise ConfigError(
@@ -50,18 +57,66 @@ async def _check_own_urls(config: Config, patience_s: float) -> None:
         )
 
 
-async def _resolve(url: Url, deadline: float) -> set[Url]:
-    loop = asyncio.get_running_loop()
-    while True:
-        try:
-            return await addresses(url)
-        except OSError as error:
-            if loop.time() >= deadline:
-                raise ConfigError(
-                    f"failed to resolve {url} ({error}), so --initial-cluster cannot be matched "
-                    "with --initial-advertise-peer-urls"
-                ) from None
-            await asyncio.sleep(_RETRY_S)
+class Aliases:
+    """Tells which URLs lead to the same address.
+
+    Each name is looked up in a task of its own, again and again for `patience_s`, as a new
+    member's name may take that long to appear. Until it has an address it equals only itself.
+    """
+
+    def __init__(self, patience_s: float = _DNS_PATIENCE_S) -> None:
+        self.failures: list[str] = []
+        self._patience_s = patience_s
+        self._tasks: dict[Url, asyncio.Task[None]] = {}
+        self._found: dict[Url, set[Url]] = {}
+
+    def look_up(self, urls: Set[Url]) -> None:
+        for url in urls - self._tasks.keys():
+            self._tasks[url] = asyncio.create_task(self._resolve(url))
+
+    @property
+    def pending(self) -> bool:
+        return not all(task.done() for task in self._tasks.values())
+
+    async def wait(self) -> None:
+        await asyncio.gather(*self._tasks.values())
+
+    def close(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+
+    def equal_of(self, url: Url, others: Collection[Url]) -> Url | None:
+        if url in others:
+            return url
+        places = self._found.get(url, {url})
+        return next((it for it in others if places & self._found.get(it, {it})), None)
+
+    def respell(self, cluster: Cluster, known: Set[Url]) -> Cluster:
+        """`cluster` with each URL written as in `known`, as far as the look-ups have got."""
+        listed = {url for urls in cluster.values() for url in urls}
+        self.look_up(listed ^ known)
+        unclaimed = sorted(known - listed, key=str)
+
+        def claim(url: Url) -> Url:
+            if url in known or not (equal := self.equal_of(url, unclaimed)):
+                return url
+            unclaimed.remove(equal)
+            return equal
+
+        return {name: tuple(map(claim, urls)) for name, urls in cluster.items()}
+
+    async def _resolve(self, url: Url) -> None:
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + self._patience_s
+        while url not in self._found:
+            try:
+                async with asyncio.timeout(_DNS_PATIENCE_S):
+                    self._found[url] = await addresses(url)
+            except OSError as error:
+                if loop.time() >= deadline:
+                    self.failures.append(f"failed to resolve {url} ({str(error) or 'no answer'})")
+                    return
+                await asyncio.sleep(_RETRY_S)
 
 
 async def addresses(url: Url) -> set[Url]:

@@ -4,13 +4,16 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import replace
 
 from petcd.api import identity
 from petcd.api.pb.peer_pb2 import Hello, Welcome
 from petcd.api.pb.state_pb2 import Local, Member
 from petcd.config import discovery
-from petcd.config.bootstrap import check_bootstrap
+from petcd.config.bootstrap import Aliases, check_bootstrap
 from petcd.config.settings import ClusterState, Config
+from petcd.config.urls import Url
 from petcd.member.inspection import Identity
 from petcd.net.peer_dialing import Dialler
 from petcd.node import founding
@@ -32,7 +35,8 @@ async def bootstrap(config: Config, dialler: Dialler, expected: Identity | None)
     if config.initial_cluster_state is ClusterState.NEW:
         await _found(config, dialler, expected)
     else:
-        await _join(config, dialler, expected)
+        with closing(Aliases()) as aliases:
+            await _join(config, dialler, expected, aliases)
 
 
 async def _discovered(config: Config) -> Config:
@@ -140,17 +144,29 @@ def _mismatch(config: Config, welcome: Welcome, expected: Identity | None) -> st
     return None
 
 
-async def _join(config: Config, dialler: Dialler, expected: Identity | None) -> None:
+def _respelled(config: Config, welcome: Welcome, aliases: Aliases) -> Config:
+    """One side may have a host's name where the other has its address."""
+    if len(welcome.members) != len(config.initial_cluster):
+        return config
+    known = {Url.parse(url) for member in welcome.members for url in member.peer_urls}
+    return replace(config, initial_cluster=aliases.respell(config.initial_cluster, known))
+
+
+async def _join(
+    config: Config, dialler: Dialler, expected: Identity | None, aliases: Aliases
+) -> None:
     if len(config.initial_cluster) < 2:
         raise MemberError("--initial-cluster-state is existing, but --initial-cluster has no peer")
     mismatches, complaint = 0, ""
     while True:
         welcomes, failures = await _inquire(config, dialler, expected)
-        reasons = [_mismatch(config, welcome, expected) for welcome in welcomes]
+        reasons = [_mismatch(_respelled(config, it, aliases), it, expected) for it in welcomes]
         if None in reasons:
+            config = _respelled(config, welcomes[reasons.index(None)], aliases)
             break
-        if reasons and (mismatches := mismatches + 1) == _MISMATCHES:
-            raise MemberError(f"error validating peerURLs against the cluster: {reasons[0]}")
+        if reasons and (mismatches := mismatches + 1) >= _MISMATCHES and not aliases.pending:
+            causes = "; ".join([f"{reasons[0]}", *aliases.failures])
+            raise MemberError(f"error validating peerURLs against the cluster: {causes}")
         if not reasons and complaint != "; ".join(sorted(failures)):
             complaint = "; ".join(sorted(failures))
             log.warning("waiting for a peer to answer", extra={"fields": {"error": complaint}})
