@@ -125,7 +125,7 @@ class ListenerOptions:
     socket_reuse_address: bool = option(WORKS, BOOL, "false", "Set SO_REUSEADDR on the listeners. As in etcd, it is set without this too.", yaml="socket-options.reuse-address")
     enable_grpc_gateway: bool = option(WORKS, BOOL, "true", "Serve the API as JSON over HTTP.")
     watch_progress_notify_interval_s: float = option(WORKS, DURATION, "0", "Time between progress notices to an idle watch.", zero_means="10m", floor="100ms", experimental=True)
-    cors: tuple[str, ...] = option(WORKS, COMMA_LIST, "*", "Origins that a browser may call from.", zero_means="*")
+    cors: tuple[str, ...] = option(WORKS, COMMA_LIST, "", "Origins whose web pages may call; `*` is any. Other pages are refused.")
     host_whitelist: tuple[str, ...] = option(WORKS, COMMA_LIST, "*", "Host names that plain HTTP requests may carry.", zero_means="*")
 
 

@@ -1,10 +1,11 @@
-"""What every HTTP request on a client port passes first: the host whitelist, and CORS."""
+"""What every HTTP request on a client port passes first: `host-whitelist` and `cors`."""
 
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 
 from petcd.net.call import HttpRequest, HttpResponse
 from petcd.node.node import Node
+from petcd.services.browsers import Browsers, host_name
 from petcd.services.gateway.paths import PREFIXES
 
 # etcd's own words, which users search for.
@@ -15,12 +16,17 @@ _COMMON_NAME_IGNORED = HttpResponse(
 )
 
 
-def screen(node: Node, request: HttpRequest) -> HttpResponse | Mapping[str, str]:
+def screen(
+    node: Node, browsers: Browsers, request: HttpRequest
+) -> HttpResponse | Mapping[str, str]:
     config = node.config
+    host = host_name(request.headers.get("host", ""))
     # Under TLS the certificate already ties the name to the server, so DNS rebinding cannot work.
-    if not request.is_tls and not _allows(config.host_whitelist, host := _host_name(request)):
+    if not request.is_tls and not _allows(config.host_whitelist, host):
         text = f"the host {host!r} is not in host-whitelist; add it there, or use TLS\n"
         return HttpResponse(HTTPStatus.MISDIRECTED_REQUEST, text.encode())
+    if refusal := browsers.refusal(request):
+        return refusal
     if (
         request.common_name
         and config.client_cert_auth
@@ -29,25 +35,9 @@ def screen(node: Node, request: HttpRequest) -> HttpResponse | Mapping[str, str]
         and node.machine.auth.enabled
     ):
         return _COMMON_NAME_IGNORED
-    headers = _cors_headers(config.cors, request.headers.get("origin", ""))
+    headers = browsers.cors_headers(request)
     return HttpResponse(HTTPStatus.OK, headers=headers) if request.method == "OPTIONS" else headers
 
 
 def _allows(allowed: Sequence[str], name: str) -> bool:
-    return not allowed or "*" in allowed or name.lower() in map(str.lower, allowed)
-
-
-def _host_name(request: HttpRequest) -> str:
-    host = request.headers.get("host", "")
-    name, colon, port = host.rpartition(":")
-    return (name if colon and port.isdecimal() else host).removeprefix("[").removesuffix("]")
-
-
-def _cors_headers(allowed: Sequence[str], origin: str) -> dict[str, str]:
-    anyone = _allows(allowed, "*")
-    headers = {} if anyone else {"Vary": "Origin"}
-    if _allows(allowed, origin):
-        headers["Access-Control-Allow-Origin"] = "*" if anyone else origin
-        headers["Access-Control-Allow-Methods"] = "POST, GET, OPTIONS, PUT, DELETE"
-        headers["Access-Control-Allow-Headers"] = "accept, content-type, authorization"
-    return headers
+    return not allowed or "*" in allowed or name in map(str.lower, allowed)

@@ -10,6 +10,7 @@ from petcd.net.meter import Meter
 from petcd.net.peer_traffic import Traffic
 from petcd.node.node import Node
 from petcd.services import profiles
+from petcd.services.browsers import Browsers
 from petcd.services.gateway.routes import Gateway
 from petcd.services.metrics import scrape
 from petcd.services.screen import screen
@@ -45,12 +46,14 @@ def listener_routes(node: Node, routes: Routes, traffic: Mapping[int, Traffic]) 
     if config.enable_pprof:
         http |= profiles.http()
         streams |= profiles.http_streams(node.runtime)
-    web = Routes(http=http, http_streams=streams, screen=partial(screen, node))
+    own_urls = (*config.advertise_client_urls, *config.listen_client_urls)
+    browsers = Browsers(config.cors, [*config.host_whitelist, *(url.host for url in own_urls)])
+    web = Routes(http=http, http_streams=streams, screen=partial(screen, node, browsers))
     both = replace(web, unary=rpcs.unary, streams=rpcs.streams, meters=rpcs.meters)
     return ListenerRoutes(
         client=rpcs if config.listen_client_http_urls else both,
         http=web,
-        metrics=Routes(http=monitoring),
+        metrics=Routes(http=monitoring, screen=browsers.screen),
         close=_trace(node, meters) if config.enable_distributed_tracing else lambda: None,
     )
 

@@ -66,18 +66,6 @@ def test_common_name_is_refused_once_auth_is_on(new_cluster, tmp_path):
     assert Web(member, token=token).post("/v3/kv/range", READ)[0] == 200
 
 
-def test_any_origin_is_allowed_by_default(web):
-    for path, method, status in [
-        ("/version", "GET", 200),
-        ("/x", "GET", 404),
-        ("/x", "OPTIONS", 200),
-    ]:
-        response = head(web, path, method)
-        assert (response.status, response.headers[ALLOW_ORIGIN]) == (status, "*")
-    with web.open("/v3/lease/keepalive", {"ID": 1}) as response:
-        assert response.headers[ALLOW_ORIGIN] == "*"
-
-
 @pytest.fixture(scope="module")
 def strict(module_cluster):
     flags = {"cors": "https://a.example", "host-whitelist": "127.0.0.1,etcd.example,::1"}
