@@ -26,33 +26,39 @@ from petcd.api.pb import raft_pb2 as petcd_dot_api_dot_pb_dot_raft__pb2
 from petcd.api.pb import state_pb2 as petcd_dot_api_dot_pb_dot_state__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17petcd/api/pb/peer.proto\x12\npetcd.peer\x1a\x17petcd/api/pb/raft.proto\x1a\x18petcd/api/pb/state.proto\"\xed\x01\n\x05Hello\x12*\n\x07purpose\x18\x01 \x01(\x0e\x32\x19.petcd.peer.Hello.Purpose\x12\x14\n\x0cmin_protocol\x18\x02 \x01(\r\x12\x14\n\x0cmax_protocol\x18\x03 \x01(\r\x12\x12\n\ncluster_id\x18\x04 \x01(\x06\x12\x0e\n\x06sender\x18\x05 \x01(\x06\x12\x10\n\x08receiver\x18\x06 \x01(\x06\x12\x13\n\x0bincarnation\x18\x07 \x01(\x06\x12\x11\n\tpeer_urls\x18\x08 \x03(\t\".\n\x07Purpose\x12\x08\n\x04LINK\x10\x00\x12\x0c\n\x08SNAPSHOT\x10\x01\x12\x0b\n\x07INQUIRY\x10\x02\"\x9c\x02\n\x07Welcome\x12,\n\x07verdict\x18\x01 \x01(\x0e\x32\x1b.petcd.peer.Welcome.Verdict\x12\x10\n\x08protocol\x18\x02 \x01(\r\x12\x12\n\ncluster_id\x18\x03 \x01(\x06\x12\x0e\n\x06sender\x18\x04 \x01(\x06\x12\x13\n\x0bincarnation\x18\x05 \x01(\x06\x12$\n\x07members\x18\x06 \x03(\x0b\x32\x13.petcd.state.Member\"r\n\x07Verdict\x12\x0c\n\x08\x41\x44MITTED\x10\x00\x12\x16\n\x12NO_COMMON_PROTOCOL\x10\x01\x12\x11\n\rOTHER_CLUSTER\x10\x02\x12\x12\n\x0eOTHER_RECEIVER\x10\x03\x12\x0b\n\x07REMOVED\x10\x04\x12\r\n\tLOST_DATA\x10\x05\"\xcb\x01\n\x06Packet\x12%\n\x08messages\x18\x01 \x03(\x0b\x32\x13.petcd.raft.Message\x12%\n\x08\x66orwards\x18\x02 \x03(\x0b\x32\x13.petcd.peer.Forward\x12%\n\x08refusals\x18\x03 \x03(\x0b\x32\x13.petcd.peer.Refusal\x12\'\n\tquestions\x18\x04 \x03(\x0b\x32\x14.petcd.peer.Question\x12#\n\x07\x61nswers\x18\x05 \x03(\x0b\x32\x12.petcd.peer.Answer\"m\n\x07\x46orward\x12\x0c\n\x04term\x18\x01 \x01(\x04\x12\x0e\n\x06origin\x18\x02 \x01(\x06\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12$\n\x04kind\x18\x04 \x01(\x0e\x32\x16.petcd.raft.Entry.Kind\x12\x0c\n\x04\x64\x61ta\x18\x05 \x01(\x0c\"+\n\x07Refusal\x12\x0e\n\x06origin\x18\x01 \x01(\x06\x12\x10\n\x08sequence\x18\x02 \x01(\x04\"\xac\x01\n\x08Question\x12\r\n\x05token\x18\x01 \x01(\x04\x12)\n\x05topic\x18\x02 \x01(\x0e\x32\x1a.petcd.peer.Question.Topic\x12\x0f\n\x07request\x18\x03 \x01(\x0c\"U\n\x05Topic\x12\x14\n\x10LEASE_KEEP_ALIVE\x10\x00\x12\x16\n\x12LEASE_TIME_TO_LIVE\x10\x01\x12\x11\n\rLEARNER_READY\x10\x02\x12\x0b\n\x07HASH_KV\x10\x03\"F\n\x06\x41nswer\x12\r\n\x05token\x18\x01 \x01(\x04\x12\x10\n\x08response\x18\x02 \x01(\x0c\x12\x0c\n\x04\x63ode\x18\x03 \x01(\r\x12\r\n\x05\x65rror\x18\x04 \x01(\t\"=\n\rSnapshotChunk\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\x07\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17petcd/api/pb/peer.proto\x12\npetcd.peer\x1a\x17petcd/api/pb/raft.proto\x1a\x18petcd/api/pb/state.proto\"\x95\x02\n\x05Hello\x12*\n\x07purpose\x18\x01 \x01(\x0e\x32\x19.petcd.peer.Hello.Purpose\x12\x14\n\x0cmin_protocol\x18\x02 \x01(\r\x12\x14\n\x0cmax_protocol\x18\x03 \x01(\r\x12\x12\n\ncluster_id\x18\x04 \x01(\x06\x12\x0e\n\x06sender\x18\x05 \x01(\x06\x12\x10\n\x08receiver\x18\x06 \x01(\x06\x12\x13\n\x0bincarnation\x18\x07 \x01(\x06\x12\x11\n\tpeer_urls\x18\x08 \x03(\t\x12&\n\x08standing\x18\x14 \x01(\x0b\x32\x14.petcd.peer.Standing\".\n\x07Purpose\x12\x08\n\x04LINK\x10\x00\x12\x0c\n\x08SNAPSHOT\x10\x01\x12\x0b\n\x07INQUIRY\x10\x02\"\xf6\x02\n\x07Welcome\x12,\n\x07verdict\x18\x01 \x01(\x0e\x32\x1b.petcd.peer.Welcome.Verdict\x12\x10\n\x08protocol\x18\x02 \x01(\r\x12\x12\n\ncluster_id\x18\x03 \x01(\x06\x12\x0e\n\x06sender\x18\x04 \x01(\x06\x12\x13\n\x0bincarnation\x18\x05 \x01(\x06\x12$\n\x07members\x18\x06 \x03(\x0b\x32\x13.petcd.state.Member\x12&\n\x08standing\x18\x14 \x01(\x0b\x32\x14.petcd.peer.Standing\"\xa3\x01\n\x07Verdict\x12\x0c\n\x08\x41\x44MITTED\x10\x00\x12\x16\n\x12NO_COMMON_PROTOCOL\x10\x01\x12\x11\n\rOTHER_CLUSTER\x10\x02\x12\x12\n\x0eOTHER_RECEIVER\x10\x03\x12\x0b\n\x07REMOVED\x10\x04\x12\r\n\tLOST_DATA\x10\x05\x12\x11\n\rOTHER_HISTORY\x10\x06\x12\x0f\n\x0bROLLED_BACK\x10\x07\x12\x0b\n\x07\x46ORCING\x10\x08\"\xb0\x02\n\x08Standing\x12%\n\x07history\x18\x01 \x01(\x0b\x32\x14.petcd.state.History\x12<\n\x0cincarnations\x18\x02 \x03(\x0b\x32&.petcd.peer.Standing.IncarnationsEntry\x12\x1e\n\x04runs\x18\x03 \x03(\x0b\x32\x10.petcd.state.Run\x12!\n\x05heard\x18\x04 \x01(\x0b\x32\x12.petcd.state.Heard\x12\x10\n\x08revision\x18\x05 \x01(\x03\x12\x0e\n\x06voters\x18\x06 \x01(\r\x12\x12\n\nhas_leader\x18\x07 \x01(\x08\x12\x11\n\tunsettled\x18\x08 \x01(\x08\x1a\x33\n\x11IncarnationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12\r\n\x05value\x18\x02 \x01(\x06:\x02\x38\x01\"\xe2\x01\n\x06Packet\x12%\n\x08messages\x18\x01 \x03(\x0b\x32\x13.petcd.raft.Message\x12%\n\x08\x66orwards\x18\x02 \x03(\x0b\x32\x13.petcd.peer.Forward\x12%\n\x08refusals\x18\x03 \x03(\x0b\x32\x13.petcd.peer.Refusal\x12\'\n\tquestions\x18\x04 \x03(\x0b\x32\x14.petcd.peer.Question\x12#\n\x07\x61nswers\x18\x05 \x03(\x0b\x32\x12.petcd.peer.Answer\x12\x15\n\rsynced_commit\x18\x14 \x01(\x04\"m\n\x07\x46orward\x12\x0c\n\x04term\x18\x01 \x01(\x04\x12\x0e\n\x06origin\x18\x02 \x01(\x06\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12$\n\x04kind\x18\x04 \x01(\x0e\x32\x16.petcd.raft.Entry.Kind\x12\x0c\n\x04\x64\x61ta\x18\x05 \x01(\x0c\"+\n\x07Refusal\x12\x0e\n\x06origin\x18\x01 \x01(\x06\x12\x10\n\x08sequence\x18\x02 \x01(\x04\"\xac\x01\n\x08Question\x12\r\n\x05token\x18\x01 \x01(\x04\x12)\n\x05topic\x18\x02 \x01(\x0e\x32\x1a.petcd.peer.Question.Topic\x12\x0f\n\x07request\x18\x03 \x01(\x0c\"U\n\x05Topic\x12\x14\n\x10LEASE_KEEP_ALIVE\x10\x00\x12\x16\n\x12LEASE_TIME_TO_LIVE\x10\x01\x12\x11\n\rLEARNER_READY\x10\x02\x12\x0b\n\x07HASH_KV\x10\x03\"F\n\x06\x41nswer\x12\r\n\x05token\x18\x01 \x01(\x04\x12\x10\n\x08response\x18\x02 \x01(\x0c\x12\x0c\n\x04\x63ode\x18\x03 \x01(\r\x12\r\n\x05\x65rror\x18\x04 \x01(\t\"=\n\rSnapshotChunk\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\x07\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'petcd.api.pb.peer_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_STANDING_INCARNATIONSENTRY']._loaded_options = None
+  _globals['_STANDING_INCARNATIONSENTRY']._serialized_options = b'8\001'
   _globals['_HELLO']._serialized_start=91
-  _globals['_HELLO']._serialized_end=328
-  _globals['_HELLO_PURPOSE']._serialized_start=282
-  _globals['_HELLO_PURPOSE']._serialized_end=328
-  _globals['_WELCOME']._serialized_start=331
-  _globals['_WELCOME']._serialized_end=615
-  _globals['_WELCOME_VERDICT']._serialized_start=501
-  _globals['_WELCOME_VERDICT']._serialized_end=615
-  _globals['_PACKET']._serialized_start=618
-  _globals['_PACKET']._serialized_end=821
-  _globals['_FORWARD']._serialized_start=823
-  _globals['_FORWARD']._serialized_end=932
-  _globals['_REFUSAL']._serialized_start=934
-  _globals['_REFUSAL']._serialized_end=977
-  _globals['_QUESTION']._serialized_start=980
-  _globals['_QUESTION']._serialized_end=1152
-  _globals['_QUESTION_TOPIC']._serialized_start=1067
-  _globals['_QUESTION_TOPIC']._serialized_end=1152
-  _globals['_ANSWER']._serialized_start=1154
-  _globals['_ANSWER']._serialized_end=1224
-  _globals['_SNAPSHOTCHUNK']._serialized_start=1226
-  _globals['_SNAPSHOTCHUNK']._serialized_end=1287
+  _globals['_HELLO']._serialized_end=368
+  _globals['_HELLO_PURPOSE']._serialized_start=322
+  _globals['_HELLO_PURPOSE']._serialized_end=368
+  _globals['_WELCOME']._serialized_start=371
+  _globals['_WELCOME']._serialized_end=745
+  _globals['_WELCOME_VERDICT']._serialized_start=582
+  _globals['_WELCOME_VERDICT']._serialized_end=745
+  _globals['_STANDING']._serialized_start=748
+  _globals['_STANDING']._serialized_end=1052
+  _globals['_STANDING_INCARNATIONSENTRY']._serialized_start=1001
+  _globals['_STANDING_INCARNATIONSENTRY']._serialized_end=1052
+  _globals['_PACKET']._serialized_start=1055
+  _globals['_PACKET']._serialized_end=1281
+  _globals['_FORWARD']._serialized_start=1283
+  _globals['_FORWARD']._serialized_end=1392
+  _globals['_REFUSAL']._serialized_start=1394
+  _globals['_REFUSAL']._serialized_end=1437
+  _globals['_QUESTION']._serialized_start=1440
+  _globals['_QUESTION']._serialized_end=1612
+  _globals['_QUESTION_TOPIC']._serialized_start=1527
+  _globals['_QUESTION_TOPIC']._serialized_end=1612
+  _globals['_ANSWER']._serialized_start=1614
+  _globals['_ANSWER']._serialized_end=1684
+  _globals['_SNAPSHOTCHUNK']._serialized_start=1686
+  _globals['_SNAPSHOTCHUNK']._serialized_end=1747
 # @@protoc_insertion_point(module_scope)

@@ -56,6 +56,7 @@ class Hello(_message.Message):
     RECEIVER_FIELD_NUMBER: _builtins.int
     INCARNATION_FIELD_NUMBER: _builtins.int
     PEER_URLS_FIELD_NUMBER: _builtins.int
+    STANDING_FIELD_NUMBER: _builtins.int
     purpose: Global___Hello.Purpose.ValueType
     min_protocol: _builtins.int
     max_protocol: _builtins.int
@@ -65,6 +66,8 @@ class Hello(_message.Message):
     incarnation: _builtins.int
     @_builtins.property
     def peer_urls(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def standing(self) -> Global___Standing: ...
     def __init__(
         self,
         *,
@@ -76,10 +79,11 @@ class Hello(_message.Message):
         receiver: _builtins.int = ...,
         incarnation: _builtins.int = ...,
         peer_urls: _abc.Iterable[_builtins.str] | None = ...,
+        standing: Global___Standing | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["standing", b"standing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "incarnation", b"incarnation", "max_protocol", b"max_protocol", "min_protocol", b"min_protocol", "peer_urls", b"peer_urls", "purpose", b"purpose", "receiver", b"receiver", "sender", b"sender"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "incarnation", b"incarnation", "max_protocol", b"max_protocol", "min_protocol", b"min_protocol", "peer_urls", b"peer_urls", "purpose", b"purpose", "receiver", b"receiver", "sender", b"sender", "standing", b"standing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -102,6 +106,12 @@ class Welcome(_message.Message):
         REMOVED: Welcome._Verdict.ValueType  # 4
         LOST_DATA: Welcome._Verdict.ValueType  # 5
         """Another data directory has used this member ID."""
+        OTHER_HISTORY: Welcome._Verdict.ValueType  # 6
+        """The IDs match, but one side was restored, forced or founded anew."""
+        ROLLED_BACK: Welcome._Verdict.ValueType  # 7
+        """The data directory of one of the two is an old copy of itself."""
+        FORCING: Welcome._Verdict.ValueType  # 8
+        """This member is about to carry out force-new-cluster."""
 
     class Verdict(_Verdict, metaclass=_VerdictEnumTypeWrapper): ...
     ADMITTED: Welcome.Verdict.ValueType  # 0
@@ -111,6 +121,12 @@ class Welcome(_message.Message):
     REMOVED: Welcome.Verdict.ValueType  # 4
     LOST_DATA: Welcome.Verdict.ValueType  # 5
     """Another data directory has used this member ID."""
+    OTHER_HISTORY: Welcome.Verdict.ValueType  # 6
+    """The IDs match, but one side was restored, forced or founded anew."""
+    ROLLED_BACK: Welcome.Verdict.ValueType  # 7
+    """The data directory of one of the two is an old copy of itself."""
+    FORCING: Welcome.Verdict.ValueType  # 8
+    """This member is about to carry out force-new-cluster."""
 
     VERDICT_FIELD_NUMBER: _builtins.int
     PROTOCOL_FIELD_NUMBER: _builtins.int
@@ -118,6 +134,7 @@ class Welcome(_message.Message):
     SENDER_FIELD_NUMBER: _builtins.int
     INCARNATION_FIELD_NUMBER: _builtins.int
     MEMBERS_FIELD_NUMBER: _builtins.int
+    STANDING_FIELD_NUMBER: _builtins.int
     verdict: Global___Welcome.Verdict.ValueType
     protocol: _builtins.int
     """The highest that both know."""
@@ -126,6 +143,8 @@ class Welcome(_message.Message):
     incarnation: _builtins.int
     @_builtins.property
     def members(self) -> _containers.RepeatedCompositeFieldContainer[_state_pb2.Member]: ...
+    @_builtins.property
+    def standing(self) -> Global___Standing: ...
     def __init__(
         self,
         *,
@@ -135,14 +154,86 @@ class Welcome(_message.Message):
         sender: _builtins.int = ...,
         incarnation: _builtins.int = ...,
         members: _abc.Iterable[_state_pb2.Member] | None = ...,
+        standing: Global___Standing | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["standing", b"standing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "incarnation", b"incarnation", "members", b"members", "protocol", b"protocol", "sender", b"sender", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "incarnation", b"incarnation", "members", b"members", "protocol", b"protocol", "sender", b"sender", "standing", b"standing", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Welcome: _TypeAlias = Welcome  # noqa: Y015
+
+@_typing.final
+class Standing(_message.Message):
+    """What two members compare to find out whether their data belongs together. 0.1.0 sends none."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class IncarnationsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    HISTORY_FIELD_NUMBER: _builtins.int
+    INCARNATIONS_FIELD_NUMBER: _builtins.int
+    RUNS_FIELD_NUMBER: _builtins.int
+    HEARD_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    VOTERS_FIELD_NUMBER: _builtins.int
+    HAS_LEADER_FIELD_NUMBER: _builtins.int
+    UNSETTLED_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
+    voters: _builtins.int
+    has_leader: _builtins.bool
+    unsettled: _builtins.bool
+    """It has no data, or its data is in doubt, so its refusal counts for nothing."""
+    @_builtins.property
+    def history(self) -> _state_pb2.History:
+        """Absent until a new member has its first snapshot."""
+
+    @_builtins.property
+    def incarnations(self) -> _containers.ScalarMap[_builtins.int, _builtins.int]:
+        """Published ones, by member ID."""
+
+    @_builtins.property
+    def runs(self) -> _containers.RepeatedCompositeFieldContainer[_state_pb2.Run]: ...
+    @_builtins.property
+    def heard(self) -> _state_pb2.Heard: ...
+    def __init__(
+        self,
+        *,
+        history: _state_pb2.History | None = ...,
+        incarnations: _abc.Mapping[_builtins.int, _builtins.int] | None = ...,
+        runs: _abc.Iterable[_state_pb2.Run] | None = ...,
+        heard: _state_pb2.Heard | None = ...,
+        revision: _builtins.int = ...,
+        voters: _builtins.int = ...,
+        has_leader: _builtins.bool = ...,
+        unsettled: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["heard", b"heard", "history", b"history"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_leader", b"has_leader", "heard", b"heard", "history", b"history", "incarnations", b"incarnations", "revision", b"revision", "runs", b"runs", "unsettled", b"unsettled", "voters", b"voters"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Standing: _TypeAlias = Standing  # noqa: Y015
 
 @_typing.final
 class Packet(_message.Message):
@@ -153,6 +244,9 @@ class Packet(_message.Message):
     REFUSALS_FIELD_NUMBER: _builtins.int
     QUESTIONS_FIELD_NUMBER: _builtins.int
     ANSWERS_FIELD_NUMBER: _builtins.int
+    SYNCED_COMMIT_FIELD_NUMBER: _builtins.int
+    synced_commit: _builtins.int
+    """The last committed entry that the sender has synced, now and then."""
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[_raft_pb2.Message]: ...
     @_builtins.property
@@ -171,10 +265,11 @@ class Packet(_message.Message):
         refusals: _abc.Iterable[Global___Refusal] | None = ...,
         questions: _abc.Iterable[Global___Question] | None = ...,
         answers: _abc.Iterable[Global___Answer] | None = ...,
+        synced_commit: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers", "forwards", b"forwards", "messages", b"messages", "questions", b"questions", "refusals", b"refusals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers", "forwards", b"forwards", "messages", b"messages", "questions", b"questions", "refusals", b"refusals", "synced_commit", b"synced_commit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -304,8 +304,11 @@ class MemberChange(_message.Message):
     MEMBER_FIELD_NUMBER: _builtins.int
     MAX_LEARNERS_FIELD_NUMBER: _builtins.int
     STRICT_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
     max_learners: _builtins.int
     strict: _builtins.bool
+    history: _builtins.int
+    """In MEMBER_KEEP_ONLY: the ID of the history that begins here, if one does."""
     @_builtins.property
     def member(self) -> Global___Member: ...
     def __init__(
@@ -314,14 +317,91 @@ class MemberChange(_message.Message):
         member: Global___Member | None = ...,
         max_learners: _builtins.int = ...,
         strict: _builtins.bool = ...,
+        history: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["member", b"member"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_learners", b"max_learners", "member", b"member", "strict", b"strict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["history", b"history", "max_learners", b"max_learners", "member", b"member", "strict", b"strict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___MemberChange: _TypeAlias = MemberChange  # noqa: Y015
+
+@_typing.final
+class History(_message.Message):
+    """Restoring or forcing a cluster keeps its ID and its members' IDs. This tells the results apart."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    FORKS_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    """0 if founded empty; a digest of the data if restored; random if forced."""
+    @_builtins.property
+    def forks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fork]: ...
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        forks: _abc.Iterable[Global___Fork] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["forks", b"forks", "id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___History: _TypeAlias = History  # noqa: Y015
+
+@_typing.final
+class Fork(_message.Message):
+    """A history that force-new-cluster left, as the forced member knew it then."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class IncarnationsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    HISTORY_FIELD_NUMBER: _builtins.int
+    INCARNATIONS_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    history: _builtins.int
+    revision: _builtins.int
+    @_builtins.property
+    def incarnations(self) -> _containers.ScalarMap[_builtins.int, _builtins.int]:
+        """Published ones, by member ID."""
+
+    def __init__(
+        self,
+        *,
+        history: _builtins.int = ...,
+        incarnations: _abc.Mapping[_builtins.int, _builtins.int] | None = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["history", b"history", "incarnations", b"incarnations", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Fork: _TypeAlias = Fork  # noqa: Y015
 
 @_typing.final
 class Cluster(_message.Message):
@@ -411,6 +491,27 @@ class Local(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class WitnessesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        @_builtins.property
+        def value(self) -> Global___Heard: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: Global___Heard | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     CLUSTER_ID_FIELD_NUMBER: _builtins.int
     MEMBER_ID_FIELD_NUMBER: _builtins.int
     INCARNATION_FIELD_NUMBER: _builtins.int
@@ -418,17 +519,41 @@ class Local(_message.Message):
     INCARNATIONS_FIELD_NUMBER: _builtins.int
     SEEDS_FIELD_NUMBER: _builtins.int
     SUPERSEDED_FIELD_NUMBER: _builtins.int
+    RUNS_FIELD_NUMBER: _builtins.int
+    HEARD_FIELD_NUMBER: _builtins.int
+    WITNESSES_FIELD_NUMBER: _builtins.int
+    OUTVOTED_FIELD_NUMBER: _builtins.int
+    FORCED_FIELD_NUMBER: _builtins.int
+    OUTNUMBERED_FIELD_NUMBER: _builtins.int
     cluster_id: _builtins.int
     member_id: _builtins.int
     incarnation: _builtins.int
     removed: _builtins.bool
     superseded: _builtins.bool
-    """A peer knows this member ID by another incarnation."""
+    """Its ID has had other data. Binds only a directory that has none."""
+    forced: _builtins.bool
+    """The last start had force-new-cluster."""
+    outnumbered: _builtins.bool
+    """The last run ended because a larger cluster claimed its ID."""
     @_builtins.property
     def incarnations(self) -> _containers.ScalarMap[_builtins.int, _builtins.int]: ...
     @_builtins.property
     def seeds(self) -> _containers.RepeatedCompositeFieldContainer[Global___Member]:
         """Whom a new member talks to until its first snapshot."""
+
+    @_builtins.property
+    def runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Run]:
+        """The latest, oldest first, each with the index at which it began."""
+
+    @_builtins.property
+    def heard(self) -> Global___Heard: ...
+    @_builtins.property
+    def witnesses(self) -> _containers.MessageMap[_builtins.int, Global___Heard]:
+        """By the peer that showed this directory to be an old copy."""
+
+    @_builtins.property
+    def outvoted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Witnesses against a majority of the voters."""
 
     def __init__(
         self,
@@ -440,14 +565,88 @@ class Local(_message.Message):
         incarnations: _abc.Mapping[_builtins.int, _builtins.int] | None = ...,
         seeds: _abc.Iterable[Global___Member] | None = ...,
         superseded: _builtins.bool = ...,
+        runs: _abc.Iterable[Global___Run] | None = ...,
+        heard: Global___Heard | None = ...,
+        witnesses: _abc.Mapping[_builtins.int, Global___Heard] | None = ...,
+        outvoted: _abc.Iterable[_builtins.int] | None = ...,
+        forced: _builtins.bool = ...,
+        outnumbered: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["heard", b"heard"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "incarnation", b"incarnation", "incarnations", b"incarnations", "member_id", b"member_id", "removed", b"removed", "seeds", b"seeds", "superseded", b"superseded"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "forced", b"forced", "heard", b"heard", "incarnation", b"incarnation", "incarnations", b"incarnations", "member_id", b"member_id", "outnumbered", b"outnumbered", "outvoted", b"outvoted", "removed", b"removed", "runs", b"runs", "seeds", b"seeds", "superseded", b"superseded", "witnesses", b"witnesses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Local: _TypeAlias = Local  # noqa: Y015
+
+@_typing.final
+class Run(_message.Message):
+    """One start of a member on one data directory."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    INDEX_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    """The upper half counts the starts, and the lower half is random."""
+    index: _builtins.int
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        index: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "index", b"index"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Run: _TypeAlias = Run  # noqa: Y015
+
+@_typing.final
+class Heard(_message.Message):
+    """By member ID: its last known run, and the last committed entry that it had synced by then."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class RunsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        @_builtins.property
+        def value(self) -> Global___Run: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: Global___Run | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    RUNS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def runs(self) -> _containers.MessageMap[_builtins.int, Global___Run]: ...
+    def __init__(
+        self,
+        *,
+        runs: _abc.Mapping[_builtins.int, Global___Run] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["runs", b"runs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Heard: _TypeAlias = Heard  # noqa: Y015
 
 @_typing.final
 class LogBase(_message.Message):
