@@ -3,6 +3,7 @@
 So the client fetches whatever certificate the server shows, and is told to trust that one.
 """
 
+import asyncio
 import socket
 import ssl
 from dataclasses import replace
@@ -12,6 +13,19 @@ from urllib.parse import urlsplit
 from cryptography import x509
 
 from petcd.client.security import Tls
+from petcd.config import resolver
+
+
+async def ask(
+    endpoint: str, certificate: Path | None, key: Path | None, timeout_s: float | None
+) -> Tls:
+    """`trusting`, for an event loop. The timeout covers the look-up of the name too."""
+    arguments = (endpoint, certificate, key, timeout_s)
+    try:
+        async with asyncio.timeout(timeout_s):
+            return await resolver.shared(arguments, lambda: trusting(*arguments))
+    except TimeoutError:
+        raise TimeoutError("timed out") from None
 
 
 def trusting(

@@ -13,6 +13,7 @@ import dns.rcode
 import dns.resolver
 from dns.rdtypes.IN.SRV import SRV
 
+from petcd.config import resolver
 from petcd.config.urls import Url
 
 _ROUNDS = 3
@@ -93,17 +94,17 @@ async def _ask(question: str, scheme: str) -> list[Record]:
 
 async def _search(name: dns.name.Name) -> list[SRV]:
     """dnspython's own search would end at a domain that has a wildcard, or that is refused."""
-    resolver = dns.asyncresolver.Resolver()
+    client = dns.asyncresolver.Resolver()
     # The default could run out on a dead first server, before the second is asked.
-    resolver.lifetime = _ROUNDS * resolver.timeout * len(resolver.nameservers)
+    client.lifetime = _ROUNDS * client.timeout * len(client.nameservers)
     itself = name.derelativize(dns.name.root)
-    domains = [] if name.is_absolute() else resolver.search or [resolver.domain]
+    domains = [] if name.is_absolute() else client.search or [client.domain]
     completed = [name + domain for domain in domains]
-    is_first = len(name) > (resolver.ndots or 1)
+    is_first = len(name) > (client.ndots or 1)
     refused = False
     for each in dict.fromkeys([itself, *completed] if is_first else [*completed, itself]):
         try:
-            return list(await resolver.resolve(each, "SRV"))
+            return list(await client.resolve(each, "SRV"))
         except (dns.resolver.NXDOMAIN, dns.resolver.NoAnswer):
             pass
         except dns.resolver.NoNameservers as error:
@@ -144,10 +145,11 @@ class DomainCheck:
             return "it has no TLS"
         try:
             async with asyncio.timeout(_HANDSHAKE_TIMEOUT_S):
-                transport, _ = await asyncio.get_running_loop().create_connection(
+                transport, _ = await resolver.connect(
                     asyncio.Protocol,
-                    url.host,
+                    await resolver.addresses(url.host),
                     url.port,
+                    _HANDSHAKE_TIMEOUT_S,
                     ssl=self._context,
                     server_hostname=self._domain,
                 )

@@ -90,7 +90,7 @@ class V3Registry:
         if tls and config.discovery_insecure_skip_tls_verify:
             pair = (config.discovery_cert, config.discovery_key)
             timeout_s = config.discovery_dial_timeout_s or None
-            tls = await asyncio.to_thread(unverified.trusting, str(url), *pair, timeout_s)
+            tls = await unverified.ask(str(url), *pair, timeout_s)
         pings = keepalive(config.discovery_keepalive_time_s, config.discovery_keepalive_timeout_s)
         return Connection(
             str(url),

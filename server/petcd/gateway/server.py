@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from petcd.config.bootstrap import addresses
+from petcd.config import resolver
 from petcd.config.urls import Url
 from petcd.gateway.pool import Endpoint, candidates
 from petcd.gateway.relay import End
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from petcd.config.srv import DomainCheck
 
 # Long enough for one lost SYN, and short enough to try another within etcdctl's patience.
-_CONNECT_TIMEOUT_S = 1.5
+_LOOK_UP_TIMEOUT_S = _CONNECT_TIMEOUT_S = 1.5
 
 log = logging.getLogger(__name__)
 
@@ -96,13 +96,22 @@ class Gateway:
 
     async def _refuse_loops(self, acceptor: Acceptor) -> None:
         bound = ipaddress.ip_address(acceptor.server.sockets[0].getsockname()[0])
-        for url in (it.url for it in self._endpoints if it.url.port == acceptor.port):
-            with suppress(OSError):
-                for host in (ipaddress.ip_address(it.host) for it in await addresses(url)):
-                    if host == bound or (
-                        (bound.is_unspecified or host.is_unspecified) and _is_local(str(host))
-                    ):
-                        raise GatewayError(f"the endpoint {url.address} is the gateway itself")
+        urls = [it.url for it in self._endpoints if it.url.port == acceptor.port]
+
+        async def leads_here(url: Url) -> bool:
+            try:
+                hosts = await resolver.addresses_to_dial(url.host, _LOOK_UP_TIMEOUT_S)
+            except OSError:
+                return False
+            return any(
+                host == bound
+                or ((bound.is_unspecified or host.is_unspecified) and _is_local(str(host)))
+                for host in map(ipaddress.ip_address, hosts)
+            )
+
+        for url, is_loop in zip(urls, await asyncio.gather(*map(leads_here, urls)), strict=True):
+            if is_loop:
+                raise GatewayError(f"the endpoint {url.address} is the gateway itself")
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
@@ -126,18 +135,11 @@ class Gateway:
         client.transport.close()
 
     async def _dial(self, url: Url) -> End:
-        """Tries each address of the host, so that one that is silent does not hide the rest."""
-        loop, failure = asyncio.get_running_loop(), OSError()
-        for host in sorted(it.host for it in await addresses(url)):
-            try:
-                async with asyncio.timeout(_CONNECT_TIMEOUT_S):
-                    _, end = await loop.create_connection(
-                        lambda: End(self._ends.add, self._ends.discard), host, url.port
-                    )
-                return end
-            except OSError as error:
-                failure = error
-        raise failure
+        hosts = sorted(await resolver.addresses_to_dial(url.host, _LOOK_UP_TIMEOUT_S))
+        _, end = await resolver.connect(
+            lambda: End(self._ends.add, self._ends.discard), hosts, url.port, _CONNECT_TIMEOUT_S
+        )
+        return end
 
     def _deactivate(self, endpoint: Endpoint, cause: str) -> None:
         if endpoint.active:

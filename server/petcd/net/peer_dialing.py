@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from google.protobuf.message import DecodeError
 
 from petcd.api.pb.peer_pb2 import Hello, Welcome
+from petcd.config import resolver
 from petcd.config.settings import Config
 from petcd.config.urls import Url, is_ip
 from petcd.net.peer_frames import FRAME_BYTES, Frames
 from petcd.net.tls import Tls
 
-_CONNECT_TIMEOUT_S = 3.0
+_LOOK_UP_TIMEOUT_S = _CONNECT_TIMEOUT_S = 3.0
 
 
 class Dialler:
@@ -23,18 +24,26 @@ class Dialler:
         self._source = _own_address(config) if config.set_member_local_addr else None
 
     async def dial(self, urls: Sequence[str], hello: Hello) -> tuple[Frames, Welcome]:
-        """Tries each URL, resolving its name anew. Raises ConnectionError."""
-        failures = []
-        for url in urls:
-            try:
-                return await self._dial(Url.parse(url), hello)
-            except (OSError, ValueError, DecodeError) as error:
-                failures.append(f"{url}: {str(error) or 'no answer'}")
-        raise ConnectionError("; ".join(failures))
+        """Tries each URL as soon as its name is resolved. Raises ConnectionError."""
+        failures = {}
+        look_ups = {url: asyncio.ensure_future(_resolve(url)) for url in urls}
+        try:
+            while look_ups:
+                await asyncio.wait(look_ups.values(), return_when=asyncio.FIRST_COMPLETED)
+                url = next(url for url, look_up in look_ups.items() if look_up.done())
+                try:
+                    return await self._dial(*await look_ups[url], hello)
+                except (OSError, ValueError, DecodeError) as error:
+                    failures[url] = str(error) or "no answer"
+                del look_ups[url]
+        finally:
+            for look_up in look_ups.values():
+                if not look_up.cancel() and not look_up.cancelled():
+                    look_up.exception()  # Else asyncio logs that nobody has seen it.
+        raise ConnectionError("; ".join(f"{url}: {failures[url]}" for url in urls))
 
-    async def _dial(self, url: Url, hello: Hello) -> tuple[Frames, Welcome]:
-        async with asyncio.timeout(_CONNECT_TIMEOUT_S):
-            frames = await self._connect(url)
+    async def _dial(self, url: Url, hosts: list[str], hello: Hello) -> tuple[Frames, Welcome]:
+        frames = await self._connect(url, hosts)
         try:
             frames.write(hello.SerializeToString())
             async with asyncio.timeout(self.read_timeout_s):
@@ -45,21 +54,28 @@ class Dialler:
         frames.limit_bytes = FRAME_BYTES
         return frames, welcome
 
-    async def _connect(self, url: Url) -> Frames:
+    async def _connect(self, url: Url, hosts: list[str]) -> Frames:
         frames = Frames()
         protocol: asyncio.Protocol = frames
         if url.is_tls:
             if not self._tls:
                 raise ValueError("there are no TLS settings")
             protocol = self._tls.dialling(frames, url.tls_name)
-        loop = asyncio.get_running_loop()
         if url.is_unix:
-            await loop.create_unix_connection(lambda: protocol, url.host)
+            async with asyncio.timeout(_CONNECT_TIMEOUT_S):
+                await asyncio.get_running_loop().create_unix_connection(lambda: protocol, url.host)
         else:
-            await loop.create_connection(
-                lambda: protocol, url.host, url.port, local_addr=self._source
+            await resolver.connect(
+                lambda: protocol, hosts, url.port, _CONNECT_TIMEOUT_S, local_addr=self._source
             )
         return frames
+
+
+async def _resolve(text: str) -> tuple[Url, list[str]]:
+    url = Url.parse(text)
+    if url.is_unix:
+        return url, []
+    return url, await resolver.addresses_to_dial(url.host, _LOOK_UP_TIMEOUT_S)
 
 
 def _own_address(config: Config) -> tuple[str, int] | None:

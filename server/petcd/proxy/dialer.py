@@ -1,6 +1,5 @@
 """Where the members are, and how a connection to one is secured."""
 
-import asyncio
 import logging
 
 from cryptography import x509
@@ -95,8 +94,8 @@ class Dialer:
             return None
         certificate, key = self._pair.current() if self._pair else (None, None)
         if settings.insecure_skip_tls_verify:
-            shown = await asyncio.to_thread(
-                unverified.trusting, endpoint, settings.cert, settings.key, _HANDSHAKE_TIMEOUT_S
+            shown = await unverified.ask(
+                endpoint, settings.cert, settings.key, _HANDSHAKE_TIMEOUT_S
             )
             return Tls(shown.ca, certificate, key, shown.server_name)
         return Tls(self._authorities.current() if self._authorities else None, certificate, key)
