@@ -8,6 +8,8 @@ from tests.harness.etcdctl import Etcdctl
 from tests.harness.waiting import PATIENCE_S
 
 ETCDUTL = ETCD.with_name("etcdutl")
+# Restores at the revision of the snapshot, as etcdutl does anyway.
+KEEP = "--bump-revision=0"
 
 
 def attempt(tool, *args, env=(), stdin="", **options):

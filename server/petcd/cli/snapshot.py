@@ -60,4 +60,4 @@ def _restore(line: Line, file: Path, progress: Progress) -> str:
     # Only this command needs the store.
     from petcd.cli import snapshot_restore
 
-    return snapshot_restore.run(line.flags, file, progress)
+    return snapshot_restore.run(line, file, progress)

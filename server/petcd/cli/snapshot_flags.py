@@ -15,7 +15,13 @@ _RESTORE = (
     Flag("initial-cluster-token", STRING, "etcd-cluster", "goes into the member and cluster IDs"),
     Flag("initial-advertise-peer-urls", URLS, "http://localhost:2380", "this member's"),
     switch("skip-hash-check", "ignore the digest; member/snap/db has none"),
-    Flag("bump-revision", UINT, "0", "add this to the revision; needs --mark-compacted"),
+    Flag(
+        "bump-revision",
+        UINT,
+        "0",
+        "add this to the revision, with --mark-compacted; 0 keeps the revision. "
+        "If not given, the cluster skips the revisions that clients may have seen",
+    ),
     switch("mark-compacted", "compact at the new revision, so watchers list anew"),
     Flag("initial-memory-map-size", UINT, "0", "no effect"),
 )

@@ -1,17 +1,18 @@
 """`petcd snapshot restore`: turns etcdutl's flags into a plan."""
 
 import asyncio
-from argparse import Namespace
 from pathlib import Path
 
 from petcd.api.snapshot.file import Progress
+from petcd.cli.ctl.syntax import Line
 from petcd.config import ConfigError
 from petcd.config.bootstrap import check_bootstrap
 from petcd.config.settings import Config
 from petcd.member.restore import Plan, RestoreError, restore
 
 
-def run(flags: Namespace, file: Path, progress: Progress) -> str:
+def run(line: Line, file: Path, progress: Progress) -> str:
+    flags = line.flags
     if bool(flags.bump_revision) != flags.mark_compacted:
         raise ConfigError("--mark-compacted required if --bump-revision > 0, disallowed otherwise")
     config = Config(
@@ -27,7 +28,7 @@ def run(flags: Namespace, file: Path, progress: Progress) -> str:
         name=flags.name,
         cluster=flags.initial_cluster,
         token=flags.initial_cluster_token,
-        bump_revision=flags.bump_revision,
+        bump_revision=flags.bump_revision if "bump-revision" in line.given else None,
         skip_hash_check=flags.skip_hash_check,
     )
     try:

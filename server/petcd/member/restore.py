@@ -18,6 +18,7 @@ from petcd.mvcc.loader import Loader
 from petcd.node import founding
 from petcd.node.export import ROW_PREFIXES
 from petcd.node.machine import Machine
+from petcd.node.roster import SKIPS_VERSION
 from petcd.storage.directory import MEMBER, DirectoryError, DirectoryLock, create_member
 from petcd.storage.protocols import META, StorageError
 
@@ -42,7 +43,8 @@ class Plan:
     cluster: Cluster
     token: str
     #: Added to the revision. Any but 0 also compacts there, which makes every watcher list anew.
-    bump_revision: int = 0
+    #: With None the history stays, and the cluster skips ahead as it first starts (mvcc/skips.py).
+    bump_revision: int | None = None
     skip_hash_check: bool = False
 
 
@@ -98,9 +100,9 @@ def _claimed(data_dir: Path) -> Iterator[None]:
 
 
 class _Filler:
-    def __init__(self, file: SnapshotFile, summary: Summary, bump_revision: int) -> None:
+    def __init__(self, file: SnapshotFile, summary: Summary, bump_revision: int | None) -> None:
         self.summary = summary
-        self.revision = summary.revision + bump_revision
+        self.revision = summary.revision + (bump_revision or 0)
         if not summary.revision <= self.revision <= MAX_REVISION:
             raise RestoreError(
                 f"cannot bump revision {summary.revision} by {bump_revision}: "
@@ -111,6 +113,7 @@ class _Filler:
             for alarm in sorted(summary.alarms)
         ]
         self._file = file
+        self._will_skip = bump_revision is None
         self._compacted = self.revision if bump_revision else summary.compacted
 
     def fill(self, machine: Machine) -> None:
@@ -140,6 +143,10 @@ class _Filler:
         enabled = auth[schema.AUTH_ENABLED] == b"\1"
         rows[STATUS_KEY] = STATUS.pack(enabled, auth_revision)
         loader.finish(self.revision, self._compacted)
+        if self._will_skip or self.summary.skipped:
+            pending_from = self.revision + 1 if self._will_skip else 0
+            machine.store.skips.replace(self.summary.skipped, pending_from)
+            machine.roster.version = SKIPS_VERSION
         for lease in loader.leases_in_use():
             row = ROW_PREFIXES[schema.LEASES] + lease.to_bytes(8, signed=True)
             # etcd keeps such keys for ever, and so must we. A member cannot run without the lease.

@@ -24,6 +24,7 @@ from petcd.mvcc.layout import (
     RECORD,
     VERSION_OVERHEAD_BYTES,
 )
+from petcd.mvcc.skips import Skips
 from petcd.storage.buffer import Buffer
 from petcd.storage.protocols import KEYS, META, VERSIONS, Row, StorageError
 
@@ -67,6 +68,7 @@ class Store:
         self.compacted: int = counters[1]
         self.used_bytes: int = counters[2]
         self.peak_bytes: int = counters[3]
+        self.skips = Skips(buffer)
         self.index = Index({}, self.revision)
         # Changes so far in the request under way. The first one opens a new revision.
         self._place = 0
@@ -209,7 +211,16 @@ class Store:
             raise errors.Compacted
         if revision > self.revision:
             raise errors.FutureRev
-        self.compacted = revision
+        self.compacted = self.skips.end_of(revision) or revision
+
+    def skip_revisions(self, clock_revision: int) -> None:
+        """Go on above whatever a lost cluster has reached. Call it between requests."""
+        start = self.skips.pending_from or self.revision + 1
+        # A store that was bumped beyond the clock still skips further the later it does so.
+        stop = clock_revision if clock_revision > self.revision else self.revision + clock_revision
+        kept = [it for it in self.skips.ranges if it.stop > self.compacted]
+        self.skips.replace([*kept, range(start, stop)], pending_from=0)
+        self.revision = self.head = stop
 
     # Reading
 
@@ -219,7 +230,7 @@ class Store:
             return self.revision
         if revision > self.revision:
             raise errors.FutureRev
-        if revision < self.compacted:
+        if revision < self.compacted or self.skips.end_of(revision):
             raise errors.Compacted
         return revision
 

@@ -47,7 +47,7 @@ def choose(store: Store, request: TxnRequest, at: int) -> Generator[None, None, 
     for revision in revisions:
         if revision > at:
             raise errors.FutureRev
-        if revision < floor:
+        if revision < floor or store.skips.end_of(revision):
             raise errors.Compacted
     return path
 

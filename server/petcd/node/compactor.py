@@ -47,7 +47,8 @@ class Compactor:
 
     def _by_revision(self) -> None:
         self._runtime.later(_REVISION_MODE_PERIOD_S, self._by_revision)
-        self._compact(self._machine().store.revision - self._config.retention_revisions)
+        store = self._machine().store
+        self._compact(store.skips.count_back(store.revision, self._config.retention_revisions))
 
     def _compact(self, revision: int) -> None:
         if revision > max(self._machine().store.compacted, 0):

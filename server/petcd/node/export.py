@@ -4,7 +4,7 @@ import hashlib
 import heapq
 import json
 from collections.abc import Generator, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from petcd.api.pb import auth_pb2, state_pb2
 from petcd.api.snapshot import schema, writer
@@ -30,6 +30,11 @@ class Export:
     def __init__(self, machine: Machine) -> None:
         self.revision = machine.store.revision
         self._history = HistoryView(machine.store, self.revision)
+        # etcd takes its revision from its last record, and a skip makes none. This one has the
+        # form that `etcdutl snapshot restore --bump-revision` leaves.
+        store = machine.store
+        unrecorded = store.skips.end_of(self.revision - 1) > max(store.compacted, 0)
+        self._last_records = [(schema.revision_key(self.revision), b"")] if unrecorded else []
         self._leases = list(machine.leases.by_id.values())
         self._lease_runs: list[list[Row]] = []
         self._small = _cluster_buckets(machine) | _auth_buckets(machine.buffer)
@@ -86,7 +91,7 @@ class Export:
         leases = heapq.merge(*self._lease_runs)
         return {
             **{name: [sorted(rows.items())] for name, rows in self._small.items()},
-            schema.KEY: self._history.records(),
+            schema.KEY: chain(self._history.records(), [self._last_records]),
             schema.LEASES: iter(lambda: list(islice(leases, _SLICE_ROWS)), []),
         }
 
@@ -106,6 +111,8 @@ def _cluster_buckets(machine: Machine) -> dict[bytes, dict[bytes, bytes]]:
     if compacted >= 0:
         mark = schema.revision_key(compacted)
         meta |= {schema.SCHEDULED_COMPACTION: mark, schema.FINISHED_COMPACTION: mark}
+    if machine.store.skips.ranges:
+        meta[schema.SKIPPED_REVISIONS] = machine.store.skips.encode()
     return {
         schema.META: meta,
         schema.CLUSTER: {schema.CLUSTER_VERSION: _CLUSTER_VERSION},

@@ -307,7 +307,11 @@ class Machine:
         return rpc_pb2.AlarmResponse(alarms=alarms).SerializeToString()
 
     def _publish(self, encoded: bytes, _: bool) -> bytes:
-        self.roster.publish(state_pb2.Member.FromString(encoded))
+        published = state_pb2.Member.FromString(encoded)
+        self.roster.publish(published)
+        # No member serves before its own PUBLISH, so the first one skips before any client looks.
+        if self.store.skips.pending_from:
+            self.store.skip_revisions(published.clock_revision)
         return b""
 
     def _add_member(self, encoded: bytes, _: bool) -> bytes:

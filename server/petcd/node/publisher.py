@@ -4,19 +4,26 @@ from collections.abc import Callable
 
 from petcd.api.pb import state_pb2
 from petcd.config.settings import Config
+from petcd.mvcc.skips import clock_revision
 from petcd.node.machine import Machine
 from petcd.node.peers import Peers
 from petcd.node.proposals import Proposals
-from petcd.node.protocols import Then
+from petcd.node.protocols import Runtime, Then
 from petcd.node.roster import VERSION
 
 
 class Publisher:
     def __init__(
-        self, config: Config, peers: Peers, machine: Callable[[], Machine], proposals: Proposals
+        self,
+        config: Config,
+        peers: Peers,
+        machine: Callable[[], Machine],
+        proposals: Proposals,
+        runtime: Runtime,
     ) -> None:
         self._machine = machine
         self._proposals = proposals
+        self._runtime = runtime
         self._under_way = False
         self._own = state_pb2.Member(
             id=peers.local.member_id,
@@ -43,6 +50,8 @@ class Publisher:
             VERSION,
         ):
             self._under_way = True
+            pending = self._machine().store.skips.pending_from
+            own.clock_revision = clock_revision(self._runtime.unix_s()) if pending else 0
             waiter = Then(self._ended, self._ended)
             self._proposals.submit(state_pb2.PUBLISH, own.SerializeToString(), waiter)
 

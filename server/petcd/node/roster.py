@@ -9,7 +9,9 @@ from petcd.storage.protocols import META
 
 # The highest cluster version that this release can apply. Raise it with each new kind of entry,
 # and propose that kind only once `Roster.version` has reached it.
-VERSION = 1
+VERSION = 2
+# From this version on, an entry may skip revisions.
+SKIPS_VERSION = 2
 
 _KEY = b"cluster"
 

@@ -101,8 +101,12 @@ class WatchStream:
         )
         if request.progress_notify:
             self._notifier.add(self)
-        self._node.feed.add(watcher)
         self._node.stats.watchers += 1
+        store = self._node.machine.store
+        if went_on_at := store.skips.end_of(first):
+            self.overtaken(watcher, max(went_on_at, store.compacted))
+        else:
+            self._node.feed.add(watcher)
 
     def _objection(self, request: WatchCreateRequest, span: Span) -> str:
         if request.start_revision < 0:

@@ -56,7 +56,7 @@ def test_data_directories(new_cluster, tmp_path, version):
 def test_snapshot(new_cluster, tmp_path, version):
     expected, cluster = fixture.expected(version), fixture.cluster_of(new_cluster, 1, tmp_path)
     (tmp_path / "db").write_bytes(lzma.decompress((version / fixture.SNAPSHOT).read_bytes()))
-    assert "NOSPACE" in snapshots.restore_member(cluster[0], tmp_path / "db").stdout
+    assert "NOSPACE" in snapshots.restore_member(cluster[0], tmp_path / "db", snapshots.KEEP).stdout
     assert fixture.contents(cluster.start()[0].client) == expected["contents"]
     assert_carries_on(cluster, expected["contents"])
 

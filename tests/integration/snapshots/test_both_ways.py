@@ -11,7 +11,7 @@ from tests.harness.binaries import ETCD, PETCD
 from tests.harness.etcdctl import Etcdctl
 from tests.harness.expect import refused
 from tests.harness.messages import EVERYTHING, put_op
-from tests.harness.snapshots import ETCDUTL, restored, save
+from tests.harness.snapshots import ETCDUTL, KEEP, restored, save
 from tests.integration.snapshots import history
 
 BOTH_WAYS = pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def shared(module_cluster):
 @pytest.mark.parametrize("compact", [False, True], ids=["whole", "compacted"])
 def test_history_and_leases_arrive_and_live_on(new_cluster, tmp_path, origin, destination, compact):
     source = with_history(new_cluster(binary=origin), compact=compact)
-    copy = restored(new_cluster(binary=destination), save(source, tmp_path / "db"))[0]
+    copy = restored(new_cluster(binary=destination), save(source, tmp_path / "db"), KEEP)[0]
     assert history.observe(copy.client) == history.observe(source.client)
 
     for client in (source.client, copy.client):
@@ -55,7 +55,9 @@ def test_history_and_leases_arrive_and_live_on(new_cluster, tmp_path, origin, de
 @BOTH_WAYS
 def test_an_empty_store_arrives_empty(new_cluster, tmp_path, origin, destination):
     source = new_cluster(binary=origin).start()[0]
-    client = restored(new_cluster(binary=destination), save(source, tmp_path / "db"))[0].client
+    client = restored(new_cluster(binary=destination), save(source, tmp_path / "db"), KEEP)[
+        0
+    ].client
     assert client.get(**EVERYTHING).count == 0
     assert client.put("k").header.revision == 2
 
@@ -66,7 +68,9 @@ def test_the_revision_outlives_every_record(new_cluster, tmp_path, origin, desti
     source.client.put("k")
     revision = source.client.delete("k").header.revision
     source.client.compact(revision, physical=True)
-    client = restored(new_cluster(binary=destination), save(source, tmp_path / "db"))[0].client
+    client = restored(new_cluster(binary=destination), save(source, tmp_path / "db"), KEEP)[
+        0
+    ].client
     with refused(errors.Compacted):
         client.get("k", revision=revision - 1)
     assert client.put("k").header.revision == revision + 1
@@ -144,7 +148,7 @@ def test_the_database_of_a_stopped_etcd_is_restored(new_cluster):
     database = source.data_dir / "member/snap/db"
     assert "a running etcd" in snapshots.attempt(PETCD, "status", database).stderr
     source.stop()
-    copy = restored(new_cluster(binary=PETCD), database, "--skip-hash-check")[0]
+    copy = restored(new_cluster(binary=PETCD), database, "--skip-hash-check", KEEP)[0]
     assert history.observe(copy.client) == expected
 
 
@@ -162,7 +166,7 @@ def test_a_compaction_that_etcd_had_only_begun_is_completed(new_cluster, tmp_pat
         member.client.compact(deletion, physical=member is twin)
     file = save(source, tmp_path / "db")
     assert not source.logged("finished scheduled compaction")
-    copy = restored(new_cluster(binary=PETCD), file)[0]
+    copy = restored(new_cluster(binary=PETCD), file, KEEP)[0]
     assert history.observe(copy.client) == history.observe(twin.client)
     assert copy.client.status().dbSizeInUse == twin.client.status().dbSizeInUse
     assert snapshots.status(PETCD, file)["totalKey"] == twin.client.get(**EVERYTHING).count
@@ -195,7 +199,7 @@ def test_a_bumped_revision_sends_watchers_back_to_list(shared, new_cluster, tmp_
     flags = ("--bump-revision", "1000", "--mark-compacted")
     first = restored(new_cluster(binary=bumped_by), save(source, tmp_path / "db"), *flags)[0]
     other = ETCD if bumped_by == PETCD else PETCD
-    second = restored(new_cluster(binary=other), save(first, tmp_path / "bumped"))[0]
+    second = restored(new_cluster(binary=other), save(first, tmp_path / "bumped"), KEEP)[0]
 
     for client in (first.client, second.client):
         after = client.get(**EVERYTHING)

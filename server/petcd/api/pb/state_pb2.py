@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from petcd.api.pb import rpc_pb2 as petcd_dot_api_dot_pb_dot_rpc__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18petcd/api/pb/state.proto\x12\x0bpetcd.state\x1a\x16petcd/api/pb/rpc.proto\"c\n\x08Proposal\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0e\n\x06origin\x18\x02 \x01(\x06\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x12\n\noperations\x18\x04 \x01(\x0c\x12\x10\n\x08requests\x18\x05 \x03(\x0c\"i\n\x06Signed\x12)\n\toperation\x18\x01 \x01(\x0e\x32\x16.petcd.state.Operation\x12\x0f\n\x07request\x18\x02 \x01(\x0c\x12\x0c\n\x04user\x18\x03 \x01(\t\x12\x15\n\rauth_revision\x18\x04 \x01(\x04\"\x80\x06\n\nAuthChange\x12\x37\n\x06\x65nable\x18\x01 \x01(\x0b\x32%.petcd.etcdserverpb.AuthEnableRequestH\x00\x12\x39\n\x07\x64isable\x18\x02 \x01(\x0b\x32&.petcd.etcdserverpb.AuthDisableRequestH\x00\x12:\n\x08\x61\x64\x64_user\x18\x03 \x01(\x0b\x32&.petcd.etcdserverpb.AuthUserAddRequestH\x00\x12@\n\x0b\x64\x65lete_user\x18\x04 \x01(\x0b\x32).petcd.etcdserverpb.AuthUserDeleteRequestH\x00\x12L\n\x0f\x63hange_password\x18\x05 \x01(\x0b\x32\x31.petcd.etcdserverpb.AuthUserChangePasswordRequestH\x00\x12\x42\n\ngrant_role\x18\x06 \x01(\x0b\x32,.petcd.etcdserverpb.AuthUserGrantRoleRequestH\x00\x12\x44\n\x0brevoke_role\x18\x07 \x01(\x0b\x32-.petcd.etcdserverpb.AuthUserRevokeRoleRequestH\x00\x12:\n\x08\x61\x64\x64_role\x18\x08 \x01(\x0b\x32&.petcd.etcdserverpb.AuthRoleAddRequestH\x00\x12@\n\x0b\x64\x65lete_role\x18\t \x01(\x0b\x32).petcd.etcdserverpb.AuthRoleDeleteRequestH\x00\x12N\n\x10grant_permission\x18\n \x01(\x0b\x32\x32.petcd.etcdserverpb.AuthRoleGrantPermissionRequestH\x00\x12P\n\x11revoke_permission\x18\x0b \x01(\x0b\x32\x33.petcd.etcdserverpb.AuthRoleRevokePermissionRequestH\x00\x42\x08\n\x06\x63hange\";\n\x05Login\x12\x0c\n\x04user\x18\x01 \x01(\t\x12\x15\n\rpassword_hash\x18\x02 \x01(\x0c\x12\r\n\x05token\x18\x03 \x01(\t\"\x81\x01\n\x06Member\x12\n\n\x02id\x18\x01 \x01(\x06\x12\x11\n\tpeer_urls\x18\x02 \x03(\t\x12\x0f\n\x07learner\x18\x03 \x01(\x08\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x13\n\x0b\x63lient_urls\x18\x05 \x03(\t\x12\x13\n\x0bincarnation\x18\x06 \x01(\x06\x12\x0f\n\x07version\x18\x07 \x01(\r\"j\n\x0cMemberChange\x12#\n\x06member\x18\x01 \x01(\x0b\x32\x13.petcd.state.Member\x12\x14\n\x0cmax_learners\x18\x02 \x01(\x03\x12\x0e\n\x06strict\x18\x03 \x01(\x08\x12\x0f\n\x07history\x18\x04 \x01(\x06\"7\n\x07History\x12\n\n\x02id\x18\x01 \x01(\x06\x12 \n\x05\x66orks\x18\x02 \x03(\x0b\x32\x11.petcd.state.Fork\"\x99\x01\n\x04\x46ork\x12\x0f\n\x07history\x18\x01 \x01(\x06\x12\x39\n\x0cincarnations\x18\x02 \x03(\x0b\x32#.petcd.state.Fork.IncarnationsEntry\x12\x10\n\x08revision\x18\x03 \x01(\x03\x1a\x33\n\x11IncarnationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12\r\n\x05value\x18\x02 \x01(\x06:\x02\x38\x01\"\x82\x01\n\x07\x43luster\x12$\n\x07members\x18\x01 \x03(\x0b\x32\x13.petcd.state.Member\x12\x0f\n\x07removed\x18\x02 \x03(\x06\x12\x0f\n\x07version\x18\x03 \x01(\r\x12/\n\x06\x61larms\x18\x04 \x03(\x0b\x32\x1f.petcd.etcdserverpb.AlarmMember\"K\n\x05Lease\x12\n\n\x02id\x18\x01 \x01(\x03\x12\x0b\n\x03ttl\x18\x02 \x01(\x03\x12\x15\n\rremaining_ttl\x18\x03 \x01(\x03\x12\x12\n\ngranted_at\x18\x04 \x01(\x04\"\xf3\x03\n\x05Local\x12\x12\n\ncluster_id\x18\x01 \x01(\x06\x12\x11\n\tmember_id\x18\x02 \x01(\x06\x12\x13\n\x0bincarnation\x18\x03 \x01(\x06\x12\x0f\n\x07removed\x18\x04 \x01(\x08\x12:\n\x0cincarnations\x18\x05 \x03(\x0b\x32$.petcd.state.Local.IncarnationsEntry\x12\"\n\x05seeds\x18\x06 \x03(\x0b\x32\x13.petcd.state.Member\x12\x12\n\nsuperseded\x18\x07 \x01(\x08\x12\x1e\n\x04runs\x18\x08 \x03(\x0b\x32\x10.petcd.state.Run\x12!\n\x05heard\x18\t \x01(\x0b\x32\x12.petcd.state.Heard\x12\x34\n\twitnesses\x18\n \x03(\x0b\x32!.petcd.state.Local.WitnessesEntry\x12\x10\n\x08outvoted\x18\x0b \x03(\x06\x12\x0e\n\x06\x66orced\x18\x0c \x01(\x08\x12\x13\n\x0boutnumbered\x18\r \x01(\x08\x1a\x33\n\x11IncarnationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12\r\n\x05value\x18\x02 \x01(\x06:\x02\x38\x01\x1a\x44\n\x0eWitnessesEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.petcd.state.Heard:\x02\x38\x01\" \n\x03Run\x12\n\n\x02id\x18\x01 \x01(\x06\x12\r\n\x05index\x18\x02 \x01(\x04\"r\n\x05Heard\x12*\n\x04runs\x18\x01 \x03(\x0b\x32\x1c.petcd.state.Heard.RunsEntry\x1a=\n\tRunsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.petcd.state.Run:\x02\x38\x01\":\n\x07LogBase\x12\r\n\x05index\x18\x01 \x01(\x04\x12\x0c\n\x04term\x18\x02 \x01(\x04\x12\x12\n\ngeneration\x18\x03 \x01(\x04*\xaf\x02\n\tOperation\x12\x07\n\x03PUT\x10\x00\x12\x10\n\x0c\x44\x45LETE_RANGE\x10\x01\x12\x07\n\x03TXN\x10\x02\x12\x0b\n\x07\x43OMPACT\x10\x03\x12\x0f\n\x0bLEASE_GRANT\x10\x04\x12\x10\n\x0cLEASE_REVOKE\x10\x05\x12\t\n\x05\x41LARM\x10\x06\x12\x0b\n\x07PUBLISH\x10\x07\x12\x0e\n\nMEMBER_ADD\x10\x08\x12\x11\n\rMEMBER_REMOVE\x10\t\x12\x11\n\rMEMBER_UPDATE\x10\n\x12\x12\n\x0eMEMBER_PROMOTE\x10\x0b\x12\x14\n\x10MEMBER_KEEP_ONLY\x10\x0c\x12\x10\n\x0cLEASE_EXPIRE\x10\r\x12\x14\n\x10LEASE_CHECKPOINT\x10\x0e\x12\x0b\n\x07\x41S_USER\x10\x0f\x12\x0f\n\x0b\x41UTH_CHANGE\x10\x10\x12\x10\n\x0c\x41UTHENTICATE\x10\x11\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18petcd/api/pb/state.proto\x12\x0bpetcd.state\x1a\x16petcd/api/pb/rpc.proto\"c\n\x08Proposal\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0e\n\x06origin\x18\x02 \x01(\x06\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x12\n\noperations\x18\x04 \x01(\x0c\x12\x10\n\x08requests\x18\x05 \x03(\x0c\"i\n\x06Signed\x12)\n\toperation\x18\x01 \x01(\x0e\x32\x16.petcd.state.Operation\x12\x0f\n\x07request\x18\x02 \x01(\x0c\x12\x0c\n\x04user\x18\x03 \x01(\t\x12\x15\n\rauth_revision\x18\x04 \x01(\x04\"\x80\x06\n\nAuthChange\x12\x37\n\x06\x65nable\x18\x01 \x01(\x0b\x32%.petcd.etcdserverpb.AuthEnableRequestH\x00\x12\x39\n\x07\x64isable\x18\x02 \x01(\x0b\x32&.petcd.etcdserverpb.AuthDisableRequestH\x00\x12:\n\x08\x61\x64\x64_user\x18\x03 \x01(\x0b\x32&.petcd.etcdserverpb.AuthUserAddRequestH\x00\x12@\n\x0b\x64\x65lete_user\x18\x04 \x01(\x0b\x32).petcd.etcdserverpb.AuthUserDeleteRequestH\x00\x12L\n\x0f\x63hange_password\x18\x05 \x01(\x0b\x32\x31.petcd.etcdserverpb.AuthUserChangePasswordRequestH\x00\x12\x42\n\ngrant_role\x18\x06 \x01(\x0b\x32,.petcd.etcdserverpb.AuthUserGrantRoleRequestH\x00\x12\x44\n\x0brevoke_role\x18\x07 \x01(\x0b\x32-.petcd.etcdserverpb.AuthUserRevokeRoleRequestH\x00\x12:\n\x08\x61\x64\x64_role\x18\x08 \x01(\x0b\x32&.petcd.etcdserverpb.AuthRoleAddRequestH\x00\x12@\n\x0b\x64\x65lete_role\x18\t \x01(\x0b\x32).petcd.etcdserverpb.AuthRoleDeleteRequestH\x00\x12N\n\x10grant_permission\x18\n \x01(\x0b\x32\x32.petcd.etcdserverpb.AuthRoleGrantPermissionRequestH\x00\x12P\n\x11revoke_permission\x18\x0b \x01(\x0b\x32\x33.petcd.etcdserverpb.AuthRoleRevokePermissionRequestH\x00\x42\x08\n\x06\x63hange\";\n\x05Login\x12\x0c\n\x04user\x18\x01 \x01(\t\x12\x15\n\rpassword_hash\x18\x02 \x01(\x0c\x12\r\n\x05token\x18\x03 \x01(\t\"\x99\x01\n\x06Member\x12\n\n\x02id\x18\x01 \x01(\x06\x12\x11\n\tpeer_urls\x18\x02 \x03(\t\x12\x0f\n\x07learner\x18\x03 \x01(\x08\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x13\n\x0b\x63lient_urls\x18\x05 \x03(\t\x12\x13\n\x0bincarnation\x18\x06 \x01(\x06\x12\x0f\n\x07version\x18\x07 \x01(\r\x12\x16\n\x0e\x63lock_revision\x18\x08 \x01(\x03\"j\n\x0cMemberChange\x12#\n\x06member\x18\x01 \x01(\x0b\x32\x13.petcd.state.Member\x12\x14\n\x0cmax_learners\x18\x02 \x01(\x03\x12\x0e\n\x06strict\x18\x03 \x01(\x08\x12\x0f\n\x07history\x18\x04 \x01(\x06\"7\n\x07History\x12\n\n\x02id\x18\x01 \x01(\x06\x12 \n\x05\x66orks\x18\x02 \x03(\x0b\x32\x11.petcd.state.Fork\"\x99\x01\n\x04\x46ork\x12\x0f\n\x07history\x18\x01 \x01(\x06\x12\x39\n\x0cincarnations\x18\x02 \x03(\x0b\x32#.petcd.state.Fork.IncarnationsEntry\x12\x10\n\x08revision\x18\x03 \x01(\x03\x1a\x33\n\x11IncarnationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12\r\n\x05value\x18\x02 \x01(\x06:\x02\x38\x01\"\x82\x01\n\x07\x43luster\x12$\n\x07members\x18\x01 \x03(\x0b\x32\x13.petcd.state.Member\x12\x0f\n\x07removed\x18\x02 \x03(\x06\x12\x0f\n\x07version\x18\x03 \x01(\r\x12/\n\x06\x61larms\x18\x04 \x03(\x0b\x32\x1f.petcd.etcdserverpb.AlarmMember\"K\n\x05Lease\x12\n\n\x02id\x18\x01 \x01(\x03\x12\x0b\n\x03ttl\x18\x02 \x01(\x03\x12\x15\n\rremaining_ttl\x18\x03 \x01(\x03\x12\x12\n\ngranted_at\x18\x04 \x01(\x04\"\x83\x01\n\x10SkippedRevisions\x12\x33\n\x06ranges\x18\x01 \x03(\x0b\x32#.petcd.state.SkippedRevisions.Range\x12\x14\n\x0cpending_from\x18\x02 \x01(\x03\x1a$\n\x05Range\x12\r\n\x05start\x18\x01 \x01(\x03\x12\x0c\n\x04stop\x18\x02 \x01(\x03\"\xf3\x03\n\x05Local\x12\x12\n\ncluster_id\x18\x01 \x01(\x06\x12\x11\n\tmember_id\x18\x02 \x01(\x06\x12\x13\n\x0bincarnation\x18\x03 \x01(\x06\x12\x0f\n\x07removed\x18\x04 \x01(\x08\x12:\n\x0cincarnations\x18\x05 \x03(\x0b\x32$.petcd.state.Local.IncarnationsEntry\x12\"\n\x05seeds\x18\x06 \x03(\x0b\x32\x13.petcd.state.Member\x12\x12\n\nsuperseded\x18\x07 \x01(\x08\x12\x1e\n\x04runs\x18\x08 \x03(\x0b\x32\x10.petcd.state.Run\x12!\n\x05heard\x18\t \x01(\x0b\x32\x12.petcd.state.Heard\x12\x34\n\twitnesses\x18\n \x03(\x0b\x32!.petcd.state.Local.WitnessesEntry\x12\x10\n\x08outvoted\x18\x0b \x03(\x06\x12\x0e\n\x06\x66orced\x18\x0c \x01(\x08\x12\x13\n\x0boutnumbered\x18\r \x01(\x08\x1a\x33\n\x11IncarnationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12\r\n\x05value\x18\x02 \x01(\x06:\x02\x38\x01\x1a\x44\n\x0eWitnessesEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.petcd.state.Heard:\x02\x38\x01\" \n\x03Run\x12\n\n\x02id\x18\x01 \x01(\x06\x12\r\n\x05index\x18\x02 \x01(\x04\"r\n\x05Heard\x12*\n\x04runs\x18\x01 \x03(\x0b\x32\x1c.petcd.state.Heard.RunsEntry\x1a=\n\tRunsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.petcd.state.Run:\x02\x38\x01\":\n\x07LogBase\x12\r\n\x05index\x18\x01 \x01(\x04\x12\x0c\n\x04term\x18\x02 \x01(\x04\x12\x12\n\ngeneration\x18\x03 \x01(\x04*\xaf\x02\n\tOperation\x12\x07\n\x03PUT\x10\x00\x12\x10\n\x0c\x44\x45LETE_RANGE\x10\x01\x12\x07\n\x03TXN\x10\x02\x12\x0b\n\x07\x43OMPACT\x10\x03\x12\x0f\n\x0bLEASE_GRANT\x10\x04\x12\x10\n\x0cLEASE_REVOKE\x10\x05\x12\t\n\x05\x41LARM\x10\x06\x12\x0b\n\x07PUBLISH\x10\x07\x12\x0e\n\nMEMBER_ADD\x10\x08\x12\x11\n\rMEMBER_REMOVE\x10\t\x12\x11\n\rMEMBER_UPDATE\x10\n\x12\x12\n\x0eMEMBER_PROMOTE\x10\x0b\x12\x14\n\x10MEMBER_KEEP_ONLY\x10\x0c\x12\x10\n\x0cLEASE_EXPIRE\x10\r\x12\x14\n\x10LEASE_CHECKPOINT\x10\x0e\x12\x0b\n\x07\x41S_USER\x10\x0f\x12\x0f\n\x0b\x41UTH_CHANGE\x10\x10\x12\x10\n\x0c\x41UTHENTICATE\x10\x11\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,8 +40,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LOCAL_WITNESSESENTRY']._serialized_options = b'8\001'
   _globals['_HEARD_RUNSENTRY']._loaded_options = None
   _globals['_HEARD_RUNSENTRY']._serialized_options = b'8\001'
-  _globals['_OPERATION']._serialized_start=2481
-  _globals['_OPERATION']._serialized_end=2784
+  _globals['_OPERATION']._serialized_start=2639
+  _globals['_OPERATION']._serialized_end=2942
   _globals['_PROPOSAL']._serialized_start=65
   _globals['_PROPOSAL']._serialized_end=164
   _globals['_SIGNED']._serialized_start=166
@@ -51,31 +51,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LOGIN']._serialized_start=1044
   _globals['_LOGIN']._serialized_end=1103
   _globals['_MEMBER']._serialized_start=1106
-  _globals['_MEMBER']._serialized_end=1235
-  _globals['_MEMBERCHANGE']._serialized_start=1237
-  _globals['_MEMBERCHANGE']._serialized_end=1343
-  _globals['_HISTORY']._serialized_start=1345
-  _globals['_HISTORY']._serialized_end=1400
-  _globals['_FORK']._serialized_start=1403
-  _globals['_FORK']._serialized_end=1556
-  _globals['_FORK_INCARNATIONSENTRY']._serialized_start=1505
-  _globals['_FORK_INCARNATIONSENTRY']._serialized_end=1556
-  _globals['_CLUSTER']._serialized_start=1559
-  _globals['_CLUSTER']._serialized_end=1689
-  _globals['_LEASE']._serialized_start=1691
-  _globals['_LEASE']._serialized_end=1766
-  _globals['_LOCAL']._serialized_start=1769
-  _globals['_LOCAL']._serialized_end=2268
-  _globals['_LOCAL_INCARNATIONSENTRY']._serialized_start=1505
-  _globals['_LOCAL_INCARNATIONSENTRY']._serialized_end=1556
-  _globals['_LOCAL_WITNESSESENTRY']._serialized_start=2200
-  _globals['_LOCAL_WITNESSESENTRY']._serialized_end=2268
-  _globals['_RUN']._serialized_start=2270
-  _globals['_RUN']._serialized_end=2302
-  _globals['_HEARD']._serialized_start=2304
-  _globals['_HEARD']._serialized_end=2418
-  _globals['_HEARD_RUNSENTRY']._serialized_start=2357
-  _globals['_HEARD_RUNSENTRY']._serialized_end=2418
-  _globals['_LOGBASE']._serialized_start=2420
-  _globals['_LOGBASE']._serialized_end=2478
+  _globals['_MEMBER']._serialized_end=1259
+  _globals['_MEMBERCHANGE']._serialized_start=1261
+  _globals['_MEMBERCHANGE']._serialized_end=1367
+  _globals['_HISTORY']._serialized_start=1369
+  _globals['_HISTORY']._serialized_end=1424
+  _globals['_FORK']._serialized_start=1427
+  _globals['_FORK']._serialized_end=1580
+  _globals['_FORK_INCARNATIONSENTRY']._serialized_start=1529
+  _globals['_FORK_INCARNATIONSENTRY']._serialized_end=1580
+  _globals['_CLUSTER']._serialized_start=1583
+  _globals['_CLUSTER']._serialized_end=1713
+  _globals['_LEASE']._serialized_start=1715
+  _globals['_LEASE']._serialized_end=1790
+  _globals['_SKIPPEDREVISIONS']._serialized_start=1793
+  _globals['_SKIPPEDREVISIONS']._serialized_end=1924
+  _globals['_SKIPPEDREVISIONS_RANGE']._serialized_start=1888
+  _globals['_SKIPPEDREVISIONS_RANGE']._serialized_end=1924
+  _globals['_LOCAL']._serialized_start=1927
+  _globals['_LOCAL']._serialized_end=2426
+  _globals['_LOCAL_INCARNATIONSENTRY']._serialized_start=1529
+  _globals['_LOCAL_INCARNATIONSENTRY']._serialized_end=1580
+  _globals['_LOCAL_WITNESSESENTRY']._serialized_start=2358
+  _globals['_LOCAL_WITNESSESENTRY']._serialized_end=2426
+  _globals['_RUN']._serialized_start=2428
+  _globals['_RUN']._serialized_end=2460
+  _globals['_HEARD']._serialized_start=2462
+  _globals['_HEARD']._serialized_end=2576
+  _globals['_HEARD_RUNSENTRY']._serialized_start=2515
+  _globals['_HEARD_RUNSENTRY']._serialized_end=2576
+  _globals['_LOGBASE']._serialized_start=2578
+  _globals['_LOGBASE']._serialized_end=2636
 # @@protoc_insertion_point(module_scope)

@@ -265,6 +265,7 @@ class Member(_message.Message):
     CLIENT_URLS_FIELD_NUMBER: _builtins.int
     INCARNATION_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
+    CLOCK_REVISION_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     learner: _builtins.bool
     name: _builtins.str
@@ -272,6 +273,8 @@ class Member(_message.Message):
     incarnation: _builtins.int
     version: _builtins.int
     """The highest cluster version that it can apply."""
+    clock_revision: _builtins.int
+    """Only in a PUBLISH, and only while a restore's skip is pending. From cluster version 2 on."""
     @_builtins.property
     def peer_urls(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -286,10 +289,11 @@ class Member(_message.Message):
         client_urls: _abc.Iterable[_builtins.str] | None = ...,
         incarnation: _builtins.int = ...,
         version: _builtins.int = ...,
+        clock_revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["client_urls", b"client_urls", "id", b"id", "incarnation", b"incarnation", "learner", b"learner", "name", b"name", "peer_urls", b"peer_urls", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["client_urls", b"client_urls", "clock_revision", b"clock_revision", "id", b"id", "incarnation", b"incarnation", "learner", b"learner", "name", b"name", "peer_urls", b"peer_urls", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -464,6 +468,52 @@ class Lease(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Lease: _TypeAlias = Lease  # noqa: Y015
+
+@_typing.final
+class SkippedRevisions(_message.Message):
+    """Revisions that a lost cluster may have used. Snapshot files hold this too."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Range(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        START_FIELD_NUMBER: _builtins.int
+        STOP_FIELD_NUMBER: _builtins.int
+        start: _builtins.int
+        stop: _builtins.int
+        """The first that was not skipped."""
+        def __init__(
+            self,
+            *,
+            start: _builtins.int = ...,
+            stop: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["start", b"start", "stop", b"stop"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    RANGES_FIELD_NUMBER: _builtins.int
+    PENDING_FROM_FIELD_NUMBER: _builtins.int
+    pending_from: _builtins.int
+    @_builtins.property
+    def ranges(self) -> _containers.RepeatedCompositeFieldContainer[Global___SkippedRevisions.Range]: ...
+    def __init__(
+        self,
+        *,
+        ranges: _abc.Iterable[Global___SkippedRevisions.Range] | None = ...,
+        pending_from: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pending_from", b"pending_from", "ranges", b"ranges"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SkippedRevisions: _TypeAlias = SkippedRevisions  # noqa: Y015
 
 @_typing.final
 class Local(_message.Message):

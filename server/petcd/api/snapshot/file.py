@@ -43,7 +43,7 @@ def unreported(stage: str, done_bytes: int, total_bytes: int) -> None:
 
 @dataclass(frozen=True)
 class Summary:
-    #: The revision that a member restored from it starts at.
+    #: The last revision that it holds.
     revision: int
     #: -1 if it was never compacted.
     compacted: int
@@ -59,6 +59,8 @@ class Summary:
     storage_version: str
     #: The kinds of alarm that were raised, such as NOSPACE.
     alarms: frozenset[str]
+    #: The revisions that petcd skipped after earlier restores.
+    skipped: tuple[range, ...]
 
 
 class SnapshotFile:
@@ -121,8 +123,12 @@ class SnapshotFile:
                 )
         if not names >= {schema.KEY, schema.META}:
             raise BadSnapshot("it is a bbolt database, but not one of etcd")
+        revision = max(census.revision, census.compacted)
+        skips = state_pb2.SkippedRevisions.FromString(meta.get(schema.SKIPPED_REVISIONS, b""))
+        if not all(1 < it.start <= it.stop <= revision for it in skips.ranges):
+            raise BadSnapshot("it is damaged: it has skipped revisions that it never reached")
         return Summary(
-            revision=max(census.revision, census.compacted),
+            revision=revision,
             compacted=census.compacted,
             keys=census.keys,
             size_bytes=self._meta.size_bytes,
@@ -130,6 +136,7 @@ class SnapshotFile:
             hash=checksum,
             storage_version=meta.get(schema.STORAGE_VERSION, b"").decode(errors="replace"),
             alarms=frozenset(name for name, kind in rpc_pb2.AlarmType.items() if kind in alarms),
+            skipped=tuple(range(it.start, it.stop) for it in skips.ranges),
         )
 
 

@@ -24,6 +24,8 @@ CONF_STATE = b"confState"
 CONSISTENT_INDEX = b"consistent_index"
 FINISHED_COMPACTION = b"finishedCompactRev"
 SCHEDULED_COMPACTION = b"scheduledCompactRev"
+# petcd's own, which etcd ignores and keeps.
+SKIPPED_REVISIONS = b"petcdSkippedRevisions"
 STORAGE_VERSION = b"storageVersion"
 TERM = b"term"
 
