@@ -54,7 +54,7 @@ class Web:
             families = text_string_to_metric_families(response.read().decode())
         samples = [sample for family in families for sample in family.samples]
 
-        def value(name, **labels):
+        def value(name, /, **labels):
             """None if nothing matches."""
             values = [
                 it.value
@@ -65,5 +65,5 @@ class Web:
 
         return value
 
-    def metric(self, name, **labels):
+    def metric(self, name, /, **labels):
         return self.metrics()(name, **labels)

@@ -21,7 +21,9 @@ class Meter:
         "_observers",
         "failed",
         "notable_s",
+        "received",
         "received_bytes",
+        "sent",
         "sent_bytes",
         "started",
         "succeeded",
@@ -29,6 +31,8 @@ class Meter:
 
     def __init__(self) -> None:
         self.started = self.succeeded = self.received_bytes = self.sent_bytes = 0
+        # Messages. Only those of streams are sure to be counted.
+        self.received = self.sent = 0
         self.failed: Counter[Code] = Counter()
         # No observer cares for a quicker call, so most calls cost one comparison.
         self.notable_s = inf

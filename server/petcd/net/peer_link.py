@@ -123,6 +123,7 @@ class PeerLink:
                 each_wake=pings.send,
             )
             self._log(logging.WARNING, "peer became inactive", error=frames.reason)
+            self._traffic.disconnections += 1
             return True
         finally:
             self.frames = None

@@ -10,5 +10,6 @@ class Traffic:
     received_bytes: int = 0
     #: Packets dropped for want of a link or of room on it, and snapshots that did not get through.
     send_failures: int = 0
+    disconnections: int = 0
     #: Of the latest pings, one a second. The reader takes them out.
     round_trips_s: deque[float] = field(default_factory=lambda: deque(maxlen=1024))

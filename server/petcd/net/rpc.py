@@ -82,6 +82,7 @@ class _Rpc:
         if size > FRAME_BYTES:
             self.send_parts([message])
             return
+        self._meter.sent += 1
         self._meter.sent_bytes += size
         if not self._begun:
             self._begun = True
@@ -95,6 +96,7 @@ class _Rpc:
         if refusal := self._refusal(size):
             self.fail(refusal)
             return
+        self._meter.sent += 1
         self._meter.sent_bytes += size
         if not self._begun:
             self._begun = True
@@ -283,6 +285,7 @@ class StreamingRpc(_Rpc):
             self._stream.on_half_close()
 
     def _deliver(self, message: bytes) -> None:
+        self._meter.received += 1
         self._meter.received_bytes += len(message)
         self._unheeded = self._unheeded + 1 if self._carrier.congested(self._id) else 0
         if self._unheeded > MAX_UNHEEDED_MESSAGES:

@@ -151,6 +151,7 @@ class Lessor:
         if lease and lease.remaining_s:
             self._log_checkpoints([rpc_pb2.LeaseCheckpoint(ID=lease_id)])
             raise errors.NotLeader
+        self._stats.leases_renewed += lease is not None
         response = rpc_pb2.LeaseKeepAliveResponse(ID=lease_id, TTL=lease.ttl_s if lease else 0)
         waiter.reply(response.SerializeToString())
 

@@ -85,7 +85,7 @@ class Node:
         self.reads = Reads(raft, runtime, self.timeout_s, self.wake)
         self.readers = Readers(runtime)
         self.questions = Questions(raft, self._outbox, runtime, self.timeout_s)
-        self.snapshots = Snapshots(generation, raft, disk, network, runtime, self.wake)
+        self.snapshots = Snapshots(generation, raft, disk, network, runtime, self.stats, self.wake)
         self.feed = Feed(self.machine.store, self._wake_feed)
         self.compactor = Compactor(config, self._machine, self.proposals, runtime)
         self.publisher = Publisher(config, self.peers, self._machine, self.proposals, runtime)
@@ -109,7 +109,7 @@ class Node:
         self._started = self._turning = self._feed_woken = self._commit_due = False
         # Nothing may ask for a turn before `start`.
         self._woken = True
-        self._sync_began_s = 0.0
+        self._sync_began_s = self._ticked_s = 0.0
 
     @classmethod
     def recover(
@@ -193,6 +193,7 @@ class Node:
     def _tick(self) -> None:
         # Ticks missed while the loop was busy are not made up: we were not listening then.
         self.runtime.later(self.config.heartbeat_interval_s, self._tick)
+        self._count_late_heartbeats()
         self.raft.tick()
         if self.id in self.machine.roster.removed:
             self.raft.say_farewell()
@@ -213,6 +214,12 @@ class Node:
         for listener in self.on_tick:
             listener()
         self.wake()
+
+    def _count_late_heartbeats(self) -> None:
+        last_s, self._ticked_s = self._ticked_s, self.runtime.now_s()
+        late = last_s and self._ticked_s - last_s > 2 * self.config.heartbeat_interval_s
+        if late and self.raft.leadership:
+            self.stats.late_heartbeats += len(self.raft.leadership.followers)
 
     def _turn(self) -> None:
         # A lone request waits for two turns or more, so each job is skipped unless it has work.
@@ -281,7 +288,8 @@ class Node:
             term, index = write.snapshot
             base = LogBase(index=index, term=term, generation=self.snapshots.accepted.number)
         self._sync_began_s = self.runtime.now_s()
-        self._journal.append(write.hard_state, write.entries, base)
+        self.stats.log_bytes += self._journal.append(write.hard_state, write.entries, base)
+        self.stats.log_writes.observe(self.runtime.now_s() - self._sync_began_s)
         if self.config.unsafe_no_fsync and not base:
             self.runtime.soon(self._synced)
         else:
@@ -337,6 +345,7 @@ class Node:
                 break
         self.feed.publish()
         applied_s = self.runtime.now_s()
+        self.stats.applies.observe(applied_s - began_s)
         if (
             entry.kind != Entry.REQUESTS
             or machine.midway

@@ -41,6 +41,8 @@ class Reads:
         self.open: _Batch | None = None
         self.batches: dict[int, _Batch] = {}
         self._pending = 0
+        #: Requests for an index that were slow to be answered, and that were never answered.
+        self.slow = self.failed = 0
 
     def submit(self, serve: Callable[[W, T], None], waiter: W, request: T) -> None:
         """Call `serve(waiter, request)` when it is safe. An EtcdError from it fails the waiter."""
@@ -94,13 +96,16 @@ class Reads:
     def leader_changed(self) -> None:
         for token, batch in self.batches.items():
             if batch.index is None:
+                self.failed += 1
                 self._ask(token, batch)
 
     def tick(self) -> None:
         now_s = self._runtime.now_s()
         for token, batch in list(self.batches.items()):
             batch.ticks += 1
+            self.slow += batch.index is None and batch.ticks == _ASK_AGAIN_TICKS
             if batch.deadline_s <= now_s:
+                self.failed += batch.index is None
                 for _, waiter, _ in self._take(token).reads:
                     waiter.fail(errors.Timeout())
             # A leader keeps what it was asked; only a follower's request can be lost.

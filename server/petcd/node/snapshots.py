@@ -8,6 +8,7 @@ from petcd.api.pb.raft_pb2 import Message
 from petcd.node.lane import Lane
 from petcd.node.machine import Machine
 from petcd.node.protocols import Network, Runtime
+from petcd.node.stats import Stats
 from petcd.raft.core import Raft
 from petcd.raft.log import Position
 from petcd.storage.protocols import Disk, SnapshotWriter, StorageError
@@ -38,6 +39,7 @@ class Snapshots:
         disk: Disk,
         network: Network,
         runtime: Runtime,
+        stats: Stats,
         wake: Callable[[], None],
     ) -> None:
         self.current = current
@@ -47,10 +49,12 @@ class Snapshots:
         self._disk = disk
         self._network = network
         self._runtime = runtime
+        self._stats = stats
         self._wake = wake
         self._last_number = current.number
         self._receiving = False
         self._on_adopted: Callable[[bool], None] = lambda _: None
+        self._count_received: Callable[[bool], None] = lambda _: None
         self._retired: list[Generation] = []
 
     def send(self, peer: int) -> None:
@@ -65,8 +69,10 @@ class Snapshots:
         opening = Message(kind=Message.SNAPSHOT, term=term, index=index, log_term=log_term)
         fields = {"remote-peer-id": f"{peer:x}", "snapshot-index": index}
         log.info("sending database snapshot", extra={"fields": fields})
+        count = self._stats.snapshots_sent[peer].begin(self._runtime.now_s)
 
         def ended(adopted: bool) -> None:
+            count(adopted)
             self._raft.snapshot_ended(peer, term, index if adopted else None)
             self._wake()
 
@@ -78,6 +84,7 @@ class Snapshots:
         if self._receiving or opening.kind != Message.SNAPSHOT or opening.term < self._raft.term:
             return None
         self._receiving = True
+        self._count_received = self._stats.snapshots_received[sender].begin(self._runtime.now_s)
         self._last_number += 1
         number = self._last_number
         return Intake(
@@ -115,6 +122,7 @@ class Snapshots:
             Lane(self._runtime).run(Machine.load(database), loaded)
 
     def _discard(self, number: int) -> None:
+        self._count_received(False)
         self._receiving = False
         self._drop(number)
 
@@ -123,6 +131,7 @@ class Snapshots:
 
     def adopt(self) -> None:
         assert self.accepted
+        self._count_received(True)
         self._retired.append(self.current)
         self.current, self.accepted = self.accepted, None
         self._receiving = False

@@ -1,42 +1,88 @@
 """Plain numbers that a node keeps as it works, for metrics to read when they are scraped."""
 
 from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from petcd.api.pb.state_pb2 import DELETE_RANGE, PUT, TXN
-
-# etcd's buckets for disk operations: 1 ms, doubling up to 8.192 s.
-BOUNDS_S = tuple(0.001 * 2**power for power in range(14))
+from petcd.mvcc.counts import Counts
 
 
-@dataclass(slots=True)
 class Timings:
-    # One count per bound, not cumulative, and a last one for everything slower.
-    counts: list[int] = field(default_factory=lambda: [0] * (len(BOUNDS_S) + 1))
-    total_s: float = 0.0
+    """A histogram whose bounds double, as etcd's do. The defaults are those for a disk."""
+
+    __slots__ = ("bounds_s", "counts", "total_s")
+
+    def __init__(self, first_s: float = 0.001, buckets: int = 14) -> None:
+        self.bounds_s = tuple(first_s * 2**power for power in range(buckets))
+        # One count per bound, not cumulative, and a last one for everything slower.
+        self.counts = [0] * (buckets + 1)
+        self.total_s = 0.0
 
     def observe(self, duration_s: float) -> None:
-        self.counts[bisect_left(BOUNDS_S, duration_s)] += 1
+        self.counts[bisect_left(self.bounds_s, duration_s)] += 1
         self.total_s += duration_s
+
+
+class Transfers:
+    """The snapshots that have gone one way between this member and one peer."""
+
+    def __init__(self) -> None:
+        self.inflight = self.failures = 0
+        #: Of those that succeeded.
+        self.durations = Timings(0.1, 10)
+
+    def begin(self, now_s: Callable[[], float]) -> Callable[[bool], None]:
+        """Call the result once, with whether the transfer succeeded."""
+        began_s = now_s()
+        self.inflight += 1
+
+        def end(succeeded: bool) -> None:
+            self.inflight -= 1
+            if succeeded:
+                self.durations.observe(now_s() - began_s)
+            else:
+                self.failures += 1
+
+        return end
 
 
 @dataclass(slots=True)
 class Stats:
     leader_changes: int = 0
+    late_heartbeats: int = 0
     proposals_pending: int = 0
     proposals_failed: int = 0
     slow_applies: int = 0
+    leases_renewed: int = 0
+    leases_revoked: int = 0
     leases_expired: int = 0
-    puts: int = 0
-    deletes: int = 0
     ranges: int = 0
     txns: int = 0
     watchers: int = 0
     watch_streams: int = 0
+    log_bytes: int = 0
+    compacted_unix_s: float = 0.0
+    defragmenting: bool = False
+    store: Counts = field(default_factory=Counts)
+    #: The answers of /health, by whether they said healthy.
+    health: Counter[bool] = field(default_factory=Counter)
+    #: The same for each check of /livez and /readyz, by probe and name, and its latest result.
+    checks: Counter[tuple[str, str, bool]] = field(default_factory=Counter)
+    last_checks: dict[tuple[str, str], bool] = field(default_factory=dict)
+    snapshots_sent: dict[int, Transfers] = field(default_factory=lambda: defaultdict(Transfers))
+    snapshots_received: dict[int, Transfers] = field(default_factory=lambda: defaultdict(Transfers))
+    log_writes: Timings = field(default_factory=Timings)
     log_syncs: Timings = field(default_factory=Timings)
     state_writes: Timings = field(default_factory=Timings)
+    applies: Timings = field(default_factory=lambda: Timings(0.0001, 20))
+    granted_ttls: Timings = field(default_factory=lambda: Timings(1, 24))
+    compactions: Timings = field(default_factory=lambda: Timings(0.1, 14))
+    compaction_pauses: Timings = field(default_factory=lambda: Timings(0.001, 13))
+    defragmentations: Timings = field(default_factory=lambda: Timings(0.1, 13))
 
     def count_applied(self, operations: bytes) -> None:
-        self.puts += operations.count(PUT)
-        self.deletes += operations.count(DELETE_RANGE)
+        self.store.puts += operations.count(PUT)
+        self.store.deletes += operations.count(DELETE_RANGE)
         self.txns += operations.count(TXN)

@@ -12,6 +12,7 @@ class Defragmenter:
         self._node = node
         self._running: list[Call] = []
         self._waiting: list[Call] = []
+        self._began_s = 0.0
 
     def defragment(self, call: Call, _: bytes) -> None:
         self._waiting = [*(each for each in self._waiting if not each.ended), call]
@@ -20,6 +21,7 @@ class Defragmenter:
     def _next(self) -> None:
         if self._waiting and not self._running:
             self._running, self._waiting = self._waiting, []
+            self._node.stats.defragmenting, self._began_s = True, self._node.runtime.now_s()
             self._node.compactor.when_swept(self._node.machine.store.compacted, self._rewrite)
 
     def _rewrite(self) -> None:
@@ -31,6 +33,8 @@ class Defragmenter:
             current = self._node.machine
             current.store.peak_bytes = current.store.used_bytes
             current.save()
+            self._node.stats.defragmenting = False
+            self._node.stats.defragmentations.observe(self._node.runtime.now_s() - self._began_s)
             calls, self._running = self._running, []
             for call in calls:
                 call.reply(b"")

@@ -58,8 +58,8 @@ class Journal:
 
     def append(
         self, hard_state: HardState, entries: Sequence[Entry], base: LogBase | None = None
-    ) -> None:
-        """Replace the log from the first entry on. With `base`, replace all of it."""
+    ) -> int:
+        """Replace the log from the first entry on, or with `base` all of it. Returns the bytes."""
         rows = {_HARD_STATE: hard_state.SerializeToString()}
         for entry in entries:
             last = entry.index
@@ -74,6 +74,7 @@ class Journal:
             self._store.write(rows)
         if entries:
             self._last = last
+        return sum(map(len, rows.values()))
 
     def drop_through(self, index: int, term: int) -> None:
         base = LogBase(index=index, term=term, generation=self.base.generation)

@@ -9,13 +9,6 @@ from tests.harness.web import Web, b64
 PUT = {"grpc_type": "unary", "grpc_service": "etcdserverpb.KV", "grpc_method": "Put"}
 
 
-@pytest.fixture
-def rise(web):
-    """How much a metric has risen since the test began."""
-    before = web.metrics()
-    return lambda name, **labels: web.metric(name, **labels) - (before(name, **labels) or 0)
-
-
 def test_calls_are_counted_by_outcome_over_grpc_and_json(client, web, rise):
     client.put("k", bytes(100_000))
     web.post("/v3/kv/put", {"key": b64("j"), "value": b64(bytes(100_000))})

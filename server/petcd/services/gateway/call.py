@@ -122,10 +122,12 @@ class GatewayCall:
         if len(message) > max_bytes:
             raise request_too_long(len(message), max_bytes)
         self._meter.received_bytes += len(message)
+        self._meter.received += 1
         return message
 
     def _send(self, parts: list[bytes]) -> None:
         self._meter.sent_bytes += sum(map(len, parts))
+        self._meter.sent += 1
         self._answer.add(parts, applied=self.proposed)
 
     def _on_drained(self) -> None:

@@ -6,9 +6,9 @@ from prometheus_client import Histogram
 from prometheus_client.core import CounterMetricFamily, Metric
 
 from petcd.api.errors import Code
-from petcd.api.methods import Method
+from petcd.api.methods import Kind, Method
 from petcd.net.meter import Meter, Observer
-from petcd.services.metrics.families import collected, counter
+from petcd.services.metrics.families import collected, counter, counters
 
 _LABELS = ("grpc_type", "grpc_service", "grpc_method")
 _BOUNDS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
@@ -68,3 +68,22 @@ class CallCollector:
         )
         if self._extensive:
             yield from collected(self._durations)
+        yield from self._messages()
+
+    def _messages(self) -> Iterator[Metric]:
+        received, sent = {}, {}
+        calls = {("unary", "unknown"): 0, ("stream", "unknown"): 0}
+        for method, meter in self._meters.items():
+            # The short path of a unary call does not count its one message each way.
+            unary, labels = method.kind is Kind.UNARY, tuple(_labels(method))
+            received[labels] = meter.started if unary else meter.received
+            sent[labels] = meter.succeeded if unary else meter.sent
+            calls["unary" if unary else "stream", "unknown"] += meter.started
+        yield counters("grpc_server_msg_received_total", "Request messages.", _LABELS, received)
+        yield counters("grpc_server_msg_sent_total", "Response messages.", _LABELS, sent)
+        yield counters(
+            "etcd_server_client_requests_total",
+            "Calls begun. The client's version is not read.",
+            ["type", "client_api_version"],
+            {(*key,): count for key, count in calls.items()},
+        )

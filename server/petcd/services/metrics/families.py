@@ -1,7 +1,9 @@
 """Short ways to make prometheus-client's metric families."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import accumulate
+from typing import TypeVar
 
 from prometheus_client import Histogram
 from prometheus_client.core import (
@@ -9,25 +11,56 @@ from prometheus_client.core import (
     GaugeMetricFamily,
     HistogramMetricFamily,
     Metric,
+    UnknownMetricFamily,
 )
 
-from petcd.node.stats import BOUNDS_S, Timings
+from petcd.node.stats import Timings
+
+T = TypeVar("T")
+#: By the values of the labels.
+Series = Mapping[tuple[str, ...], T]
 
 
 def gauge(name: str, meaning: str, value: float, **labels: str) -> Metric:
-    family = GaugeMetricFamily(name, meaning, labels=list(labels))
-    family.add_metric(list(labels.values()), value)
+    return gauges(name, meaning, list(labels), {tuple(labels.values()): value})
+
+
+def counter(name: str, meaning: str, value: float, **labels: str) -> Metric:
+    return counters(name, meaning, list(labels), {tuple(labels.values()): value})
+
+
+def _plain(
+    kind: type[GaugeMetricFamily | CounterMetricFamily | UnknownMetricFamily],
+    name: str,
+    meaning: str,
+    labels: Sequence[str],
+    values: Series[float],
+) -> Metric:
+    family = kind(name, meaning, labels=labels)
+    for key, value in values.items():
+        family.add_metric(key, value)
     return family
 
 
-def counter(name: str, meaning: str, value: float) -> Metric:
-    return CounterMetricFamily(name, meaning, value)
+gauges = partial(_plain, GaugeMetricFamily)
+counters = partial(_plain, CounterMetricFamily)
+#: Untyped, since prometheus-client adds `_total` to a counter's name and some of etcd's lack it.
+bare_counters = partial(_plain, UnknownMetricFamily)
 
 
-def histogram(name: str, meaning: str, timings: Timings) -> Metric:
-    bounds = [*map(str, BOUNDS_S), "+Inf"]
-    buckets = list(zip(bounds, accumulate(timings.counts), strict=True))
-    return HistogramMetricFamily(name, meaning, buckets, timings.total_s)
+def histogram(name: str, meaning: str, timings: Timings, **labels: str) -> Metric:
+    return histograms(name, meaning, list(labels), {tuple(labels.values()): timings})
+
+
+def histograms(name: str, meaning: str, labels: Sequence[str], values: Series[Timings]) -> Metric:
+    per_s = 1000 if name.endswith("_milliseconds") else 1
+    family = HistogramMetricFamily(name, meaning, labels=labels)
+    for key, timings in values.items():
+        # As Go prints them, since queries match `le` as text.
+        bounds = [*(f"{bound_s * per_s:.7g}" for bound_s in timings.bounds_s), "+Inf"]
+        buckets = list(zip(bounds, accumulate(timings.counts), strict=True))
+        family.add_metric(key, buckets, timings.total_s * per_s)
+    return family
 
 
 def collected(source: Histogram) -> Iterator[Metric]:

@@ -11,8 +11,10 @@ from petcd.net.meter import Meter
 from petcd.net.peer_traffic import Traffic
 from petcd.node.node import Node
 from petcd.services.metrics.calls import CallCollector
+from petcd.services.metrics.limits import LimitCollector
 from petcd.services.metrics.member import MemberCollector
 from petcd.services.metrics.peers import PeerCollector
+from petcd.services.metrics.upkeep import UpkeepCollector
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -22,8 +24,10 @@ def handler(
 ) -> HttpHandler:
     registry = CollectorRegistry()
     registry.register(MemberCollector(node))
-    registry.register(PeerCollector(traffic))
+    registry.register(PeerCollector(node, traffic))
     registry.register(CallCollector(meters, extensive=node.config.metrics == "extensive"))
+    registry.register(UpkeepCollector(meters))
+    registry.register(LimitCollector())
     ProcessCollector(registry=registry)
     return lambda _, respond: respond(
         HttpResponse(HTTPStatus.OK, generate_latest(registry), _CONTENT_TYPE)
