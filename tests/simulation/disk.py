@@ -51,6 +51,9 @@ class Database:
         keys = rows.order[rows.between(start, end)][: min(limit, 37)]
         return [(key, rows[key]) for key in keys]
 
+    def seek_many(self, table, starts):
+        return [next(iter(self.scan(table, start, b"\xff", 1)), None) for start in starts]
+
     def write(self, changes, clear=None):
         if not self._flushed and self._stalls():
             return False

@@ -36,11 +36,11 @@ _SMALL_LIMITS = {
     "petcd.node.lessor._CHECKPOINT_S": (1,),
     "petcd.node.proposals.BATCH_BYTES": (1,),
     "petcd.mvcc.events.CATCH_UP_CHANGES": (1, 5),
-    "petcd.mvcc.index.CHURN_KEPT": (2,),
+    "petcd.mvcc.index.BLOCK_GENERATIONS": (2, 6),
     "petcd.mvcc.ranges.SLICE_KEYS": (2,),
     "petcd.mvcc.store.SLICE_EFFORT": (1, 3),
     "petcd.node.machine.SLICE_EFFORT": (1, 3),
-    "petcd.mvcc.store._LOAD_KEYS": (2,),
+    "petcd.mvcc.history._LOADED_GENERATIONS": (2,),
 }
 
 

@@ -49,26 +49,14 @@ def read(
         return []
     limit = max(request.limit, 0)
     count = store.count(span, revision)
-    if request.count_only:
-        wanted: int | None = 0
-    elif limit and not _is_filtered(request) and not _needs_all_to_sort(request):
-        wanted = limit + 1
-    else:
-        wanted = None
-
+    left = _keys_to_visit(request, count)
     found: list[Row] = []
-    seen = 0
     start: bytes | None = span.start
-    while start is not None:
-        collecting = wanted is None or seen < wanted
-        if not collecting and count is not None:
-            break
-        keys = min(wanted - seen, SLICE_KEYS) if wanted and collecting else SLICE_KEYS
-        page, start = store.page(Span(start, span.end), revision, keys)
-        seen += len(page)
-        if collecting:
-            found += _filter(request, page) if _is_filtered(request) else page
-        if start is not None and (len(page) < keys or keys == SLICE_KEYS):
+    while left and start is not None:
+        page, start = store.page(Span(start, span.end), revision, min(left, SLICE_KEYS))
+        left -= len(page)
+        found += _filter(request, page) if _is_filtered(request) else page
+        if left:
             yield
 
     found = yield from _sort(store, request, found)
@@ -85,9 +73,17 @@ def read(
             yield
     if more:
         parts.append(_MORE)
-    if total := seen if count is None else count:
-        parts.append(_COUNT + varint(total))
+    if count:
+        parts.append(_COUNT + varint(count))
     return parts
+
+
+def _keys_to_visit(request: RangeRequest, count: int) -> int:
+    if request.count_only:
+        return 0
+    if request.limit > 0 and not _is_filtered(request) and not _needs_all_to_sort(request):
+        return min(request.limit + 1, count)
+    return count
 
 
 def _encode(store: Store, found: list[Row], keys_only: bool = False) -> Iterator[list[bytes]]:

@@ -15,8 +15,8 @@ from petcd.api.span import Span
 from petcd.mvcc import history, layout
 from petcd.mvcc.index import Index
 from petcd.mvcc.layout import (
+    CREATE,
     KV_TAG,
-    LEASE,
     LINK_BYTES,
     LOCATION,
     LOCATION_BYTES,
@@ -30,12 +30,12 @@ from petcd.storage.protocols import KEYS, META, VERSIONS, Row, StorageError
 
 _COUNTERS_KEY = b"mvcc"
 _COUNTERS = Struct(">qqqq")
-_LOAD_KEYS = 2000
+_DROPPED_ROWS = 2000
 
 # A unit of effort is a key, or 4 KiB of values. A slice takes some ten milliseconds.
 SLICE_EFFORT = 1000
 _EFFORT_SHIFT = 12
-_CHURN_PER_EFFORT = 100
+_VISITS_PER_EFFORT = 100
 
 # An empty etcd reports about this much, and tools divide by it.
 EMPTY_BYTES = 20480
@@ -69,7 +69,7 @@ class Store:
         self.used_bytes: int = counters[2]
         self.peak_bytes: int = counters[3]
         self.skips = Skips(buffer)
-        self.index = Index({}, self.revision)
+        self.index = Index()
         # Changes so far in the request under way. The first one opens a new revision.
         self._place = 0
         # What the watchers have yet to be told.
@@ -83,22 +83,13 @@ class Store:
     def load(cls, buffer: Buffer, leases: Attachments) -> Generator[None, None, Self]:
         store = cls(buffer, leases)
         yield from store._drop_unfinished()
-        records: dict[bytes, bytes] = {}
-        start: bytes | None = b""
-        while start is not None:
-            page, start = history.page_at(buffer, Span(start, None), store.revision, _LOAD_KEYS)
-            records.update(page)
-            for key, record in page:
-                if lease := RECORD.unpack(record)[LEASE]:
-                    leases.attach(lease, key)
-            yield
-        store.index = Index(records, store.revision)
+        yield from history.load(buffer, store.compacted, store.index, leases.attach)
         return store
 
     def _drop_unfinished(self) -> Generator[None, None, None]:
         """Removes what `spill` wrote for an entry whose end this state never saw."""
         start, end = layout.location(self.revision + 1), b"\xff"
-        while rows := self.buffer.scan(VERSIONS, start, end, _LOAD_KEYS):
+        while rows := self.buffer.scan(VERSIONS, start, end, _DROPPED_ROWS):
             for location, row in rows:
                 key = KeyValue.FromString(unframed(row, LINK_BYTES)).key
                 self._versions[location] = None
@@ -169,26 +160,36 @@ class Store:
         self._changes.append((key, revision, row, False))
         return old
 
-    def delete(self, key: bytes) -> bytes:
-        """Delete a live key, and return its last record."""
-        place = self._place
-        self._place = place + 1
+    def delete(self, keys: list[bytes]) -> list[bytes]:
+        """Delete the first of these live keys, which are in order, until the slice is done.
+
+        Returns the last record of each one deleted, which is at least one.
+        """
+        place, effort = self._place, self.effort
         revision = self.head = self.revision + 1
-        old = self.index.records[key]
-        self.index.remove(key, revision)
-        _, _, old_size, _, _, lease = RECORD.unpack(old)
-        self.effort += 1 + (old_size >> _EFFORT_SHIFT)
-        if lease:
-            self.leases.detach(lease, key)
-        encoded = KeyValue(key=key, mod_revision=revision).SerializeToString()
-        size = len(encoded) + len(key) + VERSION_OVERHEAD_BYTES
-        record = RECORD.pack(revision, place, size, 0, 0, 0)
-        row = b"".join((old[:LINK_BYTES], KV_TAG, varint(len(encoded)), encoded))
-        self._versions[record[:LOCATION_BYTES]] = row
-        self._keys[layout.row_of(key, revision, place)] = record
-        self.used_bytes += size
-        self._changes.append((key, revision, row, True))
-        return old
+        mod_field = b"\x18" + varint(revision)
+        records, versions, key_rows = self.index.records, self._versions, self._keys
+        olds = []
+        for key in keys:
+            olds.append(old := records.pop(key))
+            _, _, old_size, _, _, lease = RECORD.unpack(old)
+            if lease:
+                self.leases.detach(lease, key)
+            encoded = b"".join((b"\x0a", varint(len(key)), key, mod_field))
+            size = len(encoded) + len(key) + VERSION_OVERHEAD_BYTES
+            record = RECORD.pack(revision, place, size, 0, 0, 0)
+            row = b"".join((old[:LINK_BYTES], KV_TAG, varint(len(encoded)), encoded))
+            versions[record[:LOCATION_BYTES]] = row
+            key_rows[layout.row_of(key, revision, place)] = record
+            self.used_bytes += size
+            self._changes.append((key, revision, row, True))
+            place += 1
+            effort += 1 + (old_size >> _EFFORT_SHIFT)
+            if effort >= SLICE_EFFORT:
+                break
+        self._place, self.effort = place, effort
+        self.index.deleted(keys[: len(olds)], olds, revision)
+        return olds
 
     def end_request(self) -> None:
         if self._place:
@@ -238,31 +239,32 @@ class Store:
         record = self.index.records.get(key)
         if revision == self.head or (record and layout.revision_of(record) <= revision):
             return record
+        if not record or RECORD.unpack(record)[CREATE] > revision:
+            record = self.index.ended_record(key, revision)
+            if not record or layout.revision_of(record) <= revision:
+                return record
         return history.record_at(self.buffer, key, revision)
 
-    def count(self, span: Span, revision: int) -> int | None:
-        """How many keys the span held; None if that is too long ago to tell without a scan."""
-        if revision < self.head:
-            self.effort += self.index.churn_after(revision) // _CHURN_PER_EFFORT
-        return self.index.count(span, revision)
+    def count(self, span: Span, revision: int) -> int:
+        count = self.index.count(span, revision)
+        self._charge_visits()
+        return count
 
     def page(self, span: Span, revision: int, keys: int) -> tuple[list[Row], bytes | None]:
         """(key, record) for up to `keys` first keys, and where to go on, if there may be more."""
-        if not self.index.has_all(span, revision):
-            self.effort += keys
-            return history.page_at(self.buffer, span, revision, keys)
-        live = self.index.keys(span, keys)
-        self.effort += len(live)
-        records = self.index.records
-        page = [(key, records[key]) for key in live]
+        page = self.index.rows(span, revision, keys)
+        self._charge_visits()
+        self.effort += len(page)
         if revision < self.head:
             newer = layout.location(revision + 1)
-            page = [
-                (key, old)
-                for key, record in page
-                if (old := record if record < newer else self.record(key, revision))
-            ]
-        return page, live[-1] + b"\0" if len(live) == keys else None
+            if changed := [key for key, record in page if record > newer]:
+                older = history.records_at(self.buffer, changed, revision)
+                page = [(key, older.get(key, record)) for key, record in page]
+        return page, page[-1][0] + b"\0" if len(page) == keys else None
+
+    def _charge_visits(self) -> None:
+        self.effort += self.index.visited // _VISITS_PER_EFFORT
+        self.index.visited = 0
 
     def row(self, located: bytes) -> bytes:
         """The row of VERSIONS that a record or link points to."""

@@ -21,6 +21,8 @@ from petcd.storage.protocols import KEYS, META, VERSIONS
 
 _PROGRESS_KEY = b"sweep"
 _PROGRESS = Struct(f">qq{LOCATION_BYTES}s")
+# The index goes through this many in the time that sweeping one row takes.
+_GENERATIONS_PER_ROW = 50
 
 
 class Sweeper:
@@ -32,6 +34,8 @@ class Sweeper:
         self.finished: int = progress[0]
         self._target: int = progress[1]
         self._position: bytes = progress[2]
+        # The key from which the index may still hold generations that this pass removes.
+        self._index_position: bytes | None = b""
 
     @property
     def pending(self) -> bool:
@@ -42,6 +46,7 @@ class Sweeper:
         store = self._store
         if self._target == self.finished:
             self._target = store.compacted
+            self._index_position = b""
             # Deletions at the last compacted revision had to stay. Now they can go.
             self._position = layout.location(max(self.finished, 1) - 1)
         if store.pins and min(store.pins) < self._target:
@@ -50,9 +55,13 @@ class Sweeper:
         rows = store.buffer.scan(VERSIONS, self._position + b"\0", end, limit)
         for location, row in rows:
             self._sweep(location, row)
+        if self._index_position is not None:
+            self._index_position = store.index.forget(
+                self._target, self._index_position, _GENERATIONS_PER_ROW * limit
+            )
         if rows:
             self._position = rows[-1][0]
-        else:
+        elif self._index_position is None:
             self.finished = self._target
         progress = _PROGRESS.pack(self.finished, self._target, self._position)
         store.buffer.tables[META][_PROGRESS_KEY] = progress

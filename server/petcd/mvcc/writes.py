@@ -6,6 +6,7 @@ from petcd.api import errors
 from petcd.api.encoding import varint
 from petcd.api.pb.rpc_pb2 import DeleteRangeRequest, PutRequest
 from petcd.api.span import Span
+from petcd.mvcc import slices
 from petcd.mvcc.answer import Answer
 from petcd.mvcc.layout import LEASE, RECORD
 from petcd.mvcc.ranges import SLICE_KEYS, value_in
@@ -34,22 +35,30 @@ def delete_range(
 ) -> Generator[None, None, list[bytes]]:
     deleted = 0
     parts: list[bytes] = []
-    previous: list[bytes] = []
-    while keys := _first_live(store, request):
-        deleted += len(keys)
-        for key in keys:
-            old = store.delete(key)
-            if request.prev_kv and answer.wanted:
-                previous.append(_PREV_KVS + store.field(old)[1:])
-                answer.grow(len(previous[-1]))
-            if store.tired():
-                parts.append(b"".join(previous))
-                previous.clear()
-                yield
-    return [_DELETED + varint(deleted), *parts, b"".join(previous)] if deleted else []
+    span = Span.of(request.key, request.range_end)
+    while keys := _first_live(store, request, span):
+        olds = store.delete(keys)
+        deleted += len(olds)
+        if request.prev_kv and answer.wanted:
+            parts.append(b"".join([_PREV_KVS + field[1:] for field in store.fields(olds)]))
+            answer.grow(len(parts[-1]))
+        span = Span(keys[len(olds) - 1], span.end)
+        if store.tired():
+            yield
+    return [_DELETED + varint(deleted), *parts] if deleted else []
 
 
-def _first_live(store: Store, request: DeleteRangeRequest) -> list[bytes]:
+def delete_keys(store: Store, keys: list[bytes]) -> Generator[None, None, None]:
+    """They are live, and in any order."""
+    keys = yield from slices.sort(keys)
+    deleted = 0
+    while deleted < len(keys):
+        deleted += len(store.delete(keys[deleted : deleted + SLICE_KEYS]))
+        if store.tired():
+            yield
+
+
+def _first_live(store: Store, request: DeleteRangeRequest, span: Span) -> list[bytes]:
     if request.range_end:
-        return store.index.keys(Span.of(request.key, request.range_end), SLICE_KEYS)
+        return store.index.keys(span, SLICE_KEYS)
     return [request.key] if request.key in store.index.records else []

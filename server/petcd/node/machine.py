@@ -266,10 +266,7 @@ class Machine:
         self._check_alarms(grows=False)
         if lease not in self.leases:
             raise errors.LeaseNotFound
-        for key in (yield from slices.sort(list(self.leases.keys_if_any(lease)))):
-            self.store.delete(key)
-            if self.store.tired():
-                yield
+        yield from writes.delete_keys(self.store, list(self.leases.keys_if_any(lease)))
         self.leases.remove(lease)
         self.touched_leases.append(lease)
         return []

@@ -7,6 +7,7 @@ from http import HTTPStatus
 from petcd import ETCD_VERSION
 from petcd.api import errors
 from petcd.api.pb import health_pb2, rpc_pb2
+from petcd.mvcc import history
 from petcd.net.call import Call, HttpHandler, HttpRequest, HttpResponse, Respond
 from petcd.node.node import Node
 from petcd.node.protocols import Then
@@ -89,7 +90,7 @@ class Health:
     def _serializable_read(self, verdict: _Verdict) -> None:
         """Reaches the database. If that fails, the member stops."""
         store = self._node.machine.store
-        store.record(b"\0", store.revision - 1)
+        history.record_at(store.buffer, b"\0", store.revision)
         verdict(None)
 
     def _linearizable_read(self, verdict: _Verdict) -> None:

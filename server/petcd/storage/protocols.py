@@ -50,6 +50,9 @@ class Database(Protocol):
     def scan(self, table: int, start: bytes, end: bytes, limit: int) -> list[Row]:
         """The first rows of [start, end), cut off past SCAN_BYTES. Only no rows means the end."""
 
+    def seek_many(self, table: int, starts: list[bytes]) -> list[Row | None]:
+        """The first row from each start on."""
+
     def write(self, changes: Changes) -> bool:
         """Make the changes atomically. They are not yet durable.
 

@@ -114,6 +114,18 @@ class Rocks:
             raise self._fault("read", error) from error
         return rows
 
+    def seek_many(self, table: int, starts: list[bytes]) -> list[Row | None]:
+        rows: list[Row | None] = []
+        try:
+            cursor = self._tables[table].iter()
+            for start in starts:
+                cursor.seek(start)
+                rows.append((cursor.key(), cursor.value()) if cursor.valid() else None)
+                cursor.status()
+        except Exception as error:
+            raise self._fault("read", error) from error
+        return rows
+
     def write(self, changes: Changes) -> bool:
         batch = rocksdict.WriteBatch(raw_mode=True)
         for handle, rows in zip(self._handles, changes, strict=True):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from petcd.api.pb.kv_pb2 import KeyValue
 from petcd.api.pb.rpc_pb2 import RangeRequest, RangeResponse
 from petcd.api.span import Span
-from petcd.mvcc import index, layout, ranges, store
+from petcd.mvcc import history, index, layout, ranges, store
 from petcd.mvcc.slices import finish
 from petcd.mvcc.watchers import View, Watcher, Watchers
 from petcd.node.machine import Machine
@@ -21,9 +21,10 @@ NAMES = [b"\0", b"\0\0", b"a", b"a\0", b"a\0\1", b"a\0\xff", b"a\1", b"a\xff", b
 
 @pytest.fixture
 def database(tmp_path, monkeypatch):
-    monkeypatch.setattr(index, "CHURN_KEPT", 3)
+    monkeypatch.setattr(index, "BLOCK_GENERATIONS", 4)
     monkeypatch.setattr(ranges, "SLICE_KEYS", 2)
-    monkeypatch.setattr(store, "_LOAD_KEYS", 3)
+    monkeypatch.setattr(history, "_MAX_SCAN_ROWS", 3)
+    monkeypatch.setattr(history, "_LOADED_GENERATIONS", 3)
     rocks = Rocks(tmp_path / "state", lambda _: None, create=True)
     yield rocks
     rocks.close()
@@ -34,7 +35,7 @@ def write(machine, states, rng):
     for key in rng.sample(NAMES, rng.randint(1, 3)):
         old = state.pop(key, None)
         if old and rng.random() < 0.4:
-            machine.store.delete(key)
+            machine.store.delete([key])
             continue
         state[key] = KeyValue(
             key=key,
@@ -101,7 +102,7 @@ def test_compacting_everything_gives_back_every_row_and_byte(database):
             machine.store.compact(machine.store.revision)
             sweep(machine)
     for key in list(machine.store.index.records):
-        machine.store.delete(key)
+        machine.store.delete([key])
     machine.store.end_request()
     machine.store.put(b"z", b"", 0)
     machine.store.end_request()
