@@ -13,6 +13,7 @@ _REVISION_MODE_PERIOD_S = 300.0
 _LONGEST_PERIOD_S = 3600.0
 _SAMPLES_PER_PERIOD = 10
 _SHORTEST_SAMPLE_S = 0.01
+_RETRY_S = 1.0
 
 
 class Compactor:
@@ -28,6 +29,8 @@ class Compactor:
         # Followers sample too, so that a change of leader does not restart the wait.
         self._samples: deque[tuple[float, int]] = deque()
         self._next_periodic_s = 0.0
+        # The revision that the retention allows, until a compaction has reached it.
+        self._due: int | None = None
         if config.retention_s:
             runtime.soon(self._periodic)
         elif config.retention_revisions:
@@ -52,8 +55,18 @@ class Compactor:
 
     def _compact(self, revision: int) -> None:
         if revision > max(self._machine().store.compacted, 0):
-            request = rpc_pb2.CompactionRequest(revision=revision).SerializeToString()
-            self._proposals.submit_as_leader(state_pb2.COMPACT, [request])
+            retrying, self._due = self._due is not None, revision
+            if not retrying:
+                self._propose()
+
+    def _propose(self) -> None:
+        """Until it is applied: there may be no leader, or the entry may be lost or refused."""
+        if self._due is None or self._due <= self._machine().store.compacted:
+            self._due = None
+            return
+        request = rpc_pb2.CompactionRequest(revision=self._due).SerializeToString()
+        self._proposals.submit_as_leader(state_pb2.COMPACT, [request])
+        self._runtime.later(min(_RETRY_S, self._config.retention_s or _RETRY_S), self._propose)
 
     def when_swept(self, revision: int, done: Callable[[], None]) -> None:
         self._awaiting_sweep.append((revision, done))
