@@ -90,16 +90,18 @@ _PATHS = {
     "lease: expired": (_LESSOR + "_expire", "self._stats.leases_expired +="),
     "lease: inherited by a new leader": (_LESSOR + "promote", "self._deadlines = ", "leases"),
     "lease: a renewal clears a checkpoint": (_LESSOR + "_confirm", "self._log_checkpoints("),
-    "watch: falls behind": ("mvcc.feed:Feed._dispatch", "self._behind[watcher] = None"),
+    "watch: falls behind": ("mvcc.feed:Feed._dispatch", "self._put_behind(watcher)"),
     "watch: falls behind a long request": ("mvcc.feed:Feed.publish", "self._fall_behind("),
     "watch: spared by a compaction": (
         "mvcc.feed:Feed._serve_stretch",
-        "first = ready[0].next_revision",
-        "ready[0].next_revision < store.compacted",
+        "stretch = Stretch(",
+        "first < store.compacted",
     ),
+    "watch: catches up by key": ("mvcc.feed:Feed._serve_by_key", "self._advance(", "due"),
+    "watch: told of a change in slices": ("mvcc.feed:Feed._tell", "self._wake()"),
     "apply: an entry takes several turns": (_NODE + "_apply", "machine.resume()"),
     "watch: overtaken by a compaction": (
-        "mvcc.feed:Feed._serve_stretch",
+        "mvcc.feed:Feed._ready",
         "watcher.outlet.overtaken(",
     ),
     "auth: a request is stamped with old rights": (

@@ -164,7 +164,7 @@ def test_a_second_snapshot_before_the_first_is_applied_does_no_harm(seed):
 def test_a_watch_that_is_catching_up_misses_nothing_when_a_snapshot_is_installed():
     cluster = Cluster(1, **SHORT_LOG)
     leader, laggard = cluster.await_leader(), cluster.followers()[0]
-    revisions = [put(laggard, value=bytes(500_000)) for _ in range(12)]
+    revisions = [put(laggard, value=bytes(500_000)) for _ in range(40)]
     slow = watch(laggard, start_revision=1)
     assert cluster.clock.run(1, until=lambda: revisions_seen(slow))
     slow.set_congested(True)
@@ -172,7 +172,7 @@ def test_a_watch_that_is_catching_up_misses_nothing_when_a_snapshot_is_installed
     revisions += outrun_the_log(cluster, leader)
     cluster.wires.cut.clear()
     assert cluster.clock.run(10, until=lambda: cluster.wires.snapshots_adopted)
-    assert len(revisions_seen(slow)) < 12, "it was no longer catching up"
+    assert len(revisions_seen(slow)) < 40, "it was no longer catching up"
 
     slow.set_congested(False)
     revisions.append(put(laggard))

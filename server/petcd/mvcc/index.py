@@ -14,10 +14,12 @@ from itertools import islice
 from typing import NamedTuple
 
 from petcd.api.span import Span
+from petcd.mvcc import layout
 from petcd.storage.protocols import Row
 
 # A block is split when it has more, unless they are all of one key.
 BLOCK_GENERATIONS = 1024
+_SEARCHED_BLOCKS = 3
 
 
 class Ended(NamedTuple):
@@ -257,3 +259,17 @@ class Index:
         except ValueError:
             return None
         return block.ended_records[place] if block.ended_created[place] <= revision else None
+
+    def keys_changed(self, span: Span, revision: int) -> list[bytes] | None:
+        """At or after that revision. None if the span is too wide to look through."""
+        blocks = self._blocks_of(span)
+        if len(blocks) > _SEARCHED_BLOCKS:
+            return None
+        keys, records, since = [], self.records, layout.location(revision)
+        for block in blocks:
+            live = block.keys[slice(*block.positions(span))]
+            ended = block.ended_keys[bisect_left(block.deletions, revision) :]
+            self.visited += len(live) + len(ended)
+            keys += [key for key in live if records[key] > since]
+            keys += filter(span.holds, set(ended))
+        return sorted(set(keys))

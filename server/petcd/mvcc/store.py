@@ -262,6 +262,12 @@ class Store:
                 page = [(key, older.get(key, record)) for key, record in page]
         return page, page[-1][0] + b"\0" if len(page) == keys else None
 
+    def keys_changed(self, span: Span, revision: int) -> list[bytes] | None:
+        """At or after that revision. None if the span has had too many keys to look through."""
+        keys = self.index.keys_changed(span, revision)
+        self._charge_visits()
+        return keys
+
     def _charge_visits(self) -> None:
         self.effort += self.index.visited // _VISITS_PER_EFFORT
         self.index.visited = 0
@@ -278,13 +284,16 @@ class Store:
         """The KeyValue, framed as field 2."""
         return self.row(located)[LINK_BYTES:]
 
-    def fields(self, records: list[bytes]) -> list[bytes]:
+    def rows(self, records: list[bytes]) -> list[bytes]:
         rows = self.buffer.get_many(VERSIONS, [record[:LOCATION_BYTES] for record in records])
         if None in rows:
             raise _missing(records[rows.index(None)])
-        fields = [row[LINK_BYTES:] for row in rows if row]
-        self.effort += sum(map(len, fields)) >> _EFFORT_SHIFT
-        return fields
+        found = list(filter(None, rows))
+        self.effort += sum(map(len, found)) >> _EFFORT_SHIFT
+        return found
+
+    def fields(self, records: list[bytes]) -> list[bytes]:
+        return [row[LINK_BYTES:] for row in self.rows(records)]
 
 
 def _missing(located: bytes) -> StorageError:

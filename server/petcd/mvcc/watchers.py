@@ -103,7 +103,9 @@ class Watchers:
         del self._by_anchor[anchor][audience]
         if not self._by_anchor[anchor]:
             del self._by_anchor[anchor]
-        self._anchor_lengths -= Counter([len(anchor)])
+        self._anchor_lengths[len(anchor)] -= 1
+        if not self._anchor_lengths[len(anchor)]:
+            del self._anchor_lengths[len(anchor)]
 
     def match(self, changes: list[Change]) -> dict[Audience, list[int]]:
         """For each audience, the positions of the changes that concern it."""

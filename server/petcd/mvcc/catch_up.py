@@ -1,0 +1,78 @@
+"""Reads the history once for all the watchers that are behind."""
+
+from collections.abc import Generator, Mapping
+
+from petcd.api.span import Span
+from petcd.mvcc import events, layout
+from petcd.mvcc.events import Events
+from petcd.mvcc.store import Change, Store
+from petcd.mvcc.watchers import View, Watcher, Watchers
+
+# A stretch ends after this many slices, so that watchers that came later can join the others.
+STRETCH_SLICES = 32
+# It ends sooner once its watchers are due this much in all, or one is due `CATCH_UP_CHANGES`.
+STRETCH_BYTES = 12 << 20
+
+
+class Stretch:
+    """Some whole revisions, and what they hold for each watcher that needs them."""
+
+    def __init__(self, store: Store, compacted: int, firsts: Mapping[Watcher, int]) -> None:
+        """`firsts` has the first revision that each watcher needs."""
+        self._store = store
+        self._compacted = compacted
+        self._firsts = firsts
+        # Watchers that are equal in span, view and first revision are due the same events.
+        self._due: dict[tuple[Span, View, int], list[bytes]] = {}
+        self._room_bytes = STRETCH_BYTES
+
+    def due(self, watcher: Watcher) -> list[bytes]:
+        return self._due.get((watcher.span, watcher.view, self._firsts[watcher]), [])
+
+    def read(self, first: int, behind: Watchers) -> Generator[None, None, int]:
+        """Returns the last revision read. `behind` finds the watchers, and may hold others."""
+        store = self._store
+        store.pins.append(self._compacted)
+        start: bytes | None = layout.location(max(first, 0))
+        slices = 0
+        while start and self._room_bytes > 0 and slices < STRETCH_SLICES:
+            if slices:
+                yield
+            slices += 1
+            last = store.revision
+            changes, start = events.read(store, start, last)
+            self._gather(changes, behind, in_runs=False)
+        # The last slice may have ended inside a revision, which can be of any length.
+        while start:
+            last = changes[-1][1]
+            changes, start = events.read(store, start, last)
+            self._gather(changes, behind, in_runs=True)
+            if start:
+                yield
+        store.pins.remove(self._compacted)
+        return last
+
+    def _gather(self, changes: list[Change], behind: Watchers, *, in_runs: bool) -> None:
+        encoder = Events(self._store, changes, self._compacted)
+        for audience, positions in behind.match(changes).items():
+            oldest, newest = changes[positions[0]][1], changes[positions[-1]][1]
+            # With their size. All whose first revision is not after `oldest` share an item.
+            selections: dict[tuple[View, int], tuple[list[bytes], int]] = {}
+            extended = set()
+            for watcher in audience.watchers:
+                first = self._firsts.get(watcher)
+                if first is None or first > newest:
+                    continue
+                wanted = watcher.view, max(first, oldest)
+                if wanted not in selections:
+                    selected = encoder.select(positions, *wanted)
+                    selected = events.runs(selected) if in_runs else selected
+                    selections[wanted] = selected, sum(map(len, selected))
+                selected, size_bytes = selections[wanted]
+                self._room_bytes -= size_bytes
+                if (demand := (audience.span, watcher.view, first)) not in extended:
+                    extended.add(demand)
+                    due = self._due.setdefault(demand, [])
+                    due += selected
+                    if len(due) >= events.CATCH_UP_CHANGES:
+                        self._room_bytes = 0
