@@ -80,6 +80,9 @@ class RotatingFile(BaseRotatingHandler):
 
     def _tidy(self) -> None:
         rotation = self._rotation
+        # Backups cannot be found in a directory that may not be listed, as with mode 0711.
+        if not os.access(self._path.parent, os.R_OK):
+            return
         with self._tidying:
             try:
                 backups = self._backups()
