@@ -6,8 +6,7 @@ got, so it is the same on every member and each time it is read.
 
 from collections.abc import Generator, Iterator
 
-import google_crc32c
-
+from petcd.api.checksum import crc32c
 from petcd.api.encoding import unframed
 from petcd.api.pb.kv_pb2 import KeyValue
 from petcd.api.snapshot import schema
@@ -43,7 +42,7 @@ class HistoryView:
         revision that it hashes; but if no key at all is live then, it takes every one it has.
         """
         live_at = self.revision if (yield from self._has_keys()) else self.compacted
-        checksum: int = google_crc32c.value(schema.KEY)
+        checksum = crc32c(schema.KEY)
         for records in self._records(live_at, deletions_from=self.compacted + 1):
             checksum = extend_hash(checksum, records)
             yield
@@ -83,5 +82,4 @@ class HistoryView:
 
 
 def extend_hash(checksum: int, records: list[Row]) -> int:
-    extended: int = google_crc32c.extend(checksum, b"".join(map(b"".join, records)))
-    return extended
+    return crc32c(b"".join(map(b"".join, records)), checksum)

@@ -18,8 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
 
-import google_crc32c
-
+from petcd.api.checksum import crc32c
 from petcd.api.files import sync_directory
 from petcd.storage import log_records
 from petcd.storage.log_records import MARK_BYTES, NO_BOUNDS, Bounds, Extent
@@ -151,7 +150,7 @@ class LogFiles:
             value = os.pread(file.descriptor, size, at)
         except OSError as error:
             raise self._fault("read", error.strerror) from error
-        if google_crc32c.value(value) != checksum:
+        if crc32c(value) != checksum:
             raise self._fault("read", f"{file.path.name} has a checksum mismatch at byte {at}")
         return value
 

@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from struct import Struct
 from typing import NamedTuple
 
-from google_crc32c import value as crc32c
+from petcd.api.checksum import crc32c
 
 MARK_BYTES = 8
 _FIELDS = Struct(f"<{MARK_BYTES}sIQII")

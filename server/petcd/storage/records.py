@@ -10,10 +10,10 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cache
 from pathlib import Path
 from struct import Struct
 
+from petcd.api.checksum import crc32c
 from petcd.storage.protocols import StorageError
 
 # A file is blocks of fragments. Each has a masked CRC-32C, a length and its place in a record.
@@ -136,16 +136,7 @@ def _judge(data: bytes, at: int, written: int, plausible: bool) -> _Ending | Non
 
 def _checksums(data: bytes) -> Iterator[int]:
     """Of each start of `data`, masked as RocksDB stores them."""
-    table, state = _crc_table(), 0xFFFF_FFFF
-    for byte in data:
-        state = table[(state ^ byte) & 0xFF] ^ state >> 8
-        crc = state ^ 0xFFFF_FFFF
+    crc = 0
+    for at in range(len(data)):
+        crc = crc32c(data[at : at + 1], crc)
         yield ((crc >> 15 | crc << 17) + 0xA282_EAD8) & 0xFFFF_FFFF
-
-
-@cache
-def _crc_table() -> list[int]:
-    table = list(range(256))
-    for _ in range(8):
-        table = [entry >> 1 ^ (0x82F6_3B78 if entry & 1 else 0) for entry in table]
-    return table

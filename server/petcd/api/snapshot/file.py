@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import google_crc32c
 from google.protobuf.message import DecodeError
 
+from petcd.api.checksum import crc32c
 from petcd.api.pb import auth_pb2, rpc_pb2, state_pb2
 from petcd.api.snapshot import BadSnapshot, schema
 from petcd.api.snapshot.pages import Record
@@ -109,7 +109,7 @@ class SnapshotFile:
         census = _Census(finished, scheduled)
         checksum, content_bytes, names, alarms = 0, 0, set(), set()
         for name, (key, value) in self.records("checking the records", self._meta.size_bytes):
-            checksum = google_crc32c.extend(checksum, key + value if key else name)
+            checksum = crc32c(key + value if key else name, checksum)
             content_bytes += len(key) + len(value)
             if not key:
                 names.add(name)
