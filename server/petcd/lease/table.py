@@ -9,6 +9,8 @@ from petcd.storage.buffer import Buffer
 from petcd.storage.protocols import META, StorageError
 
 MAX_TTL_S = 9_000_000_000
+# How many leases, or keys of one, a slice lists.
+SLICE_ITEMS = 5000
 
 _ROWS = b"lease/"
 

@@ -9,12 +9,13 @@ from petcd.api.pb.rpc_pb2 import RangeRequest
 from petcd.api.span import Span
 from petcd.mvcc import slices
 from petcd.mvcc.layout import CREATE, KV_TAG, MOD, RECORD, SIZE, VERSION, key_value
-from petcd.mvcc.store import Store
+from petcd.mvcc.store import EFFORT_SHIFT, Store
 from petcd.storage.protocols import Row
 
 # One slice of a long read. Between slices, the member gets on with other work.
 SLICE_KEYS = 1000
 SLICE_BYTES = 4 << 20
+_SAMPLED_KEYS = 20
 
 _MORE, _COUNT = b"\x18\x01", b"\x20"
 _SORT_FIELDS = {RangeRequest.VERSION: VERSION, RangeRequest.CREATE: CREATE, RangeRequest.MOD: MOD}
@@ -76,6 +77,15 @@ def read(
     if count:
         parts.append(_COUNT + varint(count))
     return parts
+
+
+def effort(store: Store, request: RangeRequest, revision: int) -> int:
+    """About how much work `read` is, if all its values are as long as the first few."""
+    span = Span.of(request.key, request.range_end)
+    keys = _keys_to_visit(request, store.count(span, revision))
+    sample = [] if request.keys_only else store.index.rows(span, revision, _SAMPLED_KEYS)
+    sampled_bytes = sum(RECORD.unpack(record)[SIZE] for _, record in sample)
+    return keys + (keys * sampled_bytes // max(len(sample), 1) >> EFFORT_SHIFT)
 
 
 def _keys_to_visit(request: RangeRequest, count: int) -> int:

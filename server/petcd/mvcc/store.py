@@ -34,7 +34,7 @@ _DROPPED_ROWS = 2000
 
 # A unit of effort is a key, or 4 KiB of values. A slice takes some ten milliseconds.
 SLICE_EFFORT = 1000
-_EFFORT_SHIFT = 12
+EFFORT_SHIFT = 12
 _VISITS_PER_EFFORT = 100
 
 # An empty etcd reports about this much, and tools divide by it.
@@ -142,7 +142,7 @@ class Store:
         else:
             _, _, old_size, created, version, old_lease = RECORD.unpack(old)
             # A watcher may want the old value.
-            self.effort += old_size >> _EFFORT_SHIFT
+            self.effort += old_size >> EFFORT_SHIFT
             version += 1
             link = old[:LINK_BYTES]
         if lease != old_lease:
@@ -184,7 +184,7 @@ class Store:
             self.used_bytes += size
             self._changes.append((key, revision, row, True))
             place += 1
-            effort += 1 + (old_size >> _EFFORT_SHIFT)
+            effort += 1 + (old_size >> EFFORT_SHIFT)
             if effort >= SLICE_EFFORT:
                 break
         self._place, self.effort = place, effort
@@ -277,7 +277,7 @@ class Store:
         row = self.buffer.get(VERSIONS, located[:LOCATION_BYTES])
         if row is None:
             raise _missing(located)
-        self.effort += len(row) >> _EFFORT_SHIFT
+        self.effort += len(row) >> EFFORT_SHIFT
         return row
 
     def field(self, located: bytes) -> bytes:
@@ -289,7 +289,7 @@ class Store:
         if None in rows:
             raise _missing(records[rows.index(None)])
         found = list(filter(None, rows))
-        self.effort += sum(map(len, found)) >> _EFFORT_SHIFT
+        self.effort += sum(map(len, found)) >> EFFORT_SHIFT
         return found
 
     def fields(self, records: list[bytes]) -> list[bytes]:

@@ -1,7 +1,7 @@
 """Txn: choose the path, check all of it, and only then run it."""
 
 import operator
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +30,7 @@ _ABSENT = bytes(RECORD.size)
 _HEADER, _SUCCEEDED, _RESPONSES = b"\x0a", b"\x10\x01", b"\x1a"
 _RANGE, _PUT, _DELETE_RANGE, _TXN = b"\x0a", b"\x12", b"\x1a", b"\x22"
 _SHORT_BYTES = 64 << 10
+_SAMPLED_READS = 8
 
 
 @dataclass(slots=True)
@@ -129,6 +130,28 @@ def _holds(store: Store, compare: Compare, record: bytes | None) -> bool:
         return test(0, 0)
     position, name = _TARGETS[target]
     return test(RECORD.unpack(record or _ABSENT)[position], getattr(compare, name))
+
+
+def effort(store: Store, request: TxnRequest, at: int) -> int:
+    """About how much work a read-only Txn is, if both branches ran. Many reads are sampled."""
+    reads = list(_reads(request))
+    sample = reads[:: len(reads) // _SAMPLED_READS + 1]
+    revisions = range(max(store.compacted, 1), at)
+    total = sum(
+        ranges.effort(store, it, it.revision if it.revision in revisions else at) for it in sample
+    )
+    return len(reads) + total * len(reads) // max(len(sample), 1)
+
+
+def _reads(request: TxnRequest) -> Iterator[RangeRequest]:
+    for compare in request.compare:
+        without_values = compare.target != Compare.VALUE
+        yield RangeRequest(key=compare.key, range_end=compare.range_end, keys_only=without_values)
+    for op in (*request.success, *request.failure):
+        if op.HasField("request_range"):
+            yield op.request_range
+        elif op.HasField("request_txn"):
+            yield from _reads(op.request_txn)
 
 
 def run(store: Store, path: Path, answer: Answer, at: int = 0) -> ranges.Sliced:

@@ -1,12 +1,14 @@
 """The leader's part in leases: renewing them, telling their time, and revoking the expired."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
 
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2, state_pb2
 from petcd.lease.deadlines import REVOKES_PER_S, Deadlines
-from petcd.lease.table import Lease
+from petcd.lease.table import SLICE_ITEMS, Lease
+from petcd.mvcc import slices
+from petcd.node.lane import Lane
 from petcd.node.machine import Machine
 from petcd.node.proposals import Proposals
 from petcd.node.protocols import Runtime, Waiter
@@ -37,6 +39,7 @@ class Lessor:
         self._proposals = proposals
         self._reads = reads
         self._runtime = runtime
+        self._lane = Lane(runtime)
         self._deadlines: Deadlines | None = None
         self._term = 0
         self._looked_s, self._stalled_s = runtime.now_s(), 0.0
@@ -166,6 +169,21 @@ class Lessor:
             remaining_s = self._deadlines.remaining_s(lease.id, self._now_s())
             response.TTL = max(int(remaining_s), 0)
             response.grantedTTL = lease.ttl_s
-            if request.keys:
-                response.keys.extend(sorted(lease.keys))
-        waiter.reply(response.SerializeToString())
+        if not (lease and request.keys):
+            waiter.reply(response.SerializeToString())
+        elif len(lease.keys) <= SLICE_ITEMS:
+            waiter.reply(slices.finish(_with_keys(response, lease)))
+        else:
+            self._lane.run(_with_keys(response, lease), waiter.reply)
+
+
+def _with_keys(
+    response: rpc_pb2.LeaseTimeToLiveResponse, lease: Lease
+) -> Generator[None, None, bytes]:
+    """etcd promises no order, so the keys are sorted only within each slice."""
+    keys, parts = list(lease.keys), [response.SerializeToString()]
+    for start in range(0, len(keys), SLICE_ITEMS):
+        some = sorted(keys[start : start + SLICE_ITEMS])
+        parts.append(rpc_pb2.LeaseTimeToLiveResponse(keys=some).SerializeToString())
+        yield
+    return (yield from slices.join(parts))

@@ -13,12 +13,12 @@ from petcd.api.pb.rpc_pb2 import (
 from petcd.auth import checks
 from petcd.mvcc import ranges, slices, txn, validation
 from petcd.mvcc.answer import Answer
-from petcd.mvcc.store import Store
-from petcd.net.call import LONG_MESSAGE_BYTES, Call
+from petcd.net.call import Call
 from petcd.node.node import Node
 from petcd.node.protocols import Then
 from petcd.services.access import Access
 from petcd.services.admission import Admission
+from petcd.services.long_reads import serve_sliced
 
 
 class KV:
@@ -46,21 +46,10 @@ class KV:
         store = node.machine.store
         revision = store.readable(request.revision)
         if request.range_end:
-            self._serve_sliced(call, store, ranges.read(store, request, revision))
+            read = ranges.read(store, request, revision)
+            serve_sliced(node, call, read, lambda: ranges.effort(store, request, revision))
         else:
             call.reply(node.headers.at(store.revision) + ranges.read_key(store, request, revision))
-
-    def _serve_sliced(self, call: Call, store: Store, read: ranges.Sliced) -> None:
-        header = self._node.headers.at(store.revision)
-
-        def answer(parts: list[bytes]) -> None:
-            if sum(map(len, parts)) < LONG_MESSAGE_BYTES:
-                call.reply(b"".join([header, *parts]))
-            else:
-                call.send_parts([header, *parts])
-                call.finish()
-
-        self._node.readers.run(store, read, lambda: not call.ended, answer, call.fail)
 
     def put(self, call: Call, encoded: bytes) -> None:
         validation.check_put(PutRequest.FromString(encoded))
@@ -85,16 +74,16 @@ class KV:
         machine = self._node.machine
         checks.require_txn(self._access.rights(call), request, machine.leases.keys_if_any)
         self._node.stats.txns += 1
-        store = machine.store
+        store, revision = machine.store, machine.store.revision
 
-        def read(revision: int) -> ranges.Sliced:
+        def read() -> ranges.Sliced:
             answer = Answer(MAX_RESPONSE_BYTES)
             path = yield from txn.choose(store, request, revision)
             parts = yield from txn.run(store, path, answer, revision)
             answer.check("read less in one Txn")
             return [(yield from slices.join(parts))]
 
-        self._serve_sliced(call, store, read(store.revision))
+        serve_sliced(self._node, call, read(), lambda: txn.effort(store, request, revision))
 
     def compact(self, call: Call, encoded: bytes) -> None:
         request = CompactionRequest.FromString(encoded)

@@ -7,14 +7,17 @@ from petcd.api import errors
 from petcd.api.pb import rpc_pb2, state_pb2
 from petcd.api.pb.peer_pb2 import Question
 from petcd.auth import checks
-from petcd.lease.table import MAX_TTL_S
+from petcd.lease.table import MAX_TTL_S, SLICE_ITEMS
+from petcd.mvcc.ranges import Sliced
 from petcd.net.call import Call
 from petcd.node.node import Node
 from petcd.node.protocols import Then
 from petcd.services.access import Access
 from petcd.services.admission import Admission
+from petcd.services.long_reads import serve_sliced
 
 _GRANT_COST_BYTES = 64
+_BYTES_PER_EFFORT = 200
 
 
 class Leases:
@@ -41,25 +44,44 @@ class Leases:
         rpc_pb2.LeaseTimeToLiveRequest.FromString(encoded)
         self._access.require_signed_in(call)
 
+        def check(body: bytes) -> Sliced:
+            keys = rpc_pb2.LeaseTimeToLiveResponse.FromString(body).keys
+            for start in range(0, len(keys), SLICE_ITEMS):
+                if start:
+                    yield
+                readable = self._access.rights(call).read
+                for key in keys[start : start + SLICE_ITEMS]:
+                    checks.require(readable, key)
+            return [body]
+
         def answer(body: bytes) -> None:
+            if not self._node.machine.auth.enabled:
+                call.reply(self._node.header() + body)
+                return
             try:
-                if self._node.machine.auth.enabled:
-                    for key in rpc_pb2.LeaseTimeToLiveResponse.FromString(body).keys:
-                        checks.require(self._access.rights(call).read, key)
+                serve_sliced(self._node, call, check(body), lambda: len(body) // _BYTES_PER_EFFORT)
             except errors.EtcdError as error:
                 call.fail(error)
-            else:
-                call.reply(self._node.header() + body)
 
         self._node.questions.ask(Question.LEASE_TIME_TO_LIVE, encoded, Then(answer, call.fail))
 
     def list(self, call: Call, _: bytes) -> None:
+        self._access.require_signed_in(call)
         by_id = self._node.machine.leases.by_id
-        keys = (key for lease in by_id.values() for key in lease.keys)
-        self._access.require_lease(call, keys, write=False)
-        leases = [rpc_pb2.LeaseStatus(ID=lease) for lease in by_id]
-        body = rpc_pb2.LeaseLeasesResponse(leases=leases).SerializeToString()
-        call.reply(self._node.header() + body)
+
+        def read() -> Sliced:
+            leases, parts = list(by_id.values()), []
+            for start in range(0, len(leases), SLICE_ITEMS):
+                if start:
+                    yield
+                some = leases[start : start + SLICE_ITEMS]
+                keys = (key for lease in some for key in lease.keys)
+                self._access.require_lease(call, keys, write=False)
+                statuses = [rpc_pb2.LeaseStatus(ID=lease.id) for lease in some]
+                parts.append(rpc_pb2.LeaseLeasesResponse(leases=statuses).SerializeToString())
+            return parts
+
+        serve_sliced(self._node, call, read(), lambda: len(by_id))
 
 
 class KeepAliveStream:
