@@ -110,6 +110,8 @@ class Node:
         # Nothing may ask for a turn before `start`.
         self._woken = True
         self._sync_began_s = self._ticked_s = 0.0
+        # What had been applied then, and when it was.
+        self._last_tick = self.machine.applied, runtime.now_s()
 
     @classmethod
     def recover(
@@ -201,6 +203,7 @@ class Node:
         # Heartbeats do not wait for the disk, so followers would never notice that it is stuck.
         if self.raft.syncing and stalled_s > 2 * self.config.election_timeout_s:
             self.hand_over()
+        self._excuse_long_entry()
         self.proposals.tick()
         self.reads.tick()
         self.questions.tick()
@@ -220,6 +223,15 @@ class Node:
         late = last_s and self._ticked_s - last_s > 2 * self.config.heartbeat_interval_s
         if late and self.raft.leadership:
             self.stats.late_heartbeats += len(self.raft.leadership.followers)
+
+    def _excuse_long_entry(self) -> None:
+        """Time spent on one long entry counts against no request, since the wait will end."""
+        machine, now_s = self.machine, self.runtime.now_s()
+        applied, ticked_s = self._last_tick
+        self._last_tick = machine.applied, now_s
+        if machine.midway and not machine.stalled and machine.applied == applied:
+            self.proposals.postpone(now_s - ticked_s)
+            self.reads.postpone(now_s - ticked_s)
 
     def _turn(self) -> None:
         # A lone request waits for two turns or more, so each job is skipped unless it has work.

@@ -181,6 +181,11 @@ class Proposals:
         for sequence in list(self.offered):
             self._fail(self.offered.pop(sequence), errors.TimeoutDueToConnectionLost())
 
+    def postpone(self, delay_s: float) -> None:
+        """Gives all that wait this much longer."""
+        for batch in (*self.queued, *self.offered.values(), *self._refused):
+            batch.deadline_s += delay_s
+
     def tick(self) -> None:
         # Later requests must not inherit this batch's deadline.
         self._open = None

@@ -99,6 +99,11 @@ class Reads:
                 self.failed += 1
                 self._ask(token, batch)
 
+    def postpone(self, delay_s: float) -> None:
+        """Gives all that wait this much longer."""
+        for batch in self.batches.values():
+            batch.deadline_s += delay_s
+
     def tick(self) -> None:
         now_s = self._runtime.now_s()
         for token, batch in list(self.batches.items()):
