@@ -129,8 +129,9 @@ def test_a_lease_renewed_through_a_follower_outlives_one_that_is_not(trio):
     one, other = (member.client for member in trio.followers())
     renewed, neglected = one.grant(MIN_TTL_S).ID, one.grant(MIN_TTL_S + 1).ID
     one.put("renewed", lease=renewed)
-    one.put("neglected", lease=neglected)
-    stream, events = keep_alive(other), other.watch(**EVERYTHING)
+    written = one.put("neglected", lease=neglected).header.revision
+    # The other follower may not have applied that put yet.
+    stream, events = keep_alive(other), other.watch(**EVERYTHING, start_revision=written + 1)
     renew_until(lambda: one.kv("neglected") is None, stream, renewed)
     answer = other.time_to_live(renewed, keys=True)
     assert (answer.grantedTTL, answer.keys) == (MIN_TTL_S, [b"renewed"])
