@@ -9,7 +9,7 @@ from petcd.net.http1 import Http1Session
 from petcd.net.http2 import Http2Session
 from petcd.net.ledger import Account, Ledger
 from petcd.net.limits import Limits
-from petcd.net.link import Session
+from petcd.net.link import Session, describe_address
 from petcd.net.lobby import Lobby
 
 SILENCE_S = 60.0
@@ -70,6 +70,10 @@ class Connection(asyncio.Protocol):
             self._session.stop()
 
     # What the session asks.
+
+    @property
+    def remote_address(self) -> str:
+        return describe_address(self._transport.get_extra_info("peername"))
 
     def write(self, data: bytes) -> None:
         if not (self._closing or self._transport.is_closing()):

@@ -1,6 +1,6 @@
 """The two halves of a client connection: the link carries bytes, the session gives them meaning."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from petcd.net.call import Routes
 from petcd.net.ledger import Account
@@ -14,6 +14,9 @@ class Link(Protocol):
     is_tls: bool
     common_name: str | None
     """Of the client's verified certificate. None without one, or if it has no CN."""
+
+    @property
+    def remote_address(self) -> str: ...
 
     def write(self, data: bytes) -> None: ...
 
@@ -46,3 +49,11 @@ class Session(Protocol):
 
     def on_lost(self) -> None:
         """The connection is gone."""
+
+
+def describe_address(address: Any) -> str:
+    """A transport's `peername`, for the log."""
+    if not isinstance(address, tuple):
+        return "a Unix socket"
+    host = address[0].removeprefix("::ffff:")
+    return f"[{host}]:{address[1]}" if ":" in host else f"{host}:{address[1]}"

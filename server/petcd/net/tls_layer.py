@@ -14,6 +14,7 @@ from typing import Any, cast
 
 from cryptography import x509
 
+from petcd.net.link import describe_address
 from petcd.net.tls_rules import Rejected, Rules, common_name
 
 _RECORD_BYTES = 16 * 1024
@@ -243,7 +244,7 @@ class TlsLayer(asyncio.Transport, asyncio.Protocol):
     def _report(self, cause: str) -> None:
         self._failure = ConnectionError(f"TLS: {cause}")
         if self._tls.server_side:  # A dialler reports for itself.
-            fields = {"remote-addr": _describe(self._address), "error": cause}
+            fields = {"remote-addr": describe_address(self._address), "error": cause}
             verb = "closed" if self._open else "rejected"
             log.warning(
                 f"{verb} connection on {self._rules.side} endpoint", extra={"fields": fields}
@@ -259,10 +260,3 @@ def _cause(error: ssl.SSLError | Rejected) -> str:
     words = reason.lower().replace("_", " ")
     _, is_alert, alert = words.partition(" alert ")
     return f"it refused us: {alert}" if is_alert else _CAUSES.get(reason, words)
-
-
-def _describe(address: Any) -> str:
-    if not isinstance(address, tuple):
-        return "a Unix socket"
-    host = address[0].removeprefix("::ffff:")
-    return f"[{host}]:{address[1]}" if ":" in host else f"{host}:{address[1]}"
