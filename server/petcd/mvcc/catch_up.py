@@ -1,6 +1,6 @@
 """Reads the history once for all the watchers that are behind."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 
 from petcd.api.span import Span
 from petcd.mvcc import events, layout
@@ -12,6 +12,8 @@ from petcd.mvcc.watchers import View, Watcher, Watchers
 STRETCH_SLICES = 32
 # It ends sooner once its watchers are due this much in all, or one is due `CATCH_UP_CHANGES`.
 STRETCH_BYTES = 12 << 20
+# For different watchers, in one slice.
+_SELECTED_EVENTS = 50_000
 
 
 class Stretch:
@@ -41,30 +43,35 @@ class Stretch:
             slices += 1
             last = store.revision
             changes, start = events.read(store, start, last)
-            self._gather(changes, behind, in_runs=False)
+            yield from self._gather(changes, behind, in_runs=False)
         # The last slice may have ended inside a revision, which can be of any length.
         while start:
             last = changes[-1][1]
             changes, start = events.read(store, start, last)
-            self._gather(changes, behind, in_runs=True)
+            yield from self._gather(changes, behind, in_runs=True)
             if start:
                 yield
         store.pins.remove(self._compacted)
         return last
 
-    def _gather(self, changes: list[Change], behind: Watchers, *, in_runs: bool) -> None:
+    def _gather(self, changes: list[Change], behind: Watchers, *, in_runs: bool) -> Iterator[None]:
         encoder = Events(self._store, changes, self._compacted)
+        room = _SELECTED_EVENTS
         for audience, positions in behind.match(changes).items():
             oldest, newest = changes[positions[0]][1], changes[positions[-1]][1]
             # With their size. All whose first revision is not after `oldest` share an item.
             selections: dict[tuple[View, int], tuple[list[bytes], int]] = {}
             extended = set()
-            for watcher in audience.watchers:
+            for watcher in list(audience.watchers):
                 first = self._firsts.get(watcher)
                 if first is None or first > newest:
                     continue
                 wanted = watcher.view, max(first, oldest)
                 if wanted not in selections:
+                    if room < 0:
+                        room = _SELECTED_EVENTS
+                        yield
+                    room -= len(positions)
                     selected = encoder.select(positions, *wanted)
                     selected = events.runs(selected) if in_runs else selected
                     selections[wanted] = selected, sum(map(len, selected))

@@ -1,5 +1,6 @@
 """Finds the watchers of a key without looking at the others."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,6 +9,9 @@ from typing import NamedTuple, Protocol
 
 from petcd.api.span import Span
 from petcd.mvcc.store import Change
+
+# From this many ranges and changes on, sorting the changes is worth its cost.
+_MANY = 16
 
 
 class View(NamedTuple):
@@ -109,6 +113,9 @@ class Watchers:
 
     def match(self, changes: list[Change]) -> dict[Audience, list[int]]:
         """For each audience, the positions of the changes that concern it."""
+        ranges = len(self._audiences) - len(self._by_key)
+        if min(ranges, len(changes)) >= _MANY and ranges <= _MANY * len(changes):
+            return self._match_many(changes)
         matches: dict[Audience, list[int]] = {}
         by_key, by_anchor = self._by_key, self._by_anchor
         lengths = sorted(self._anchor_lengths)
@@ -122,4 +129,21 @@ class Watchers:
                 for audience in by_anchor.get(key[:length], ()):
                     if audience.span.holds(key):
                         matches.setdefault(audience, []).append(position)
+        return matches
+
+    def _match_many(self, changes: list[Change]) -> dict[Audience, list[int]]:
+        """Looks for each range among the sorted keys, since many ranges may share an anchor."""
+        matches: dict[Audience, list[int]] = {}
+        keys = [change[0] for change in changes]
+        for position, key in enumerate(keys):
+            if key in self._by_key:
+                matches.setdefault(self._by_key[key], []).append(position)
+        positions = sorted(range(len(keys)), key=keys.__getitem__)
+        keys.sort()
+        for audiences in self._by_anchor.values():
+            for audience in audiences:
+                start, end = audience.span
+                stop = len(keys) if end is None else bisect_left(keys, end)
+                if own := positions[bisect_left(keys, start) : stop]:
+                    matches[audience] = sorted(own)
         return matches

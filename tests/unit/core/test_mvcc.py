@@ -130,6 +130,12 @@ def test_watchers_are_found_by_key_as_a_scan_would_find_them():
     registry = Watchers(watchers)
     for watcher in watchers[::3]:
         registry.discard(watcher)
+    changes = [(key, 1, b"", False) for key in NAMES[::-1] * 3]
+    assert {it.span: positions for it, positions in registry.match(changes).items()} == {
+        span: positions
+        for span in {it.span for it in registry.all()}
+        if (positions := [at for at, change in enumerate(changes) if span.holds(change[0])])
+    }
     for key in NAMES:
         found = {
             it for audience in registry.match([(key, 1, b"", False)]) for it in audience.watchers
