@@ -34,10 +34,17 @@ def from_variables(member):
 def from_file(member):
     path = member.log_path.with_name("etcd.yaml")
     path.write_text(yaml.safe_dump(member.flags | {"data-dir": str(member.data_dir)}))
-    member.start([f"--config-file={path}", "--name=ignored"], {"ETCD_MAX_TXN_OPS": "ignored"})
+    member.start([f"--config-file={path}"], {"ETCD_MAX_TXN_OPS": "ignored"})
 
 
-@pytest.mark.parametrize("start", [from_flags, from_variables, from_file])
+def from_flags_beside_old_ones(member):
+    member.flags |= {"enable-v2": "false", "proxy": "off", "log-level": "INFO", "metrics": ""}
+    member.start()
+
+
+@pytest.mark.parametrize(
+    "start", [from_flags, from_variables, from_file, from_flags_beside_old_ones]
+)
 def test_settings_are_logged_and_take_effect(new_cluster, start):
     member = new_cluster(flags=TUNING)[0]
     start(member)
@@ -89,6 +96,29 @@ def test_a_bad_setting_is_refused_by_name(new_cluster, flags, env, named):
     member = new_cluster(flags=flags)[0]
     assert member.start(env=env).wait_exit() != 0
     assert named in member.log()
+
+
+def write_file(member, extra):
+    path = member.log_path.with_name("etcd.yaml")
+    path.write_text("".join(f"{key}: {value}\n" for key, value in member.flags.items()) + extra)
+    return [f"--config-file={path}"]
+
+
+@pytest.mark.parametrize("line", ["Data-Dir: {}\n", "data-dir:\t{}\t\n"])
+def test_a_key_in_another_case_or_with_tabs_is_in_effect(new_cluster, tmp_path, line):
+    member = new_cluster()[0]
+    del member.flags["data-dir"]
+    member.start(write_file(member, line.format(tmp_path))).wait_ready()
+    assert (tmp_path / "member").is_dir()
+
+
+@pytest.mark.unlike_etcd_3_5("it starts without the setting")
+def test_a_near_miss_of_a_key_stops_the_start(new_cluster):
+    member = new_cluster()[0]
+    member.start(write_file(member, "client-transport-security:\n  client-cert-auht: true\n"))
+    assert member.wait_exit() == 1
+    assert "did you mean client-transport-security.client-cert-auth?" in member.log()
+    assert not member.data_dir.exists()
 
 
 def test_a_port_in_use_is_named(new_cluster):

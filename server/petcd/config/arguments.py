@@ -6,7 +6,7 @@ from typing import Any
 from petcd.config import ConfigError, names
 from petcd.config.given import Given, Setting, unquote
 from petcd.config.kinds import BOOL
-from petcd.config.resolve import expand
+from petcd.config.resolve import expand, objection
 
 
 def to_mapping(
@@ -55,5 +55,6 @@ def _parse(argument: str, veto: Callable[[str], str | None]) -> tuple[str, Setti
     # A file takes an empty value for none, so the default would be in effect instead.
     if option.kind.to_file(value) == "" and option.effective(value) != option.default_value:
         raise ConfigError(f"expected a value after {flag}=")
-    list(expand(given.settings[flag]))  # It refuses an unknown feature gate.
+    for reason in filter(None, map(objection, expand(given.settings[flag]))):
+        raise ConfigError(reason)
     return name.file_key, given.settings[flag]

@@ -2,11 +2,10 @@
 
 import asyncio
 import ipaddress
-import socket
 from collections.abc import Collection, Set
 from contextlib import closing
 
-from petcd.config import ConfigError
+from petcd.config import ConfigError, resolver
 from petcd.config.settings import ClusterState, Config
 from petcd.config.urls import Cluster, Url, Urls, format_cluster, format_urls
 
@@ -123,10 +122,5 @@ async def addresses(url: Url) -> set[Url]:
     """The URL with each IP address of its host. Raises OSError."""
     if url.is_unix:
         return {url}
-    loop = asyncio.get_running_loop()
-    try:
-        found = await loop.getaddrinfo(url.host, url.port, type=socket.SOCK_STREAM)
-    except UnicodeError as error:
-        raise OSError(str(error)) from None
-    hosts = {ipaddress.ip_address(address[0]) for *_, address in found}
+    hosts = map(ipaddress.ip_address, await resolver.addresses(url.host))
     return {Url(url.scheme, str(host), url.port) for host in hosts}

@@ -17,6 +17,7 @@ def check(config: Config, *, has_initial_cluster: bool = False) -> None:
     for faults in (
         _listeners(config),
         discovery.faults(config, has_initial_cluster),
+        _fallback(config),
         _timing(config),
         _compaction(config),
         security.faults(config),
@@ -42,7 +43,7 @@ def cautions(config: Config) -> Iterator[str]:
     ):
         if size_bytes > advised_bytes:
             yield f"{name} {size_bytes} exceeds the recommended maximum of {advised_bytes}"
-    retention = config.auto_compaction_retention
+    retention = config.auto_compaction_retention.removeprefix("+")
     if config.auto_compaction_mode is CompactionMode.REVISION and not retention.isdecimal():
         yield (
             f"auto-compaction-retention {retention} counts as {config.retention} revisions; "
@@ -71,6 +72,11 @@ def _listeners(config: Config) -> Iterator[str]:
         for url in urls:
             if not url.host:
                 yield f'--{flag} "{format_urls(urls)}" must be "host:port" ({url} has no host)'
+
+
+def _fallback(config: Config) -> Iterator[str]:
+    if config.discovery and config.discovery_fallback == "proxy":
+        yield "--discovery-fallback=proxy: petcd has no v2 proxy to become; use exit"
 
 
 def _timing(config: Config) -> Iterator[str]:

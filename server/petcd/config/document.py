@@ -1,68 +1,131 @@
-"""The config file's YAML, with every scalar left as text."""
+"""The config file's YAML, with every scalar left as text.
 
-from collections.abc import Hashable, Mapping
+libyaml parses it, because etcd's reader is a port of libyaml; PyYAML's own scanner refuses tabs.
+The values are built here from its events, so that `name: no` and `token: 007` stay as written.
+"""
+
+import base64
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import yaml
 
 from petcd.config import ConfigError
 
-_MAX_BRACKETS = 50
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_MAX_DEPTH = 50
+_NULLS = ("", "~", "null", "Null", "NULL")
+_TAG = "tag:yaml.org,2002:"
 
 
-class _TextLoader(yaml.SafeLoader):
-    """Leaves scalars as text, so that `name: no` and `initial-cluster-token: 007` stay so."""
-
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
-        first: [(tag, pattern) for tag, pattern in found if tag.endswith((":null", ":merge"))]
-        for first, found in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def __init__(self, stream: bytes) -> None:
-        super().__init__(stream)
-        self.warnings: list[str] = []
-
-    def fetch_more_tokens(self) -> None:
-        # For each token, the scanner goes over all the brackets that are open.
-        if self.flow_level > _MAX_BRACKETS:
-            raise RecursionError
-        super().fetch_more_tokens()
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    line = key.start_mark.line + 1
-                    self.warnings.append(f"{key.value} is repeated; line {line} stands")
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
+@dataclass
+class Content:
+    #: Those that are not empty. As in etcd, only the first one counts.
+    documents: list[dict[str, object]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
-def read(path: Path) -> tuple[Mapping[str, object], list[str]]:
-    """Its content, and warnings about it."""
-    documents = []
+def read(path: Path) -> Content:
+    content = Content()
     try:
-        loader = _TextLoader(path.read_bytes())
-        while loader.check_data():  # type: ignore[no-untyped-call]
-            if (document := loader.get_data()) is not None:
-                documents.append(document)
+        builder = _Builder(yaml.parse(path.read_bytes(), _LOADER), content.warnings)
+        for document in builder.documents():
+            if isinstance(document, dict):
+                content.documents.append(document)
+            elif document is not None and not content.documents:
+                raise ConfigError("expected lines of the form `option: value`")
     except OSError as error:
         raise ConfigError(f"cannot read it: {error.strerror}") from None
     except yaml.reader.ReaderError as error:
-        raise ConfigError(f"it is not UTF-8 text, at position {error.position}") from None
-    except (yaml.YAMLError, ValueError, OverflowError) as error:
-        raise ConfigError(f"it is not valid YAML: {error}") from None
-    except (LookupError, AttributeError, TypeError):
-        # PyYAML's constructors take it on trust that a value is what its tag says.
-        raise ConfigError("it is not valid YAML: a value does not fit its !!tag") from None
-    except RecursionError:
-        raise ConfigError("it is nested too deeply") from None
-    if len(documents) > 1:
-        raise ConfigError(f"it holds {len(documents)} YAML documents; keep one")
-    if documents and not isinstance(documents[0], Mapping):
-        raise ConfigError("expected lines of the form `option: value`")
-    if not documents:
-        return {}, [f"config file {path} is empty, so every option has its default"]
-    return documents[0], loader.warnings
+        cause = f"{error.reason}, at byte {error.position}"
+        raise ConfigError(f"it is not UTF-8 text: {cause}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        cause = " ".join(str(error).replace(' in "<byte string>",', " at").split())
+        if not (content.documents and builder.is_past_a_marker):
+            raise ConfigError(f"it is not valid YAML: {cause}") from None
+        content.warnings.append(f"ignoring what follows the first YAML document: {cause}")
+    if not content.documents:
+        content.warnings.append(f"config file {path} is empty, so every option has its default")
+    return content
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any], warnings: list[str]) -> None:
+        #: A `---` or `...` has ended a document.
+        self.is_past_a_marker = False
+        self._events = events
+        self._warnings = warnings
+        self._anchors: dict[str, object] = {}
+
+    def documents(self) -> Iterator[object]:
+        ended = False
+        for event in self._events:
+            if isinstance(event, yaml.DocumentEndEvent):
+                self.is_past_a_marker |= bool(event.explicit)
+            elif isinstance(event, yaml.DocumentStartEvent):
+                self.is_past_a_marker |= ended
+                document = self._value(next(self._events), 0)
+                ended = document is not None
+                yield document
+
+    def _value(self, event: Any, depth: int) -> object:
+        if depth > _MAX_DEPTH:
+            raise ConfigError("it is nested too deeply")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise ValueError(f"*{event.anchor} at line {_line(event)} refers to no anchor")
+            return self._anchors[event.anchor]
+        if isinstance(event, yaml.MappingStartEvent):
+            value: object = self._mapping(depth + 1)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._value(item, depth + 1) for item in self._children()]
+        else:
+            value = _scalar(event)
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _children(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _mapping(self, depth: int) -> dict[str, object]:
+        merged: dict[str, object] = {}
+        own: dict[str, object] = {}
+        for event in self._children():
+            key, value = self._value(event, depth), self._value(next(self._events), depth)
+            if not isinstance(key, str):
+                raise ValueError(f"the key at line {_line(event)} is not text")
+            if key == "<<":
+                for other in value if isinstance(value, list) else [value]:
+                    if not isinstance(other, dict):
+                        raise ValueError(f"<< at line {_line(event)} must be given a mapping")
+                    merged = other | merged
+                continue
+            if key in own:
+                self._note_repeat(key, own[key], value, _line(event))
+            own[key] = value
+        return merged | own
+
+    def _note_repeat(self, key: str, earlier: object, later: object, line: int) -> None:
+        if isinstance(earlier, dict):
+            kept = later if isinstance(later, dict) else {}
+            if lost := [it for it in earlier if earlier[it] is not None and it not in kept]:
+                raise ConfigError(
+                    f"{key} is repeated at line {line}, which would drop its {', '.join(lost)}; "
+                    "join the two sections"
+                )
+        self._warnings.append(f"{key} is repeated; line {line} stands")
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _scalar(event: Any) -> str | None:
+    if event.tag == _TAG + "binary":
+        return base64.b64decode(event.value).decode()
+    is_plain = event.implicit[0] or event.tag == _TAG + "null"
+    return None if is_plain and event.value in _NULLS else str(event.value)

@@ -42,7 +42,7 @@ def parse(argv: Sequence[str]) -> CommandLine:
             if value is None:
                 raise _syntax(f"flag needs an argument: -{flag}")
             text = value
-        if name and not name.option.kind.is_text:
+        if name and not name.option.kind.is_text and (text or not name.is_unset_by_empty):
             try:
                 name.option.kind.parse(text)
             except ValueError as error:

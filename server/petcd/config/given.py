@@ -17,15 +17,28 @@ class Setting:
     label: str
 
 
+@dataclass(frozen=True)
+class Stray:
+    """A setting in a place or a spelling that is not read.
+
+    It stops the start, unless what it asks for is in effect anyway.
+    """
+
+    name: Name
+    text: str
+    complaint: str
+
+
 @dataclass
 class Given:
     #: By flag name. As with a repeated flag, the last value stands.
     settings: dict[str, Setting] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    strays: list[Stray] = field(default_factory=list)
 
     def add(self, name: Name, text: str, label: str) -> None:
         kind = name.option.kind
-        if not text and kind is DIRECTORY:  # Path("") would be the working directory.
+        if not text and name.is_unset_by_empty:
             self.settings.pop(name.flag, None)
             return
         if "\0" in text:

@@ -1,7 +1,7 @@
 """The types that an option can have: how each is read, written to a config file and logged."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import StrEnum
@@ -15,6 +15,7 @@ E = TypeVar("E", bound=StrEnum)
 Plain = str | int | bool | list[str]
 
 _HIDDEN = "***"
+_DECIMAL = re.compile(r"[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([eE][-+]?[0-9]{1,2})?")
 
 
 def _same(value: Any) -> Any:
@@ -52,8 +53,9 @@ def _yaml_bool(text: str) -> str:
 
 def _yaml_number(text: str) -> str:
     """Helm and other JSON tools write a large whole number as 5.36870912e+09."""
-    if re.fullmatch(r"-?[0-9]+(\.0|(\.[0-9]+)?[eE]\+?[0-9]{1,2})", text):
-        number = Decimal(text)
+    is_octal = re.fullmatch(r"[-+]?0[0-7_]+", text)
+    if not is_octal and _DECIMAL.fullmatch(digits := text.replace("_", "")):
+        number = Decimal(digits)
         if number == int(number):
             return str(int(number))
     return text
@@ -102,19 +104,24 @@ def _parse_address(text: str) -> urls.Url:
         raise ValueError("expected HOST:PORT, with an IPv6 address in brackets") from None
 
 
-def choice(choices: type[E], complaint: str = "unknown value") -> Kind[E]:
+def choice(
+    choices: type[E], complaint: str = "unknown value", also: Mapping[str, str] | None = None
+) -> Kind[E]:
+    """In any case. `also` has other names for choices."""
+    by_text = {each.lower(): each for each in choices}
+    by_text |= {other: choices(each) for other, each in (also or {}).items()}
+
     def parse(text: str) -> E:
-        try:
-            return choices(text)
-        except ValueError:
-            raise ValueError(f'{complaint} "{text}"; use one of {", ".join(choices)}') from None
+        if text.lower() not in by_text:
+            raise ValueError(f'{complaint} "{text}"; use one of {", ".join(choices)}')
+        return by_text[text.lower()]
 
     return Kind("|".join(choices), parse, to_file=str, is_text=True)
 
 
-def word(*words: str, optional: bool = False) -> Kind[str]:
+def word(*words: str, optional: bool = False, also: Mapping[str, str] | None = None) -> Kind[str]:
     """A choice that no code branches on."""
-    kind: Kind[Any] = choice(StrEnum("Word", {each: each for each in words}))  # type: ignore[arg-type]
+    kind: Kind[Any] = choice(StrEnum("Word", {each: each for each in words}), also=also)  # type: ignore[arg-type]
     return replace(kind, parse=lambda text: "" if optional and not text else str(kind.parse(text)))
 
 

@@ -1,9 +1,11 @@
 """`petcd --help` and the options page, both written from the option table."""
 
+# ruff: noqa: E501
+
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
-from petcd.config import names
+from petcd.config import names, retired
 from petcd.config.option import Option, Status, rows
 from petcd.config.options import GATES, GROUPS, OPTIONS
 
@@ -14,7 +16,7 @@ _INTRODUCTION = """\
 
 <!-- Written by scripts/generate-options from server/petcd/config/options.py. -->
 
-`petcd` knows every option of etcd 3.6, and none is silently ignored:
+`petcd` knows every option of etcd 3.2 to 3.7, and none is silently ignored:
 
 | Status | What happens when it is set |
 |---|---|
@@ -31,22 +33,42 @@ is told when the member starts to serve.
 | Source | Example | Rules |
 |---|---|---|
 | Flag | `--name=a`, `-name a` | The last one stands. A boolean takes a value only after `=`. |
-| Variable | `ETCD_NAME=a` | Empty means unset. Giving the flag too is an error. |
+| Variable | `ETCD_NAME=a` | Empty means unset. A flag with another value is an error. |
 | Config file | `name: a` | With `--config-file` or `ETCD_CONFIG_FILE`, it is the only source. |
 
 Bad flag syntax exits with 2, any other bad setting with 1. Once a member has data, its stored
 membership rules, and it neither reads `initial-cluster*` nor runs discovery. A member that listens
 on `0.0.0.0` and is not told what to advertise gives its address on the default route.
 
-A file that etcd reads means the same here. Beyond that:
+A file that etcd reads means the same here, with keys in any case. Beyond that:
 
 - A duration can be `5s` as well as a number of nanoseconds, a list can be a YAML list or one
   comma-separated string, and a number can be quoted.
-- An unknown or repeated key gets a warning, with the nearest name. So do the flags and variables
-  that a config file overrides.
+- A choice can be in any case: `log-level=INFO`.
+- An empty flag means the default, or none. For a boolean, a number, `initial-cluster-state` and the
+  client and peer ports, it is an error.
 - Quotes and line ends around a variable's value are dropped.
-- `ETCD_CA_FILE`, `ETCD_PEER_CA_FILE` and `ca-file` in a file mean "trust this CA and require
-  certificates", with a warning. etcd 3.6 starts without those checks.
+- `ca-file` and `peer-ca-file` mean "trust this CA and require certificates", with a warning. etcd
+  3.6 starts without those checks.
+
+## Settings that would not be in effect
+
+etcd starts without a setting that it does not recognize. petcd stops, and names the setting and the
+way out, wherever it can tell that one was meant:
+
+| Input | Example | Result |
+|---|---|---|
+| A misspelt key or section | `client-cert-auht`, `data_dir` | Stops |
+| One key in two spellings, with two values | `Name: a` and `name: b` | Stops |
+| A section that is repeated without its earlier keys | | Stops |
+| A key at the wrong level, or in a later YAML document | `cert-file` at the top | Stops, unless its value is in effect anyway |
+| A misspelt variable | `ETCD_DATADIR` | The same |
+| A flag beside a config file | `--force-new-cluster` | The same |
+| A variable beside a config file that lacks its key | `ETCD_DATA_DIR` | The same |
+| A variable beside a config file that has its key | An image's default | Warns; the file stands |
+| A repeated key | | Warns; the last one stands |
+| A key or variable that is like no option | `ETCD_ON_K8S` | Warns |
+| The variables that Kubernetes sets for a Service | `ETCD_SERVICE_HOST` | Ignored |
 """
 
 
@@ -98,12 +120,15 @@ def _sections() -> Iterator[str]:
     yield _table(
         "Older names",
         ("Accepted with a warning", "Stands for"),
-        sorted((_code(old.flag), _code(names.title(old.option))) for old in names.EXPERIMENTAL),
+        sorted(
+            (_code(old.flag), _code(names.title(old.option)))
+            for old in (*names.EXPERIMENTAL, *names.RENAMED)
+        ),
     )
     yield _table(
-        "Names that etcd removed",
-        ("Refused as a flag, warned of elsewhere", "Instead"),
-        ((_code(flag), way_out) for flag, way_out in names.REMOVED.items()),
+        "Options and gates of other releases",
+        ("Name", "Taken", "Any other value"),
+        ((_code(name), row.taken, _other_values(row)) for name, row in retired.ALL.items()),
     )
     ignored = ", ".join(map(_code, names.IGNORED))
     yield _wrap(f"As in etcd 3.6, these flags are accepted and ignored: {ignored}.", 0) + "\n"
@@ -115,9 +140,18 @@ def _meaning(row: Option) -> str:
     return row.help + zero + (f" At least {row.floor}." if row.floor else "")
 
 
+def _other_values(row: retired.Retired) -> str:
+    verdict = "Refused as a flag, warned of elsewhere" if row.only_flag_is_refused else "Refused"
+    return row.objection and f"{verdict}: {row.objection}."
+
+
 def _place(row: Option) -> str:
     if not row.file_key:
-        return " Not in the file."
+        return (
+            " etcd does not read it from the file."
+            if row.name in names.FILE_KEYS
+            else " Not in the file."
+        )
     return "" if row.file_key == row.name else f" In the file: `{row.file_key}`."
 
 

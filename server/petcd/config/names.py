@@ -4,8 +4,17 @@ import difflib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from petcd.config.option import Option
+from petcd.config import retired
+from petcd.config.option import Option, Status
 from petcd.config.options import GATES, OPTIONS
+
+# An empty variable in a script must not found a cluster, turn a check off or move a listener, so
+# as in etcd an empty `initial-cluster-state`, boolean or number is an error.
+_UNSET_BY_EMPTY = (
+    *("data-dir", "auto-compaction-mode", "auth-token", "tls-min-version", "metrics", "proxy"),
+    *("logger", "log-level", "log-format", "log-rotation-config-json", "discovery-fallback"),
+    *("advertise-client-urls", "initial-advertise-peer-urls", "v2-deprecation"),
+)
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,11 @@ class Name:
     @property
     def variable(self) -> str:
         return variable(self.flag)
+
+    @property
+    def is_unset_by_empty(self) -> bool:
+        """An empty text is no value of its kind, and etcd takes that for the default."""
+        return self.flag in _UNSET_BY_EMPTY
 
 
 def variable(flag: str) -> str:
@@ -42,34 +56,42 @@ EXPERIMENTAL = (
     _experimental("txn-mode-write-with-shared-buffer", GATES["TxnModeWriteWithSharedBuffer"]),
 )
 
-_CURRENT = (*(Name(name, row.file_key, row) for name, row in OPTIONS.items()), *EXPERIMENTAL)
-FLAGS = {name.flag: name for name in _CURRENT}
-
 #: etcd 3.6 drops these two with a warning and starts without the checks that they ask for.
-#: As variables and file keys they are honoured here: a trusted CA makes certificates mandatory.
+#: They are honoured here: a trusted CA makes certificates mandatory.
 OLD_CA = (
     Name("ca-file", "client-transport-security.ca-file", OPTIONS["trusted-ca-file"]),
     Name("peer-ca-file", "peer-transport-security.ca-file", OPTIONS["peer-trusted-ca-file"]),
 )
 
-VARIABLES = {name.variable: name for name in (*_CURRENT, *OLD_CA)}
-FILE_KEYS = {name.file_key: name for name in (*_CURRENT, *OLD_CA) if name.file_key}
+#: Names from before 3.6. Settings of the time when both names existed often have both.
+RENAMED = (
+    *OLD_CA,
+    Name("log-output", "log-output", OPTIONS["log-outputs"]),
+    _experimental("backend-bbolt-freelist-type", OPTIONS["backend-bbolt-freelist-type"]),
+    _experimental("max-learners", OPTIONS["max-learners"]),
+)
 
-_NO_V2 = "there is no v2 API"
-_PROXY_TIMES = ("failure-wait", "refresh-interval", "dial-timeout", "write-timeout", "read-timeout")
+_ALL = (
+    *(Name(name, row.file_key, row) for name, row in OPTIONS.items()),
+    *EXPERIMENTAL,
+    *RENAMED,
+    *(Name(name, name, row.option(name)) for name, row in retired.OPTIONS.items()),
+)
+FLAGS = {name.flag: name for name in _ALL}
+VARIABLES = {name.variable: name for name in _ALL}
 
-#: Names that etcd removed before 3.6, each with the way out.
-REMOVED = {
-    "ca-file": "use trusted-ca-file and client-cert-auth",
-    "peer-ca-file": "use peer-trusted-ca-file and peer-client-cert-auth",
-    "enable-v2": _NO_V2,
-    "experimental-enable-v2v3": _NO_V2,
-    "debug": "use log-level=debug",
-    "log-output": "use log-outputs",
-    "log-package-levels": "use log-level",
-    "experimental-backend-bbolt-freelist-type": "the store is RocksDB, which has no freelist",
-    "proxy": _NO_V2,
-    **{f"proxy-{name}": _NO_V2 for name in _PROXY_TIMES},
+#: In lower case. Beside etcd 3.6's keys, the options that it reads only as flags, the spelling of
+#: 3.5 for one, and one from the sample file of 3.2, which no etcd has ever read.
+FILE_KEYS = {
+    name.file_key or name.flag: name for name in _ALL if name.flag not in ("config-file", "version")
+} | {
+    "experimental-snapshot-catchup-entries": FLAGS["experimental-snapshot-catchup-entries"],
+    "peer-transport-security.peer-client-cert-auth": FLAGS["peer-client-cert-auth"],
+}
+
+#: The keys that are worth a refusal when they are misspelt or misplaced.
+TAKING_EFFECT = {
+    key: name for key, name in FILE_KEYS.items() if name.option.status is not Status.RETIRED
 }
 
 #: Flags that etcd 3.6 still parses, each with a value, and ignores.
@@ -100,8 +122,6 @@ def title(option: Option) -> str:
 
 def hint(flag: str) -> str:
     """What to add to the complaint about an unknown flag name; empty if nothing helps."""
-    if flag in REMOVED:
-        return f"; etcd removed it before 3.6: {REMOVED[flag]}"
     return nearest(flag, FLAGS)
 
 

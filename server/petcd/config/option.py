@@ -16,6 +16,8 @@ NOT_IN_FILE = "-"
 class Status(Enum):
     WORKS = "works"
     NO_MEANING = "no meaning here"
+    #: A row of `retired`, not of the table.
+    RETIRED = "retired"
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ class RaftOptions:
     compact_hash_check_time_s: float = option(WORKS, DURATION, "1m", "Time between checks under the CompactHashCheck gate.", experimental=True)
     downgrade_check_time_s: float = option(NO_MEANING, DURATION, "5s", "There is no earlier etcd version to downgrade to.", experimental=True)
     feature_gates: tuple[str, ...] = option(WORKS, COMMA_LIST, "", "Feature gates to set, as `A=true,B=false`.")
-    v2_deprecation: str = option(NO_MEANING, word("write-only", "write-only-skip-check", "write-only-drop-data", "gone"), "write-only", "There is no v2 store.")
+    v2_deprecation: str = option(NO_MEANING, word("not-yet", "write-only", "write-only-skip-check", "write-only-drop-data", "gone"), "write-only", "There is no v2 store.")
 
 
 @dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)
@@ -172,8 +172,8 @@ class AuthOptions:
 class LogOptions:
     """Logs, metrics and tracing"""
 
-    logger: str = option(WORKS, word("zap"), "zap", "Log lines have the shape of zap's, the only logger of etcd 3.6.")
-    log_level: str = option(WORKS, word("debug", "info", "warn", "error", "panic", "fatal"), "info", "The least level to log.")
+    logger: str = option(WORKS, word("zap", also={"capnslog": "zap"}), "zap", "Log lines have the shape of zap's, the only logger of etcd 3.6. `capnslog` means the same.")
+    log_level: str = option(WORKS, word("debug", "info", "warn", "error", "panic", "fatal", also={"warning": "warn", "dpanic": "panic"}), "info", "The least level to log.")
     log_format: LogFormat = option(WORKS, choice(LogFormat), "json", "JSON lines, or tab-separated text.")
     log_outputs: tuple[str, ...] = option(WORKS, LIST, "default", "`stderr` (also called `default`), `stdout`, `systemd/journal` and files to append to.", zero_means="default")
     enable_log_rotation: bool = option(WORKS, BOOL, "false", "Rotate the log file.")
@@ -195,7 +195,7 @@ class DiscoveryOptions:
 
     discovery: str = option(WORKS, STRING, "", "This cluster's URL at a v2 discovery service.")
     discovery_proxy: str = option(WORKS, PROXY, "", "HTTP proxy to the v2 discovery service, as `[http://][USER:PASSWORD@]HOST[:PORT]`.")
-    discovery_fallback: str = option(WORKS, word("exit"), "exit", "What a member does when discovery fails. As in etcd 3.6, there is no v2 proxy to become.", yaml=NOT_IN_FILE)
+    discovery_fallback: str = option(WORKS, word("exit", "proxy"), "exit", "What a member does when `discovery` fails. There is no v2 proxy to become, so `proxy` is refused beside that option.", yaml=NOT_IN_FILE)
     discovery_srv: str = option(WORKS, STRING, "", "Domain whose SRV records list the members.")
     discovery_srv_name: str = option(WORKS, STRING, "", "Suffix of the SRV service names.")
     discovery_token: str = option(WORKS, STRING, "", "This cluster's token at the v3 discovery service.", yaml="discovery-config.token")

@@ -6,13 +6,14 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from petcd.config import ConfigError, checks, names
-from petcd.config.given import Given, Setting
+from petcd.config import ConfigError, checks, names, retired
+from petcd.config.given import Given, Setting, Stray
 from petcd.config.kinds import BOOL
 from petcd.config.option import Status
 from petcd.config.options import GATES
 from petcd.config.settings import Config
 
+_GATES = GATES | {gate: row.option(gate) for gate, row in retired.GATES.items()}
 _ADVERTISED_AS = {
     "listen_peer_urls": "initial_advertise_peer_urls",
     "listen_client_urls": "advertise_client_urls",
@@ -22,30 +23,65 @@ _ADVERTISED_AS = {
 def resolve(given: Given, own_address: Callable[[], str | None]) -> Config:
     """`own_address` is asked only if a member on 0.0.0.0 is not told what to advertise."""
     settings = _by_field(given)
-    values = {field: each.name.option.effective(each.value) for field, each in settings.items()}
+    values = {
+        field: each.name.option.effective(each.value)
+        for field, each in settings.items()
+        if each.name.option.status is not Status.RETIRED
+    }
+    if "debug" in settings and settings["debug"].value:
+        values["log_level"] = "debug"
     config = _with_defaults(values, own_address)
+    warnings = list(given.warnings)
+    for stray in given.strays:
+        if not _is_in_effect(stray, config):
+            raise ConfigError(stray.complaint)
+        warnings.append(f"{stray.complaint} (its value is in effect anyway)")
+    for setting in settings.values():
+        warnings += _remarks(setting)
     checks.check(config, has_initial_cluster=bool(values.get("initial_cluster")))
-    remarks = (remark for setting in settings.values() for remark in _remarks(setting))
-    return replace(config, warnings=(*given.warnings, *remarks, *checks.cautions(config)))
+    return replace(config, warnings=(*warnings, *checks.cautions(config)))
+
+
+def objection(setting: Setting) -> str | None:
+    """Why petcd cannot do what a setting of another release of etcd asks for."""
+    row = retired.ALL.get(setting.name.option.field)
+    return row.objection if row and not row.is_met(setting.value) else None
+
+
+def _is_in_effect(stray: Stray, config: Config) -> bool:
+    def holds(setting: Setting) -> bool:
+        option = setting.name.option
+        if option.field == "debug":
+            return not setting.value or config.log_level == "debug"
+        if option.status is not Status.WORKS:
+            return not objection(setting)
+        return bool(getattr(config, option.field) == option.effective(setting.value))
+
+    asked = Given()
+    try:
+        asked.add(stray.name, stray.text, "")
+        return all(holds(each) for stated in asked.settings.values() for each in expand(stated))
+    except ConfigError:
+        return False
 
 
 def expand(setting: Setting) -> Iterator[Setting]:
     """The setting itself, and those that it implies."""
     yield setting
-    if setting.name in names.OLD_CA:
+    if setting.name in names.OLD_CA and setting.value:
         auth = setting.name.flag.replace("ca-file", "client-cert-auth")
-        yield Setting(names.FLAGS[auth], bool(setting.value), setting.label)
+        yield Setting(names.FLAGS[auth], True, setting.label)
     if setting.name.flag == "feature-gates":
         for entry in setting.value:
             gate, _, text = (part.strip() for part in entry.partition("="))
-            if gate not in GATES:
+            if gate not in _GATES:
                 hint = names.nearest(gate, GATES) or f"; there are {', '.join(GATES)}"
                 raise ConfigError(f"{setting.label}: unrecognized feature gate: {gate}{hint}")
             try:
                 value = BOOL.parse(text)
             except ValueError:
                 raise ConfigError(f"{setting.label}: expected {gate}=true or false") from None
-            name = names.Name("feature-gates", None, GATES[gate])
+            name = names.Name("feature-gates", None, _GATES[gate])
             yield Setting(name, value, f"{setting.label}={gate}")
 
 
@@ -53,10 +89,9 @@ def _by_field(given: Given) -> dict[str, Setting]:
     settings: dict[str, Setting] = {}
     for setting in (each for stated in given.settings.values() for each in expand(stated)):
         earlier = settings.get(setting.name.option.field)
-        # Roles of the time when ca-file was deprecated set both names to one file.
-        if earlier and _is_same_ca(earlier, setting):
+        if earlier and _adds_nothing(setting, earlier):
             continue
-        if earlier and earlier.name != setting.name:
+        if earlier and earlier.name != setting.name and not _adds_nothing(earlier, setting):
             old, new = sorted((earlier, setting), key=lambda each: not _is_old(each))
             if setting.name.option.is_gate:
                 raise ConfigError(
@@ -71,17 +106,27 @@ def _by_field(given: Given) -> dict[str, Setting]:
     return settings
 
 
-def _is_same_ca(one: Setting, other: Setting) -> bool:
-    return one.value == other.value and any(each.name in names.OLD_CA for each in (one, other))
-
-
 def _is_old(setting: Setting) -> bool:
-    return setting.name in (*names.EXPERIMENTAL, *names.OLD_CA)
+    return setting.name in (*names.EXPERIMENTAL, *names.RENAMED)
+
+
+def _adds_nothing(setting: Setting, other: Setting) -> bool:
+    """Beside another name for the same option, of which one is from before 3.6."""
+    option = setting.name.option
+    is_idle = option.effective(setting.value) in (
+        option.effective(other.value),
+        option.default_value,
+    )
+    return is_idle and any(each.name in names.RENAMED for each in (setting, other))
 
 
 def _remarks(setting: Setting) -> Iterator[str]:
     option = setting.name.option
-    if option.status is Status.NO_MEANING:
+    if reason := objection(setting):
+        if setting.label.startswith("--") or not retired.ALL[option.field].only_flag_is_refused:
+            raise ConfigError(f"{setting.label} cannot have that value: {reason}")
+        yield f"{setting.label} is not in effect: {reason}"
+    elif option.status is Status.NO_MEANING:
         yield f"{setting.label} has no meaning in petcd and is ignored. {option.help}"
     elif _is_old(setting):
         yield f"{setting.label} is an old name; use {names.title(option)}"

@@ -45,7 +45,7 @@ class Config(
     @property
     def retention(self) -> int:
         """Nanoseconds or revisions, by mode: etcd holds, and logs, both as one number."""
-        text = self.auto_compaction_retention
+        text = self.auto_compaction_retention.removeprefix("+")
         if not text.isdecimal():
             return durations.parse_ns(text)
         periodic = self.auto_compaction_mode is CompactionMode.PERIODIC

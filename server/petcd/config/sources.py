@@ -4,33 +4,34 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from petcd.config import ConfigError, file, flags, names, route
-from petcd.config.given import Given, unquote
+from petcd.config import ConfigError, file, flags, names, route, variables
+from petcd.config.given import Given, Stray
+from petcd.config.names import Name
 from petcd.config.resolve import resolve
 from petcd.config.settings import Config
 
-_FILE_VARIABLE = "ETCD_CONFIG_FILE"
+_FILE = names.FLAGS["config-file"]
+_ONLY_SOURCE = "is not read, since every setting comes from this file"
 
 
 def load(argv: Sequence[str], environ: Mapping[str, str]) -> Config:
     """`argv` is without the program's name. Raises ConfigError."""
-    texts = flags.parse(argv).texts
-    variables = {
-        variable: text
-        for variable, raw in sorted(environ.items())
-        if variable.startswith("ETCD_") and (text := unquote(raw))
-    }
-    if path := texts.get("config-file") or variables.get(_FILE_VARIABLE):
-        config = load_file(Path(path))
-        ignored = [f"--{flag}" for flag in texts if flag != "config-file"]
-        ignored += [name for name in variables if name in names.VARIABLES.keys() - {_FILE_VARIABLE}]
-        if not ignored:
-            return config
-        warning = f"ignoring {', '.join(ignored)}: every setting comes from config file {path}"
-        return replace(config, warnings=(warning, *config.warnings))
     given = Given()
-    _add_flags(given, texts)
-    _add_variables(given, variables)
+    by_flag = _known(flags.parse(argv).texts, given)
+    by_variable = dict(variables.read(environ, given))
+    if path := by_flag.get(_FILE) or by_variable.get(_FILE):
+        return _load_file(Path(path), given, by_flag, by_variable)
+    for name, text in by_flag.items():
+        given.add(name, text, f"--{name.flag}")
+    for name, text in by_variable.items():
+        flagged = given.settings.get(name.flag)
+        given.add(name, text, name.variable)
+        # Up to etcd 3.3 both were allowed, and units of that time pass a variable on as its flag.
+        if flagged and flagged.value != given.settings[name.flag].value:
+            raise ConfigError(
+                "conflicting environment variable is shadowed by corresponding command-line flag: "
+                f"unset {name.variable} or drop --{name.flag}"
+            )
     config = resolve(given, route.default_address)
     if "listen-client-urls" in given.settings and "advertise-client-urls" not in given.settings:
         raise ConfigError(
@@ -40,11 +41,7 @@ def load(argv: Sequence[str], environ: Mapping[str, str]) -> Config:
 
 
 def load_file(path: Path | str) -> Config:
-    try:
-        config = resolve(file.read(Path(path)), route.default_address)
-    except ConfigError as error:
-        raise ConfigError(f"config file {path}: {error}") from None
-    return replace(config, config_file=Path(path))
+    return _load_file(Path(path), Given(), {}, {})
 
 
 def load_mapping(mapping: Mapping[str, object]) -> Config:
@@ -52,34 +49,38 @@ def load_mapping(mapping: Mapping[str, object]) -> Config:
     return resolve(file.from_mapping(mapping), lambda: None)
 
 
-def _add_flags(given: Given, texts: Mapping[str, str]) -> None:
-    for flag, text in texts.items():
-        if flag in names.IGNORED:
-            given.warnings.append(f"--{flag} is ignored, as it is by etcd 3.6")
-        else:
-            given.add(names.FLAGS[flag], text, f"--{flag}")
+def _known(texts: Mapping[str, str], given: Given) -> dict[Name, str]:
+    if texts.get("config", "true") != "true":
+        raise ConfigError("--config is not read; did you mean --config-file?")
+    for flag in (flag for flag in texts if flag in names.IGNORED):
+        given.warnings.append(f"--{flag} is ignored, as it is by etcd 3.6")
+    return {names.FLAGS[flag]: text for flag, text in texts.items() if flag in names.FLAGS}
 
 
-def _add_variables(given: Given, variables: Mapping[str, str]) -> None:
-    for variable, text in variables.items():
-        name = names.VARIABLES.get(variable)
-        if not name:
-            # Not its value, which may be a password under a misspelt name.
-            given.warnings.append(f"unrecognized environment variable {variable}{_hint(variable)}")
-        elif name.flag == "version":
-            given.warnings.append(f"ignoring {variable}: only --version prints the version")
-        elif name.flag in given.settings:
-            raise ConfigError(
-                "conflicting environment variable is shadowed by corresponding command-line flag: "
-                f"unset {variable} or drop --{name.flag}"
-            )
-        else:
-            given.add(name, text, variable)
+def _load_file(
+    path: Path, noted: Given, by_flag: Mapping[Name, str], by_variable: Mapping[Name, str]
+) -> Config:
+    try:
+        given = file.read(path)
+        given.warnings += noted.warnings
+        given.strays += noted.strays
+        _hide(given, by_flag, by_variable)
+        config = resolve(given, route.default_address)
+    except ConfigError as error:
+        raise ConfigError(f"config file {path}: {error}") from None
+    return replace(config, config_file=path)
 
 
-def _hint(variable: str) -> str:
-    stem = variable.removeprefix("ETCD_").lower().replace("_", "-")
-    if stem in names.REMOVED:
-        return names.hint(stem)
-    # The shared prefix would make any two short names look alike.
-    return names.nearest(stem, names.FLAGS, spell=names.variable)
+def _hide(given: Given, by_flag: Mapping[Name, str], by_variable: Mapping[Name, str]) -> None:
+    for name, text in by_flag.items():
+        if name is not _FILE:
+            complaint = f"--{name.flag} {_ONLY_SOURCE}; set it there, and drop the flag"
+            given.strays.append(Stray(name, text, complaint))
+    stated = {setting.name.option.field for setting in given.settings.values()}
+    for name, text in by_variable.items():
+        # Images and distributions' units give their defaults as variables, for a file to override.
+        if name.option.field in stated:
+            given.warnings.append(f"ignoring {name.variable}: the config file sets it")
+        elif name is not _FILE:
+            complaint = f"{name.variable} {_ONLY_SOURCE}; set it there, or unset the variable"
+            given.strays.append(Stray(name, text, complaint))

@@ -21,7 +21,9 @@ class Url:
     @classmethod
     def parse(cls, text: str) -> "Url":
         """Raises ValueError, in etcd's words."""
-        scheme, separator, rest = text.strip().partition("://")
+        # A socket's path may also follow the colon at once.
+        spelled = re.sub(r"(?i)^(unixs?):(?=/[^/])", r"\1://", text.strip())
+        scheme, separator, rest = spelled.partition("://")
         scheme = scheme.lower()
         if not separator or scheme not in ("http", "https", *_UNIX_SCHEMES):
             raise ValueError(f"URL scheme must be http, https, unix, or unixs: {text}")

@@ -14,7 +14,10 @@ from petcd.config.urls import Url, format_urls, parse_urls
 
 _LOOPBACK = "127.0.0.1"
 _REFUSED = {
-    "*log*": 'an embedded server logs through the "petcd" logger; configure that instead',
+    **dict.fromkeys(
+        ("*log*", "debug"),
+        'an embedded server logs through the "petcd" logger; configure that instead',
+    ),
     "memory-mlock": "it would lock the memory of the whole process",
     "config-file": "give the options as keyword arguments",
     "version": "see petcd.__version__",

@@ -21,6 +21,16 @@ CLEAN = "name: a\nquota-backend-bytes: 5368709120\npre-vote: false\nlog-outputs:
         CLEAN.replace("\n- stdout", " stdout"),
         CLEAN + "data-dir:\nsnapshot-count: null\nclient-transport-security:\nwal-dir: ''\n",
         "<<: {name: a}\n" + CLEAN.removeprefix("name: a\n"),
+        CLEAN.replace(": ", ":\t"),
+        CLEAN.replace("\n", "\t# why\n").replace("name:", "name\t:"),
+        CLEAN.replace("\n- stdout", " [\n\tstdout,\n]"),
+        CLEAN.replace("name", "Name").replace("pre-vote", "PRE-VOTE"),
+        CLEAN.replace("5368709120", "5_368_709_120.00"),
+        CLEAN.replace("name: a", "name: !vault a"),
+        CLEAN.replace("name: a", "name: !!binary YQ=="),
+        CLEAN.replace("name: a", "wal-dir: &x ''\ndiscovery: &x\nNAME: &x a\nname: *x"),
+        CLEAN + "enable-v2: false\nproxy: off\nproxy-dial-timeout: 1000\ndebug: false\n",
+        CLEAN + "logger: capnslog\nlog-level: INFO\nlog-package-levels:\n",
     ],
 )
 def test_other_spellings_read_like_the_clean_file(load_yaml, content):
@@ -52,13 +62,15 @@ def test_the_old_catch_up_key_has_its_own_spelling(load_yaml):
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        ("snapshot-cont: 1", '"snapshot-cont"; did you mean snapshot-count?'),
         ("# nothing\n", "is empty"),
-        ("snapshot_count: 1", "did you mean snapshot-count?"),
-        ("cert-file: x", "did you mean client-transport-security.cert-file?"),
-        ("peer-transport-security: {certfile: x}", "mean peer-transport-security.cert-file?"),
-        ("raft-read-timeout: 9s", "only by a flag or a variable"),
-        ("enable-v2: true", "there is no v2 API"),
+        ("apiVersion: v1", 'ignoring the unknown key "apiVersion"'),
+        ("metadata: {name: other}", 'ignoring the unknown key "metadata"'),
+        ("wal-dri:", "has no value"),
+        ("auto-tls: false", "in effect anyway"),
+        ("common: &c {max-txn-ops: 7}\n<<: *c", "in effect anyway"),
+        ("name: a\n...\n[[[", "what follows the first YAML document"),
+        ("enable-v2: true", "enable-v2 is not in effect: petcd has no v2 API"),
+        ("log-package-levels: raft=DEBUG", "use log-level"),
         ("name: a\nname: b", "name is repeated; line 2 stands"),
         ("grpc-keepalive-timeout: 20", "20 is in nanoseconds"),
         ("grpc-keepalive-interval: 7200", "7200 is in nanoseconds"),
@@ -75,7 +87,25 @@ def test_a_likely_slip_gets_a_warning(load_yaml, content, warning):
         ("name: [", "not valid YAML"),
         (b"name: caf\xe9\n", "not UTF-8 text"),
         ("ETCD_NAME=a", "expected lines of the form `option: value`"),
-        ("name: a\n---\nname: b", "2 YAML documents"),
+        ("name: a\n---\ndata-dir: b", '"data-dir" is in a later YAML document'),
+        ("snapshot-cont: 1", '"snapshot-cont"; did you mean snapshot-count?'),
+        ("data_dir: x", "did you mean data-dir?"),
+        ("dataDir: x", "did you mean data-dir?"),
+        ("nmae: x", "did you mean name?"),
+        ("initial-corrupt-check: true", "mean experimental-initial-corrupt-check?"),
+        ("cert-file: x", "belongs at client-transport-security.cert-file"),
+        ("peer-transport-security: {peer-key-file: x}", "at peer-transport-security.key-file"),
+        ("socket-options: {data-dir: x}", "belongs at data-dir"),
+        ("etcd: {config: {data-dir: x}}", '"data-dir" is in "etcd"'),
+        ("client-transport-secuirty: {auto-tls: true}", "mean client-transport-security?"),
+        (
+            "peer-transport-security: {client-cert-auht: true}",
+            "mean peer-transport-security.client-cert-auth?",
+        ),
+        ("Name: a\nname: b", '"Name" and "name" are one option'),
+        ("socket-options: {reuse-port: true}\nsocket-options:", "would drop its reuse-port"),
+        ("proxy: on", "proxy cannot have that value"),
+        ("name: *a", "refers to no anchor"),
         ("name: [a]", "invalid value for name: expected string"),
         ("max-txn-ops: 1.5", 'invalid value "1.5" for max-txn-ops'),
         ("socket-options: true", "socket-options is a section"),
@@ -85,6 +115,19 @@ def test_a_likely_slip_gets_a_warning(load_yaml, content, warning):
 def test_a_bad_file_is_refused_by_name(load_yaml, content, message):
     with pytest.raises(ConfigError, match=rf"^config file \S+etcd.yaml: .*{re.escape(message)}"):
         load_yaml(content)
+
+
+def test_nested_keys_are_read_in_any_case(load_yaml):
+    assert load_yaml("Socket-Options:\n  Reuse-Port: true").socket_reuse_port
+
+
+def test_an_option_that_etcd_reads_only_as_a_flag_is_in_effect(load_yaml):
+    assert load_yaml("raft-read-timeout: 9s").raft_read_timeout_s == 9
+
+
+def test_the_peer_key_of_etcds_old_sample_is_in_effect():
+    given = file.from_mapping({"peer-transport-security": {"peer-client-cert-auth": True}})
+    assert given.settings["peer-client-cert-auth"].value is True
 
 
 def test_every_key_of_an_rke2_file_is_understood():

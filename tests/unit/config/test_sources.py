@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from petcd.config import ConfigError, file, flags
+from petcd.config import ConfigError, file, flags, names
 from petcd.config.resolve import resolve
-from petcd.config.settings import Url
+from petcd.config.settings import Config, Url
 from petcd.config.sources import load
 
 FILES = Path(__file__).parent / "files"
@@ -26,7 +26,15 @@ def test_help_and_version_are_seen_before_any_check():
     ("line", "exit_code", "message"),
     [
         ("--nam=a", 2, "flag provided but not defined: -nam; did you mean name?"),
-        ("--ca-file=x", 2, "not defined: -ca-file; etcd removed it before 3.6: use trusted-ca"),
+        ("--enable-v2", 1, "--enable-v2 cannot have that value: petcd has no v2 API"),
+        ("--proxy=readonly", 1, "--proxy cannot have that value: petcd has no v2 proxy"),
+        ("--experimental-enable-v2v3=/v2", 1, "no v2 API"),
+        ("--log-package-levels=raft=DEBUG", 1, "use log-level"),
+        ("--feature-gates=PriorityRequest=true", 1, "PriorityRequest cannot have that value"),
+        ("--log-output=stdout --log-outputs=stderr", 1, "please use --log-outputs only"),
+        ("--config=etcd.yaml", 1, "did you mean --config-file?"),
+        ("--initial-cluster-state=", 1, "undefined initial-cluster-state"),
+        ("--client-cert-auth=", 2, "expected true or false"),
         ("--name", 2, "flag needs an argument: -name"),
         ("---name=a", 2, "bad flag syntax: ---name=a"),
         ("--heartbeat-interval=100ms", 2, "expected a whole number of milliseconds"),
@@ -41,14 +49,13 @@ def test_help_and_version_are_seen_before_any_check():
         ("--initial-cluster=http://a:1", 1, 'expected name=URL, not "http://a:1"'),
         ("--initial-cluster-state=old", 1, 'unexpected clusterState "old"'),
         ("--auto-compaction-mode=daily", 1, 'unknown auto-compaction-mode "daily"'),
-        ("--auto-compaction-mode=", 1, "undefined auto-compaction-mode"),
         ("--auto-compaction-retention=1d", 1, "error parsing CompactionRetention"),
         ("--listen-client-urls=http://[::]:1", 1, "--advertise-client-urls is required when"),
         ('--log-rotation-config-json={"maxsiz":1}', 1, 'key "maxsiz"; did you mean maxsize?'),
         ('--log-rotation-config-json={"maxsize":"1"}', 1, 'a whole number for maxsize, not "1"'),
         ("--log-rotation-config-json=100", 1, "expected an object"),
         ("--listen-metrics-urls=http://localhost:2379", 1, "give each its own port"),
-        ("--discovery-fallback=proxy", 1, "use one of exit"),
+        ("--discovery-fallback=proxy --discovery=http://h/t", 1, "no v2 proxy to become"),
         ("--feature-gates=LeaseCheckpoint", 1, "expected LeaseCheckpoint=true or false"),
         ("--feature-gates=LeaseCheckpoin=true", 1, "did you mean LeaseCheckpoint?"),
         (
@@ -132,9 +139,10 @@ def test_variables_lose_their_quotes_and_line_ends():
     assert (config.name, config.max_txn_ops) == ("a b", 3)
 
 
-def test_a_flag_and_its_variable_conflict_even_if_equal():
+def test_a_flag_and_its_variable_conflict_unless_equal():
+    assert load(["--name=b"], {"ETCD_NAME": "b"}).name == "b"
     with pytest.raises(ConfigError, match=r"conflicting environment variable .* unset ETCD_NAME"):
-        load(["--name=a"], {"ETCD_NAME": "a"})
+        load(["--name=a"], {"ETCD_NAME": "b"})
 
 
 def test_a_bad_variable_is_named():
@@ -143,27 +151,95 @@ def test_a_bad_variable_is_named():
     assert caught.value.exit_code == 1
 
 
-def test_unknown_variables_only_warn():
-    environ = ["ETCD_PORT", "ETCD_SNAPSHOT_COUNTER", "ETCD_VERSION", "ETCD_DEBUG", "ETCDCTL_API"]
-    assert load([], dict.fromkeys(environ, "3.4")).warnings == (
-        "unrecognized environment variable ETCD_DEBUG; etcd removed it before 3.6: "
-        "use log-level=debug",
-        "unrecognized environment variable ETCD_PORT",
-        "unrecognized environment variable ETCD_SNAPSHOT_COUNTER; "
-        "did you mean ETCD_SNAPSHOT_COUNT?",
-        "ignoring ETCD_VERSION: only --version prints the version",
+@pytest.mark.parametrize(
+    ("line", "effect"),
+    [
+        ("--enable-v2=false --proxy=off --proxy-read-timeout=0 --experimental-enable-v2v3=", {}),
+        ("--logger=capnslog --log-level=INFO --debug=false --log-package-levels=*=INFO", {}),
+        ("--log-level= --metrics= --tls-min-version= --auto-compaction-mode= --auth-token=", {}),
+        ("--advertise-client-urls= --log-rotation-config-json= --log-output=default", {}),
+        ("--debug --log-level=info", {"log_level": "debug"}),
+        ("--log-level=WARNING", {"log_level": "warn"}),
+        ("--log-output=stdout --log-outputs=default", {"log_outputs": ("stdout",)}),
+        ("--experimental-max-learners=2", {"max_learners": 2}),
+        ("--discovery-fallback=proxy", {"discovery_fallback": "proxy"}),
+        ("--v2-deprecation=not-yet", {"v2_deprecation": "not-yet"}),
+        ("--listen-metrics-urls=unix:/m", {"listen_metrics_urls": (Url("unix", "/m", 0),)}),
+        (
+            "--feature-gates=FastLeaseKeepAlive=true,PriorityRequest=false",
+            {"feature_gates": ("FastLeaseKeepAlive=true", "PriorityRequest=false")},
+        ),
+    ],
+)
+def test_settings_of_other_releases_are_taken_as_flags_and_as_variables(line, effect):
+    pairs = (
+        f"{word}=true".split("=", 1) if "=" not in word else word.split("=", 1)
+        for word in line.split()
     )
+    environ = {names.variable(flag[2:]): text for flag, text in pairs}
+    assert load(line.split(), {}) == load([], environ) == Config(**effect)
 
 
-def test_a_config_file_is_the_only_source(tmp_path):
+@pytest.mark.parametrize(
+    ("variable", "meant"),
+    [
+        ("ETCD_DATADIR", "ETCD_DATA_DIR"),
+        ("ETCD_data_dir", "ETCD_DATA_DIR"),
+        ("ECTD_DATA_DIR", "ETCD_DATA_DIR"),
+        ("ETCD_CLIENT_CERT_AUHT", "ETCD_CLIENT_CERT_AUTH"),
+        ("ETCD_SNAPSHOT_COUNTER", "ETCD_SNAPSHOT_COUNT"),
+        ("ETCD_CONFIGFILE", "ETCD_CONFIG_FILE"),
+        ("ETCD_INITIAL_CORRUPT_CHECK", "ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK"),
+    ],
+)
+def test_a_misspelt_variable_is_refused(variable, meant):
+    with pytest.raises(ConfigError, match=f"variable {variable}; did you mean {meant}"):
+        load([], {variable: "1"})
+
+
+def test_the_variables_of_kubernetes_are_ignored():
+    stems = ["PORT", "SERVICE_HOST", "PORT_2379_TCP", "PORT_2379_TCP_ADDR", "DISCOVERY_PORT"]
+    environ = [f"ETCD_{stem}" for stem in (*stems, "CLIENT_SERVICE_PORT_PEER")]
+    assert load([], dict.fromkeys([*environ, "ETCDCTL_API"], "x")).warnings == ()
+
+
+@pytest.mark.parametrize(
+    "stem",
+    [
+        *("CONF_FILE", "CONF_DIR", "SSL_DIR", "BIN_DIR", "TMP_DIR", "LOG_DIR", "SNAPSHOTS_DIR"),
+        *("ON_K8S", "ROOT_PASSWORD", "CLUSTER_DOMAIN", "UNSUPPORTED_ARCH", "USER", "IMAGE", "OPTS"),
+        *("VER", "VERSION", "ENDPOINTS", "CA_CERT_FILE", "CERT", "CACERT", "INITIAL_CLUSTER_SIZE"),
+    ],
+)
+def test_the_variables_of_images_and_scripts_only_warn(stem):
+    (only,) = load([], {f"ETCD_{stem}": "x"}).warnings
+    assert f"ETCD_{stem}" in only
+
+
+@pytest.fixture
+def beside_a_file(tmp_path):
     path = tmp_path / "etcd.yaml"
     path.write_text("name: file\n")
-    environ = {"ETCD_CONFIG_FILE": str(path), "ETCD_MAX_TXN_OPS": "invalid", "ETCD_PORT": "1"}
-    config = load(["--name=flag"], environ)
-    assert (config.name, config.max_txn_ops, config.config_file) == ("file", 128, path)
-    assert config.warnings == (
-        f"ignoring --name, ETCD_MAX_TXN_OPS: every setting comes from config file {path}",
-    )
+    return lambda line, environ: load(line.split(), {"ETCD_CONFIG_FILE": str(path)} | environ)
+
+
+def test_a_config_file_overrides_the_variables_of_an_image(beside_a_file):
+    config = beside_a_file("--name=file", {"ETCD_NAME": "image", "ETCD_AUTO_TLS": "false"})
+    assert (config.name, config.config_file.name, len(config.warnings)) == ("file", "etcd.yaml", 3)
+
+
+@pytest.mark.parametrize(
+    ("line", "environ", "named"),
+    [
+        ("--name=flag", {}, "--name"),
+        ("--force-new-cluster", {}, "--force-new-cluster"),
+        ("--debug", {}, "--debug"),
+        ("", {"ETCD_DATA_DIR": "/data"}, "ETCD_DATA_DIR"),
+    ],
+)
+def test_a_setting_that_a_config_file_would_hide_is_refused(beside_a_file, line, environ, named):
+    with pytest.raises(ConfigError, match=f"{named} is not read"):
+        beside_a_file(line, environ)
 
 
 def test_the_old_ca_variables_are_not_dropped():

@@ -6,9 +6,10 @@ from tempfile import NamedTemporaryFile
 
 import pytest
 import yaml
+from hypothesis import assume
 from hypothesis import strategies as st
 
-from petcd.config import ConfigError, durations, report, sources
+from petcd.config import ConfigError, durations, report, retired, sources
 from petcd.config.urls import Url
 from tests.harness.binaries import ROOT
 from tests.unit.fuzz.properties import for_any, without_running_away
@@ -48,6 +49,7 @@ def as_flags(settings):
 def test_variables_mean_what_flags_mean(settings):
     # Blank, a variable counts as unset. The quotes keep the blanks around any other.
     settings = [(name, text) for name, text in settings if text]
+    assume(not any(name.flag in retired.OPTIONS for name, _ in settings))
     variables = {name.variable: f'"{text}"' for name, text in settings}
     assert outcome(sources.load, [], variables) == outcome(sources.load, as_flags(settings), {})
 
@@ -100,12 +102,13 @@ def doubling(first, step):
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
-        ("name: " + "[" * 100_000, "nested too deeply"),
+        ("name: " + "[" * 100_000, "nested too deeply|maximum nesting depth"),
         ("- " * 2000, "nested too deeply"),
         (doubling("[x]", "[*, *]") + "cors: *a60", "invalid value for cors"),
         (doubling("{x: y}", "{<<: [*, *]}") + "name: *a60", "invalid value for name"),
-        ("name: &a [*a]", "invalid value for name"),
-        ("name: !!bool maybe", "not valid YAML"),
+        (doubling("{x: y}", "{a: *, b: *}") + "name: *a60", "invalid value for name"),
+        ("name: &a [*a]", "refers to no anchor"),
+        ("name: !!binary a", "not valid YAML"),
         ('name: "a\\0"', "NUL"),
         ("grpc-keepalive-timeout: " + "1" * 100_000 + "x", "expected a duration"),
         ("log-rotation-config-json: '" + "[" * 5000 + "'", "nested too deeply"),

@@ -1,0 +1,68 @@
+"""Options and gates that other releases of etcd have, and 3.6 does not.
+
+`Config` has no fields for them. A value that asks for what petcd does anyway is taken.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from petcd.config.kinds import BOOL, LIST, STRING, UINT, Kind, word
+from petcd.config.option import Option, Status
+
+_NO_V2 = "petcd has no v2 API"
+_NO_PROXY = "petcd has no v2 proxy; use `petcd gateway` or `petcd grpc-proxy`"
+_PROXY_TIMES = ("failure-wait", "refresh-interval", "dial-timeout", "write-timeout", "read-timeout")
+
+
+@dataclass(frozen=True)
+class Retired:
+    kind: Kind[Any]
+    #: The values that are taken, for the manual.
+    taken: str = "Any"
+    is_met: Callable[[Any], bool] = lambda _: True
+    objection: str = ""
+    #: etcd's own sample files had the other values, and many files still do though nothing needs
+    #: them. Without them no data or right is at risk, so only the flag is refused.
+    only_flag_is_refused: bool = False
+
+    def option(self, name: str) -> Option:
+        return Option(self.kind, "", "", Status.RETIRED, field=name)
+
+
+def _is_off(value: object) -> bool:
+    return not value
+
+
+def _all_at_info(levels: tuple[str, ...]) -> bool:
+    return all(level.upper().endswith("=INFO") for level in levels)
+
+
+OPTIONS = {
+    "debug": Retired(BOOL, "`false`; `true` means `log-level=debug`"),
+    "log-package-levels": Retired(
+        LIST,
+        "Empty, or all `INFO`",
+        _all_at_info,
+        "petcd has one level for all it logs; use log-level",
+        only_flag_is_refused=True,
+    ),
+    "enable-v2": Retired(BOOL, "`false`", _is_off, _NO_V2, only_flag_is_refused=True),
+    "experimental-enable-v2v3": Retired(STRING, "Empty", _is_off, _NO_V2),
+    # YAML tools write an unquoted `off` back as `false`.
+    "proxy": Retired(
+        word("off", "on", "readonly", also={"false": "off"}), "`off`", "off".__eq__, _NO_PROXY
+    ),
+    **{f"proxy-{name}": Retired(UINT) for name in _PROXY_TIMES},
+}
+
+_EACH_GATE = "name each gate that you want"
+
+GATES = {
+    "FastLeaseKeepAlive": Retired(BOOL, "`true`", bool, "a lease is always renewed at once"),
+    "PriorityRequest": Retired(BOOL, "`false`", _is_off, "no request has priority in petcd"),
+    "AllAlpha": Retired(BOOL, "`false`", _is_off, _EACH_GATE),
+    "AllBeta": Retired(BOOL, "`true`", bool, _EACH_GATE),
+}
+
+ALL = OPTIONS | GATES

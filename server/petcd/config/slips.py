@@ -1,0 +1,44 @@
+"""Finds the name that a misspelt key or variable was meant to be.
+
+A match stops the start, so it is closer than what `names.nearest` needs for a hint.
+"""
+
+import re
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+
+
+def among_keys(unknown: str, known: Iterable[str]) -> str | None:
+    """A config file is etcd's alone, so a key that is much like a setting was meant as it."""
+    return _closest(unknown, known, letters_per_edit=4)
+
+
+def among_variables(unknown: str, known: Iterable[str]) -> str | None:
+    """Images and scripts have variables of their own, such as ETCD_CONF_FILE and ETCD_SSL_DIR."""
+    return _closest(unknown, known, letters_per_edit=7)
+
+
+def _closest(unknown: str, known: Iterable[str], letters_per_edit: int) -> str | None:
+    """The first of those that are equally close."""
+    letters = _letters(unknown)
+    allowed = max(len(letters) // letters_per_edit, 1)
+    edits = {
+        name: _edits(letters, other)
+        for name in known
+        if abs(len(other := _letters(name)) - len(letters)) <= allowed
+    }
+    best = min(edits, key=edits.__getitem__, default=None)
+    return best if best and edits[best] <= allowed else None
+
+
+def _letters(name: str) -> str:
+    # A shared prefix would make any two names look alike.
+    return re.sub(r"[\W_]", "", name.casefold()).removeprefix("experimental")
+
+
+def _edits(one: str, other: str) -> int:
+    """Letters or words in another order count as one."""
+    if one != other and sorted(one) == sorted(other):
+        return 1
+    blocks = SequenceMatcher(None, one, other, autojunk=False).get_matching_blocks()
+    return max(len(one), len(other)) - sum(block.size for block in blocks)
