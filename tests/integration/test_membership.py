@@ -1,7 +1,6 @@
 """The Cluster service, and members joining and leaving."""
 
 import hashlib
-import shutil
 
 import pytest
 
@@ -278,21 +277,3 @@ def test_members_with_different_tokens_form_no_cluster(new_cluster):
     pair[0].client.put("k")
     published = {known.name for known in pair[0].client.members().values() if known.clientURLs}
     assert published == {member.name for member in pair}
-
-
-def test_a_wiped_lone_founder_stops_once_an_old_peer_reaches_it(new_cluster):
-    cluster = new_cluster(1, flags=LENIENT).start()
-    founder = cluster[0]
-    for _ in range(2):
-        learner = cluster.add(learner=True)
-        learner.start()
-        learner.wait_serving()
-        cluster.promote(learner, through=founder)
-    founder.client.put("k", "v")
-    cluster.agreed_contents()
-    founder.kill()
-    shutil.rmtree(founder.data_dir)
-    founder.start()
-    assert founder.wait_exit() == 1
-    assert "has already been bootstrapped" in founder.log()
-    assert list(cluster.agreed_contents()) == [b"k"]

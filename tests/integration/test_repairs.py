@@ -67,6 +67,7 @@ def test_a_crash_during_defragment_applies_nothing_twice(new_cluster):
     traffic.check(cluster.agreed_contents())
 
 
+@pytest.mark.unlike_etcd_3_5("uses the lost revisions again")
 def test_force_new_cluster_makes_a_survivor_a_cluster_that_can_grow_again(new_cluster):
     cluster = new_cluster(3, flags={"strict-reconfig-check": "false"}).start()
     survivor, lost = cluster[0], cluster[1]
@@ -80,7 +81,10 @@ def test_force_new_cluster_makes_a_survivor_a_cluster_that_can_grow_again(new_cl
     assert client.members().keys() == {before.member_id}
     assert client.kv("k").lease == lease
     after = client.put("k", "w").header
-    assert (after.cluster_id, after.revision) == (before.cluster_id, before.revision + 1)
+    assert after.cluster_id == before.cluster_id
+    assert client.kv("k", revision=before.revision).value == b"v"
+    with refused(errors.Compacted):
+        client.get("k", revision=before.revision + 1)
 
     del survivor.flags["force-new-cluster"]
     survivor.kill()

@@ -4,6 +4,7 @@ from tests.simulation.edits import Edit
 
 _RAFT, _LEADER = "raft.core:Raft.", "raft.leadership:Leadership."
 _NODE, _LESSOR = "node.node:Node.", "node.lessor:Lessor."
+_ROLLBACKS = "node.rollback:Rollbacks."
 
 BUGS = {
     "answer before the sync": [
@@ -87,6 +88,35 @@ BUGS = {
     ],
     "let a wiped member back in": [
         Edit("node.peers:Peers._recognise", "known == incarnation", "True")
+    ],
+    "let an old copy back in": [
+        Edit(_ROLLBACKS + "meet", "self._hear_witness(peer, theirs.heard)", "pass"),
+        Edit(_ROLLBACKS + "meet", "return local.member_id in theirs.defers_to", "return True"),
+    ],
+    "let one peer's word disable a member with data": [
+        Edit("node.peers:Peers.welcomed", " and not self._holds_data", "")
+    ],
+    "stop on the refusal of a minority": [
+        Edit("node.disputes:Disputes.refused", "majority_of(len(voters))", "1")
+    ],
+    "take any two snapshots for the same": [
+        Edit("node.founding:_digest", "int.from_bytes(digest.digest()) | 1", "1")
+    ],
+    "serve alone before old peers can call": [
+        Edit(_NODE + "start", "claim_wait_s and self.peers.may_be_claimed", "False")
+    ],
+    "let old copies that have gone on defer to a witness": [
+        Edit(
+            _ROLLBACKS + "_count_old_copies",
+            "since.index == self._raft.log.last",
+            "True",
+        )
+    ],
+    "trust entries of one term to be equal": [
+        Edit("node.standing:_describe", "crc32c(entry.data)", "0")
+    ],
+    "acknowledge a write before its commit is written": [
+        Edit(_NODE + "_apply", "self._journal.write_commit(entries[-1].index)", "pass")
     ],
     "renew a lease without asking a quorum": [
         Edit(

@@ -10,7 +10,7 @@ class Check(Enum):
     STATE_MACHINE_SAFETY = "state machine safety"
     DURABILITY = "a commit is synced on a majority"
     PERSISTENCE = "a restart keeps votes and members"
-    EXCLUSION = "a wiped member takes no part"
+    EXCLUSION = "a member with lost or stale data takes no part"
     AGREEMENT = "replicas agree"
     LINEARIZABILITY = "linearizability"
     WATCH_EVENTS = "watches are ordered and gapless"

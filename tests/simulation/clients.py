@@ -31,9 +31,7 @@ class Clients:
 
     def serving(self):
         return [
-            host
-            for host in self.cluster.running()
-            if host.node.publisher.started and not host.lost_disk
+            host for host in self.cluster.running() if host.node.may_serve and not host.lost_disk
         ]
 
     def repeat(self, pause_s, action):

@@ -1,12 +1,14 @@
 """Members on simulated hosts."""
 
 from collections import Counter
+from copy import deepcopy
 from dataclasses import replace
 
 from petcd.api.pb.state_pb2 import Local, Member
 from petcd.config.settings import Config
 from petcd.mvcc.slices import finish
 from petcd.node import founding
+from petcd.node.faults import LostData, Removed
 from petcd.node.node import Node
 from petcd.services.routes import client_routes
 from tests.simulation.calls import Call
@@ -29,8 +31,10 @@ class Host:
         self.config = replace(cluster.config, name=f"m{member_id:x}")
         self.disk = Disk(cluster.clock.rng)
         self.runtime = self.node = self.routes = None
-        # The disk that it had, if that was wiped.
+        # The disk that it had, if that was wiped or replaced.
         self.lost_disk = None
+        # Its data is not of the history that the others go on with.
+        self.leftover = False
         self._cluster = cluster
 
     @property
@@ -41,7 +45,7 @@ class Host:
         incarnation = self._cluster.clock.rng.getrandbits(64) | 1
         return Local(cluster_id=CLUSTER_ID, member_id=self.id, incarnation=incarnation, seeds=seeds)
 
-    def start(self):
+    def start(self, claim_wait_s=0):
         cluster = self._cluster
         self.runtime = Runtime(cluster.clock, lambda: None)
         network = Network(cluster.wires, self.id, self.url, self.runtime)
@@ -50,8 +54,14 @@ class Host:
         )
         self.routes = client_routes(self.node)
         self.runtime.after_step = cluster.safety.follow(self)
-        self.node.start()
+        self.node.start(claim_wait_s)
         self.runtime.after_step()
+
+    def restart(self):
+        try:
+            self.start()
+        except (Removed, LostData) as cause:
+            self.runtime.stop(cause)
 
     def kill(self):
         """What it wrote stays in the page cache, still unsynced."""
@@ -64,13 +74,28 @@ class Host:
         self._cluster.reached["crash: log writes are lost"] += log_writes > 0
         self._cluster.reached["crash: state writes are lost"] += state_writes > 0
 
-    def wipe(self, *, founder):
+    def copy_disk(self):
+        rng = self._cluster.clock.rng
+        return deepcopy(self.disk, {id(rng): rng})
+
+    def refound(self, fill):
+        """Gives it a founder's new disk, with whatever `fill` restores."""
+        self.disk = Disk(self._cluster.clock.rng)
+        founding.found(self.disk, self.local(), self._cluster.founders, fill)
+
+    def roll_back(self, copy):
+        self.kill()
+        self.lost_disk, self.disk = self.disk, copy
+        self.start()
+
+    def wipe(self, *, founder, fill=None):
         """Starts again under its old ID on an empty disk, as a founder or as a new member."""
         self.kill()
-        self.lost_disk, self.disk = self.disk, Disk(self._cluster.clock.rng)
+        self.lost_disk = self.disk
         if founder:
-            founding.found(self.disk, self.local(), self._cluster.founders)
+            self.refound(fill)
         else:
+            self.disk = Disk(self._cluster.clock.rng)
             founding.join(self.disk, self.local(self.node.peers.members.values()))
         self.start()
 

@@ -5,7 +5,6 @@ from collections import Counter
 from functools import partial
 
 from petcd.api.pb import rpc_pb2 as pb
-from petcd.node.faults import LostData, Removed
 from tests.simulation.membership import Membership
 from tests.simulation.safety import Moment
 
@@ -67,10 +66,7 @@ class Faults:
 
     def _restart(self, host):
         if not host.running and not host.runtime.cause:
-            try:
-                host.start()
-            except (Removed, LostData) as cause:
-                host.runtime.stop(cause)
+            host.restart()
 
     def pause(self, host):
         self._pause(host, self._a_while_s())
@@ -162,6 +158,9 @@ class Faults:
 
     def wipe(self, host):
         return self.membership.wipe(host)
+
+    def roll_back(self, host):
+        return self.membership.roll_back(host)
 
     def heal(self):
         self._stopped = True

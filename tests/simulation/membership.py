@@ -1,25 +1,31 @@
-"""An administrator who adds, promotes and removes members, and replaces those that were wiped."""
+"""An administrator who adds, promotes and removes members, and replaces those that lost data."""
 
 import itertools
 
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.peer_pb2 import Hello
+from petcd.node import standing
 from petcd.node.peers import MAX_PROTOCOL, MIN_PROTOCOL
+from petcd.storage.journal import Journal
 from tests.simulation.clients import UNKNOWN_OUTCOMES
 from tests.simulation.cluster import peer_url
+from tests.simulation.disasters import snapshot_with
+from tests.simulation.safety import SyncedLog
 
 _LOOK_EVERY_S = 0.3
 
 
 class Membership:
     def __init__(self, clients):
-        # The wiped member that is yet to be removed.
+        # The member that has lost its data, and is yet to be removed.
         self.wiped = None
         self._clients = clients
         self._cluster = clients.cluster
         self._rng = clients.rng
         self._addresses = itertools.count(100)
         self._calls = []
+        # A copy of one member's disk, with the member and its group at that time.
+        self._copy = None
         self._look()
 
     def _look(self):
@@ -71,9 +77,37 @@ class Membership:
         self.wiped = host
         founders = self._cluster.founders
         founder = any(member.id == host.id for member in founders) and self._rng.random() < 0.5
-        # Flags that list no peer describe a new cluster of one. A story has that case.
-        host.wipe(founder=founder and len(founders) > 1)
+        fill = self._rng.choice([None, snapshot_with(b"restored")])
+        # Flags that list no peer describe a new cluster of one. `Disaster` has that case.
+        host.wipe(founder=founder and len(founders) > 1, fill=fill)
         return True
+
+    def roll_back(self, host):
+        """One call makes a copy, and a later one puts it back."""
+        if self.wiped or host.lost_disk:
+            return False
+        if self._copy:
+            victim, group, disk = self._copy
+            if victim.running and not victim.lost_disk and victim.node.raft.group == group:
+                if not (self._can_spare(victim) and self._all_would_notice(victim, disk)):
+                    return False
+                self.wiped, self._copy = victim, None
+                victim.roll_back(disk)
+                return True
+        self._copy = (host, host.node.raft.group, host.copy_disk())
+        return False
+
+    def _all_would_notice(self, victim, disk):
+        """Whether each peer has synced some news of the victim that is later than the copy."""
+        journal = Journal(disk.log)
+        local = journal.local()
+        last = max((entry.index for entry in journal.replay()), default=journal.base.index)
+        standing.begin_run(local, last, self._rng)
+        return all(
+            standing.rolled_back_in(victim.id, local.runs, SyncedLog(host).local().heard)
+            for host in self._cluster.hosts.values()
+            if host is not victim and host.id in victim.node.machine.roster.members
+        )
 
     def _can_spare(self, victim):
         """Whether petcd promises to outlast this: a quorum is left, and all have met the victim."""

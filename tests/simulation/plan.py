@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from random import Random
 from unittest.mock import patch
 
+from tests.simulation.disasters import KINDS
 from tests.simulation.safety import Moment
 
 FAULTS = (
     *("crash", "kill", "blackout", "partition", "isolate", "cut_one_way", "pause", "suspend"),
     *("lose_packets", "repeat_packets", "delay_packets", "stick_disk", "slow_disk"),
     *("depose", "skew_clock", "move_leader", "change_members", "wipe", "hang_up"),
+    "roll_back",
 )
 _AMBUSHES = ("crash", "crash", "kill", "blackout", "isolate", "depose", "pause", "stick_disk")
 # Moments that come often are seldom taken, or nothing would ever get done.
@@ -60,6 +62,8 @@ class Plan:
     requests_per_s: float
     leases: bool
     auth: bool
+    # What befalls a second, quiet cluster afterwards.
+    disaster: str | None
 
     @classmethod
     def draw(cls, seed):
@@ -101,6 +105,7 @@ class Plan:
             requests_per_s=rng.choice([3, 8, 20]),
             leases=rng.random() < 0.4,
             auth=auth,
+            disaster=KINDS[seed // 3 % len(KINDS)] if seed % 3 == 0 else None,
         )
 
     @contextmanager

@@ -6,12 +6,14 @@ The counters are edited into the server's functions for the length of a run, so 
 from collections import Counter
 from contextlib import contextmanager
 
+from tests.simulation.disasters import KINDS
 from tests.simulation.edits import Edit, edited
 from tests.simulation.plan import FAULTS
 
 _RAFT, _LEADER = "raft.core:Raft.", "raft.leadership:Leadership."
 _NODE, _PROPOSALS = "node.node:Node.", "node.proposals:Proposals."
 _LESSOR, _SNAPSHOTS = "node.lessor:Lessor.", "node.snapshots:Snapshots."
+_ROLLBACKS = "node.rollback:Rollbacks."
 
 # The function, the start of a simple statement in it, and what else must be true there.
 _PATHS = {
@@ -86,7 +88,11 @@ _PATHS = {
         "self.raft.reconfigure(",
         "not self._started",
     ),
-    "wiped member: refused": ("node.peers:Peers.welcomed", "self.local.superseded = True"),
+    "wiped member: refused": ("node.peers:Peers._lost_data", "self.local.superseded = True"),
+    "leftover: refused by a majority": ("node.disputes:Disputes.refused", "self._runtime.stop("),
+    "old copy: stops": (_ROLLBACKS + "tick", "self._runtime.stop("),
+    "old copy: catches up": (_ROLLBACKS + "tick", "self.defers_to.clear()"),
+    "old copy: outvotes": (_ROLLBACKS + "_count_old_copies", "local.outvoted.append("),
     "lease: expired": (_LESSOR + "_expire", "self._stats.leases_expired +="),
     "lease: inherited by a new leader": (_LESSOR + "promote", "self._deadlines = ", "leases"),
     "lease: a renewal clears a checkpoint": (_LESSOR + "_confirm", "self._log_checkpoints("),
@@ -120,6 +126,7 @@ _SEEN_OUTSIDE = (
     "auth: a revoked right is denied",
     "auth: an old password is refused",
     *(f"fault: {fault}" for fault in FAULTS),
+    *(f"disaster: {kind}" for kind in KINDS),
 )
 
 NAMES = sorted([*_PATHS, *_SEEN_OUTSIDE])

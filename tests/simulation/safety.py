@@ -1,6 +1,7 @@
 """Raft's safety properties, checked after every step of every member."""
 
 from collections import defaultdict
+from copy import deepcopy
 from enum import Enum, auto
 
 from petcd.api.pb.raft_pb2 import Entry, Message
@@ -24,12 +25,13 @@ class Moment(Enum):
     LOG_TRUNCATED = auto()
 
 
-class _SyncedLog(Log):
+class SyncedLog(Log):
     """What a member's log would be after the worst crash."""
 
     def __init__(self, host):
         self.tables = (host.lost_disk or host.disk).log.durable
         self._journal = Journal(self)
+        self.local = self._journal.local
         base, rows = self._journal.base, self.tables[0]
         # Entries sort after the journal's other rows.
         last = rows.order[-1]
@@ -67,9 +69,21 @@ class Safety:
         # By member: its applied index when its group last changed.
         self.reconfigured = {}
 
+    def mark(self):
+        """Returns what forgets all that happens from now on, and every vote."""
+        known = deepcopy((self.leaders, self.entries, self.committed, self.last_committed))
+
+        def go_back():
+            self.forget()
+            self.leaders, self.entries, self.committed, self.last_committed = known
+
+        return go_back
+
     def follow(self, host):
         """Returns the check to make after each step of the run that `host` is about to begin."""
         raft = host.node.raft
+        if host.leftover:
+            return lambda: None
         if not host.lost_disk:
             term, vote = self.votes.get(host.id, (-1, 0))
             kept = raft.term > term or (raft.term, raft.vote) == (term, vote)
@@ -86,7 +100,10 @@ class Safety:
 
     def overhear(self, sender, receiver, packet):
         host = self.cluster.hosts[sender]
-        Check.EXCLUSION.require(not host.lost_disk, "%x has a link to %x", sender, receiver)
+        apart = host.lost_disk or host.leftover != self.cluster.hosts[receiver].leftover
+        Check.EXCLUSION.require(not apart, "%x has a link to %x", sender, receiver)
+        if host.leftover:
+            return
         for message in packet.messages:
             kind = message.kind
             if kind == Message.VOTE:
@@ -105,7 +122,7 @@ class Safety:
     def check_commit(self, group, term, index):
         """Were all to crash now, nobody could be elected without this entry."""
         hosts = self.cluster.hosts
-        logs = {voter: _SyncedLog(hosts[voter]) for voter in group.voters if voter in hosts}
+        logs = {voter: SyncedLog(hosts[voter]) for voter in group.voters if voter in hosts}
         holders = {voter for voter, log in logs.items() if log.holds(term, index)}
         Check.DURABILITY.require(group.is_quorum(holders), "entry %d is on %s", index, holders)
         for rival in logs.keys() - holders:

@@ -9,6 +9,7 @@ from petcd.storage.protocols import StorageError
 from tests.simulation.checks import Check, Violation
 from tests.simulation.clients import Clients
 from tests.simulation.cluster import Cluster
+from tests.simulation.disasters import Disaster
 from tests.simulation.faults import Faults
 from tests.simulation.plan import Plan
 from tests.simulation.recovery import Recovery
@@ -43,7 +44,11 @@ def simulate(seed):
     plan = Plan.draw(seed)
     try:
         with plan.small_limits(), _survival():
-            return _run(Cluster(seed, plan.size, **plan.settings), plan)
+            outcome = _run(Cluster(seed, plan.size, **plan.settings), plan)
+            if plan.disaster:
+                getattr(Disaster(seed), plan.disaster)()
+                outcome.reached[f"disaster: {plan.disaster}"] += 1
+            return outcome
     except BaseException as error:
         error.add_note(f"replay it with: python -m tests.simulation.run {seed}")
         raise

@@ -110,6 +110,7 @@ def test_a_right_revoked_while_a_member_was_cut_off_is_gone_with_the_snapshot():
     cluster = Cluster(1, bcrypt_cost=4, **SHORT_LOG)
     leader, away = cluster.await_leader(), cluster.followers()[0]
     root, user = enable_auth(leader)
+    assert cluster.clock.run(1, until=lambda: away.node.machine.auth.enabled)
     put(away, "mine", user)  # Whatever it caches about the user is now warm.
     cluster.isolate(away)
     ask(leader, "Auth.RoleRevokePermission", root, role="limited", key="mine")

@@ -82,7 +82,8 @@ class MemberThread:
             with self._resources, asyncio.Runner(loop_factory=lambda: self._loop) as runner:
                 for warning in self.config.warnings:
                     log.warning(warning)
-                runner.run(Member(self.config, on_serving=self._on_serving).run(self._stop))
+                member = Member(self.config, on_serving=self._on_serving, claim_wait_s=0)
+                runner.run(member.run(self._stop))
         except BaseException as error:
             self.cause = error
         self.ended.set_result(None)

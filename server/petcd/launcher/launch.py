@@ -173,7 +173,10 @@ class _Launcher:
             leave.set()
 
         leave = asyncio.Event()
-        member = Member(config, expected=identity, http_routes=report_routes(report))
+        # A ticket is never for an ID that has been used, so no old peer can claim this one.
+        member = Member(
+            config, expected=identity, http_routes=report_routes(report), claim_wait_s=0
+        )
         guard = asyncio.create_task(until_it_must_stop())
         try:
             await member.run(leave)

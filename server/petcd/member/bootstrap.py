@@ -8,17 +8,17 @@ from contextlib import closing
 from dataclasses import replace
 
 from petcd.api import identity
-from petcd.api.pb.peer_pb2 import Hello, Welcome
+from petcd.api.pb.peer_pb2 import Welcome
 from petcd.api.pb.state_pb2 import Local, Member
 from petcd.config import discovery
 from petcd.config.bootstrap import Aliases, check_bootstrap
 from petcd.config.settings import ClusterState, Config
 from petcd.config.urls import Url
+from petcd.member.inquiry import inquire
 from petcd.member.inspection import Identity
 from petcd.net.peer_dialing import Dialler
 from petcd.node import founding
 from petcd.node.faults import LostData, MemberError, Removed
-from petcd.node.peers import MAX_PROTOCOL, MIN_PROTOCOL
 from petcd.storage.directory import create_member
 
 _RETRY_S = 0.25
@@ -32,6 +32,11 @@ async def bootstrap(config: Config, dialler: Dialler, expected: Identity | None)
     await check_bootstrap(config)
     if discovery.is_wanted(config):
         config = await _discovered(config)
+    if config.force_new_cluster and len(config.initial_cluster) > 1:
+        raise MemberError(
+            f"--force-new-cluster needs data, and data-dir {config.data_dir} has none. "
+            "Start without the option"
+        )
     if config.initial_cluster_state is ClusterState.NEW:
         await _found(config, dialler, expected)
     else:
@@ -71,23 +76,8 @@ async def _inquire(
     config: Config, dialler: Dialler, own: Identity | None
 ) -> tuple[list[Welcome], list[str]]:
     """What the other listed members say of the cluster, and why the rest said nothing."""
-    hello = Hello(purpose=Hello.INQUIRY, min_protocol=MIN_PROTOCOL, max_protocol=MAX_PROTOCOL)
-    if own:
-        hello.cluster_id, hello.sender = own.cluster_id, own.member_id
-    welcomes, failures = [], []
-
-    async def ask(urls: list[str]) -> None:
-        try:
-            frames, welcome = await dialler.dial(urls, hello)
-        except ConnectionError as error:
-            failures.append(str(error))
-        else:
-            frames.close()
-            welcomes.append(welcome)
-
-    await asyncio.gather(
-        *(ask(urls) for name, urls in _listed(config).items() if name != config.name)
-    )
+    others = [urls for name, urls in _listed(config).items() if name != config.name]
+    welcomes, failures = await inquire(dialler, others, own)
     if any(welcome.verdict == Welcome.REMOVED for welcome in welcomes):
         raise Removed
     return welcomes, failures
@@ -119,6 +109,11 @@ async def _found(config: Config, dialler: Dialler, expected: Identity | None) ->
     _check_expected(own, expected)
     welcomes, _ = await _inquire(config, dialler, own)
     _check_never_started(config, welcomes)
+    for welcome in welcomes:
+        if welcome.cluster_id == cluster_id and welcome.standing.history.id:
+            log.info("joining, since the other founders were restored from a snapshot")
+            await _create_joiner(config, _local(own, welcome.members))
+            return
     await asyncio.to_thread(
         create_member,
         config.data_dir,
@@ -175,7 +170,11 @@ async def _join(
     _check_never_started(config, matching)
     entry = _own_entry(config, matching[0])
     assert entry
-    local = _local(Identity(matching[0].cluster_id, entry.id), matching[0].members)
+    own = Identity(matching[0].cluster_id, entry.id)
+    await _create_joiner(config, _local(own, matching[0].members))
+
+
+async def _create_joiner(config: Config, local: Local) -> None:
     await asyncio.to_thread(
         create_member, config.data_dir, lambda disk: founding.join(disk, local), config.wal_dir
     )

@@ -9,8 +9,10 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from petcd.api.files import sync_directory
+from petcd.mvcc.slices import finish
 from petcd.node.faults import LostData
-from petcd.node.machine import applied_in
+from petcd.node.machine import Machine, applied_in
+from petcd.node.peers import holds_data
 from petcd.node.recovery import open_log
 from petcd.raft.log import Position
 from petcd.storage.directory import MEMBER, Directory, DirectoryError, DirectoryLock, has_member
@@ -55,9 +57,10 @@ def inspect(data_dir: Path, wal_dir: Path | None = None) -> Contents:
             identity = Identity(local.cluster_id, local.member_id)
             if local.removed:
                 return Contents(Kind.REMOVED, identity, "the cluster has removed this member")
-            if local.superseded:
+            database = disk.open_state(journal.base.generation)
+            if local.superseded and not holds_data(local, finish(Machine.load(database))):
                 raise LostData(local.member_id)
-            log = open_log(journal, applied_in(disk.open_state(journal.base.generation)))
+            log = open_log(journal, applied_in(database))
     except (DirectoryError, StorageError, LostData, DecodeError, OSError) as error:
         return Contents(Kind.CORRUPT, identity, str(error))
     return Contents(Kind.MEMBER, identity, log_end=log.end)

@@ -14,6 +14,7 @@ from petcd.config import discovery, report
 from petcd.config.settings import Config, Url
 from petcd.member.bindings import client_binding, peer_binding
 from petcd.member.bootstrap import bootstrap
+from petcd.member.forcing import check_force
 from petcd.member.host import NodeHost
 from petcd.member.inspection import Identity
 from petcd.member.memory import lock_in_ram
@@ -36,6 +37,9 @@ from petcd.storage.protocols import StorageError
 
 __all__ = ["Member", "MemberError", "Removed"]
 
+# Twice as long as a peer waits between two attempts to dial.
+CLAIM_WAIT_S = 1.0
+
 log = logging.getLogger(__name__)
 
 
@@ -47,10 +51,12 @@ class Member:
         expected: Identity | None = None,
         http_routes: Mapping[str, HttpHandler] = MappingProxyType({}),
         on_serving: Callable[[], None] = lambda: None,
+        claim_wait_s: float = CLAIM_WAIT_S,
     ) -> None:
         """A member with no data refuses IDs other than `expected`.
 
-        `http_routes` are served on the metrics listeners too.
+        `http_routes` are served on the metrics listeners too. A new cluster of one waits for
+        `claim_wait_s`, in case it is a wiped member whose peers are about to dial it.
         """
         self.identity: Identity | None = None
         self.serving = False
@@ -58,6 +64,7 @@ class Member:
         self._expected = expected
         self._http_routes = http_routes
         self._on_serving = on_serving
+        self._claim_wait_s = claim_wait_s
         self._node: Node | None = None
         self._client_listeners: list[Listener] = []
         self._http_listeners: list[Listener] = []
@@ -155,6 +162,8 @@ class Member:
             await bootstrap(config, network.dialler, self._expected)
         elif discovery.is_wanted(config):
             log.info("skipping discovery, since this member has data")
+        if config.force_new_cluster:
+            await check_force(config, network)
         disk = Directory(config.data_dir / MEMBER, runtime.fault, wal_dir=config.wal_dir)
         disks.callback(disk.close)
         recovery = Node.recover(config, disk, network, runtime)
@@ -170,13 +179,12 @@ class Member:
         runtime.on_stop.append(node.halt)
         network.host = NodeHost(node, runtime)
         checks = CorruptionChecks(node)
-        node.start()
+        node.start(self._claim_wait_s)
         for listener in self._metrics_listeners:
             listener.serve(
                 replace(routes.metrics, http={**routes.metrics.http, **self._http_routes})
             )
-        # A new member has nothing to show until the cluster knows it. One with data needs nobody.
-        await until(lambda: node.publisher.started and checks.passed)
+        await until(lambda: node.may_serve and checks.passed)
         for listener in self._client_listeners:
             listener.serve(routes.client)
         for listener in self._http_listeners:

@@ -34,6 +34,8 @@ class PeerNetwork:
         self._binding = binding
         # Until there is one, connections are closed at once: the dialler will be back.
         self.host: Host | None = None
+        #: Or, meanwhile, each is refused with this.
+        self.early_refusal: Welcome | None = None
         self._on_fault = on_fault
         self._servers: list[Acceptor] = []
         self._links: dict[int, tuple[PeerLink, asyncio.Task[None]]] = {}
@@ -140,20 +142,21 @@ class PeerNetwork:
     # Inbound
 
     def _accept(self, frames: Frames) -> None:
-        if self.host is None:
-            frames.close()
-        else:
+        if self.host or self.early_refusal:
             self._lobby.enter(frames, lambda: frames.abort("too many others wait to be let in"))
             self._spawn(self._serve(self.host, frames))
+        else:
+            frames.close()
 
-    async def _serve(self, host: Host, frames: Frames) -> None:
+    async def _serve(self, host: Host | None, frames: Frames) -> None:
         try:
             async with asyncio.timeout(self.dialler.read_timeout_s):
                 hello = Hello.FromString(await frames.read())
             self._lobby.leave(frames)
-            welcome = host.admit(hello)
+            welcome = host.admit(hello) if host else self.early_refusal
+            assert welcome
             frames.write(welcome.SerializeToString())
-            if welcome.verdict != Welcome.ADMITTED or hello.purpose == Hello.INQUIRY:
+            if not host or welcome.verdict != Welcome.ADMITTED or hello.purpose == Hello.INQUIRY:
                 return
             frames.limit_bytes = FRAME_BYTES
             frames.traffic = self.traffic.get(hello.sender, frames.traffic)

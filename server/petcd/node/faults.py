@@ -1,5 +1,13 @@
 """Why a member stops of its own accord."""
 
+from collections.abc import Iterable
+
+_REJOIN = "remove the member, add a new one, and start that on an empty data-dir"
+_KEEP = (
+    "To go on from this member's data instead, stop the others and start it once with "
+    "--force-new-cluster"
+)
+
 
 class MemberError(Exception):
     """The member cannot start, or cannot go on."""
@@ -8,15 +16,35 @@ class MemberError(Exception):
 class Removed(MemberError):
     def __init__(self) -> None:
         super().__init__(
-            "the member has been permanently removed from the cluster. "
-            "To use this host again, empty its data-dir and add it as a new member"
+            "the member has been permanently removed from the cluster, by `member remove` or by "
+            "force-new-cluster on another. To use this host again, empty its data-dir and add it "
+            f"as a new member. {_KEEP}"
         )
 
 
 class LostData(MemberError):
     def __init__(self, member_id: int) -> None:
         super().__init__(
-            f"member {member_id:x} has already been bootstrapped, with another data directory. "
-            "It may have voted and acknowledged writes that this one lacks, so it cannot come "
-            "back: remove the member, add a new one, and start that on an empty data-dir"
+            f"member {member_id:x} has already been bootstrapped, with another data directory, or "
+            "its cluster was restored without it. It may have voted and acknowledged writes that "
+            f"this one lacks, so it cannot come back: {_REJOIN}"
+        )
+
+
+class RolledBack(MemberError):
+    def __init__(self, member_id: int, witness: int) -> None:
+        super().__init__(
+            f"the data-dir of member {member_id:x} has been rolled back to an older copy, or has "
+            f"lost synced writes: member {witness:x} has seen newer data of it. It may have voted "
+            f"and acknowledged writes that this copy lacks, so it cannot come back: {_REJOIN}. "
+            f"{_KEEP}"
+        )
+
+
+class OddOneOut(MemberError):
+    def __init__(self, peers: Iterable[int], reason: str) -> None:
+        listed = ", ".join(f"{peer:x}" for peer in sorted(peers))
+        super().__init__(
+            f"a majority of the cluster goes on without this member's data (peers {listed}): "
+            f"{reason}. The data-dir is intact. To rejoin, {_REJOIN}. {_KEEP}"
         )

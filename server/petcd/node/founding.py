@@ -1,21 +1,23 @@
 """Writes the first contents of a member's disk."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 
 from petcd.api.pb.raft_pb2 import HardState
-from petcd.api.pb.state_pb2 import Local, LogBase, Member
+from petcd.api.pb.state_pb2 import History, Local, LogBase, Member
 from petcd.mvcc.slices import finish
 from petcd.node.machine import Machine
 from petcd.raft.log import Position
+from petcd.storage.buffer import Buffer
 from petcd.storage.journal import Journal
-from petcd.storage.protocols import Disk, StorageError
+from petcd.storage.protocols import META, VERSIONS, Disk, StorageError
 
 
 def found(
     disk: Disk,
     local: Local,
     members: Sequence[Member],
-    fill: Callable[[Machine], None] = lambda _: None,
+    fill: Callable[[Machine], None] | None = None,
 ) -> None:
     """For a member of a new cluster. `fill` may put restored data into the empty state.
 
@@ -23,11 +25,24 @@ def found(
     that entry, so whoever joins later starts from a real snapshot.
     """
     machine = finish(Machine.load(disk.open_state(0, create=True)))
-    fill(machine)
+    if fill:
+        fill(machine)
+        machine.roster.begin_history(History(id=_digest(machine.buffer)))
     machine.roster.members = {member.id: member for member in members}
     machine.roster.save()
     machine.applied = Position(term=1, at=1)
     _write(disk, local, machine)
+
+
+def _digest(buffer: Buffer) -> int:
+    """Founders that were restored from different data must not take each other for equals."""
+    digest = hashlib.blake2b(digest_size=8)
+    for table in (META, VERSIONS):
+        start = b""
+        while rows := buffer.scan(table, start, b"\xff", 1000):
+            digest.update(b"".join(map(b"".join, rows)))
+            start = rows[-1][0] + b"\0"
+    return int.from_bytes(digest.digest()) | 1
 
 
 def join(disk: Disk, local: Local) -> None:

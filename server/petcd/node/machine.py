@@ -104,7 +104,7 @@ class Machine:
             state_pb2.AS_USER: self._as_user,
             state_pb2.AUTH_CHANGE: self._change_auth,
             state_pb2.AUTHENTICATE: self._authenticate,
-            state_pb2.MEMBER_KEEP_ONLY: self._changing(self.roster.keep_only),
+            state_pb2.MEMBER_KEEP_ONLY: self._changing(self._keep_only),
             state_pb2.ALARM: self._alarm,
             state_pb2.PUBLISH: self._publish,
             state_pb2.MEMBER_ADD: self._add_member,
@@ -310,6 +310,12 @@ class Machine:
         if self.store.skips.pending_from:
             self.store.skip_revisions(published.clock_revision)
         return b""
+
+    def _keep_only(self, change: MemberChange) -> None:
+        self.roster.keep_only(change, self.store.revision)
+        # The members that are dropped may have shown clients revisions that this one never got.
+        if change.member.clock_revision and self.store.revision > 1:
+            self.store.skip_revisions(change.member.clock_revision)
 
     def _add_member(self, encoded: bytes, _: bool) -> bytes:
         change = MemberChange.FromString(encoded)

@@ -17,7 +17,7 @@ from petcd.config.settings import Config
 from petcd.mvcc.feed import Feed
 from petcd.node import recovery
 from petcd.node.compactor import Compactor
-from petcd.node.faults import LostData
+from petcd.node.faults import RolledBack
 from petcd.node.lessor import Lessor
 from petcd.node.machine import Machine
 from petcd.node.outbox import Outbox
@@ -32,7 +32,7 @@ from petcd.node.snapshots import Generation, Snapshots
 from petcd.node.stats import Stats
 from petcd.node.truncation import Truncation
 from petcd.raft.core import LostEntriesError, Raft, Timing
-from petcd.raft.log import Log, Position
+from petcd.raft.log import DivergedError, Log, Position
 from petcd.raft.ready import Write
 from petcd.storage.journal import Journal
 from petcd.storage.protocols import Disk
@@ -65,9 +65,9 @@ class Node:
         self.runtime = runtime
         self.network = network
         self.machine = generation.machine
-        self.peers = Peers(journal, lambda: self.machine.roster, network, runtime)
-        self.id = self.peers.local.member_id
-        self.headers = Headers(self.peers.local.cluster_id, self.id)
+        local = journal.local()
+        self.id = local.member_id
+        self.headers = Headers(local.cluster_id, self.id)
         self.timeout_s = 5 + 2 * config.election_timeout_s
         timing = Timing(
             round(config.election_timeout_s / config.heartbeat_interval_s), config.pre_vote
@@ -75,6 +75,7 @@ class Node:
         self.raft = raft = Raft(
             self.id, journal.hard_state(), raft_log, self.machine.roster.group, timing, runtime.rng
         )
+        self.peers = Peers(journal, self._machine, raft, network, runtime)
         self.stats = Stats()
         self.tokens = SimpleTokens(config.auth_token_ttl_s, runtime.now_s)
         self._journal = journal
@@ -104,12 +105,13 @@ class Node:
         self.on_leader_change: list[Callable[[], None]] = []
         self.on_tick: list[Callable[[], None]] = []
         # It serves no more calls.
-        self.halted = self.id in self.machine.roster.removed
+        self.halted = False
         self._led_by = (0, 0)
         self._started = self._turning = self._feed_woken = self._commit_due = False
         # Nothing may ask for a turn before `start`.
         self._woken = True
         self._sync_began_s = self._ticked_s = 0.0
+        self._recovered_last = raft_log.last
         # What had been applied then, and when it was.
         self._last_tick = self.machine.applied, runtime.now_s()
 
@@ -119,8 +121,10 @@ class Node:
     ) -> Generator[None, None, Self]:
         """Replays all that is known to be committed, so that it votes and serves as it left off."""
         if config.force_new_cluster:
-            recovery.force_new_cluster(disk, list(map(str, config.initial_advertise_peer_urls)))
-        node = cls(config, disk, (yield from recovery.recover(disk)), network, runtime)
+            peer_urls = list(map(str, config.initial_advertise_peer_urls))
+            recovery.force_new_cluster(disk, peer_urls, runtime)
+        recovered = yield from recovery.recover(disk, runtime, forced=config.force_new_cluster)
+        node = cls(config, disk, recovered, network, runtime)
         while node.raft.log.applied < node.raft.log.commit:
             node._apply()
             yield
@@ -138,9 +142,29 @@ class Node:
         """Field 1 of a response, at the current revision."""
         return self.headers.at(self.machine.store.revision)
 
-    def start(self) -> None:
-        self._started = True
+    @property
+    def may_serve(self) -> bool:
+        """A new member has nothing to show until the cluster knows it. One with data needs nobody.
+
+        A lone voter may have acknowledged all of its log, and can commit that by itself.
+        """
+        alone = self.raft.group.voters == {self.id}
+        behind = alone and self.machine.applied.at < self._recovered_last
+        in_doubt = self.peers.rollbacks.in_doubt
+        return self._started and self.publisher.started and not (behind or in_doubt)
+
+    def start(self, claim_wait_s: float = 0) -> None:
+        """A member that may be a second one under its ID first gives old peers time to say so."""
+        self.halted = self.id in self.machine.roster.removed
         self.peers.refresh()
+        if claim_wait_s and self.peers.may_be_claimed:
+            self.runtime.later(claim_wait_s, self._begin)
+        else:
+            self._begin()
+
+    def _begin(self) -> None:
+        self._started = True
+        self.peers.unclaimed()
         self.compactor.poke()
         if self.config.initial_election_tick_advance:
             self.raft.hasten()
@@ -159,7 +183,7 @@ class Node:
             self.runtime.soon(self._turn)
 
     def receive(self, sender: int, packet: Packet) -> None:
-        if sender in self.machine.roster.removed:
+        if not self.peers.accepts(sender, packet):
             return
         self.raft.unhurried = not (self.proposals.offered or self.reads.batches or self.feed.live)
         try:
@@ -167,8 +191,11 @@ class Node:
                 # Only its own connection can bring a snapshot.
                 if message.kind != Message.SNAPSHOT:
                     self.raft.step(sender, message)
-        except LostEntriesError as error:
-            raise LostData(self.id) from error
+        except LostEntriesError:
+            self.runtime.stop(RolledBack(self.id, sender))
+            return
+        except DivergedError as error:
+            self.peers.diverged(sender, error)
         for forward in packet.forwards:
             self.proposals.on_forward(sender, forward)
         for refusal in packet.refusals:
@@ -196,7 +223,10 @@ class Node:
         # Ticks missed while the loop was busy are not made up: we were not listening then.
         self.runtime.later(self.config.heartbeat_interval_s, self._tick)
         self._count_late_heartbeats()
-        self.raft.tick()
+        self.peers.tick(self._outbox)
+        # A member that ignores the answers would only disturb the others by campaigning.
+        if self.raft.leader or not self.peers.rollbacks.in_doubt:
+            self.raft.tick()
         if self.id in self.machine.roster.removed:
             self.raft.say_farewell()
         stalled_s = self.runtime.now_s() - self._sync_began_s
@@ -336,6 +366,9 @@ class Node:
         entries = self.raft.committed(_APPLY_BYTES)
         if not entries:
             return
+        if self.proposals.offered and len(self.raft.group.voters) > 1:
+            # After a kill, it can replay what it is about to acknowledge without a leader's word.
+            self._journal.write_commit(entries[-1].index)
         term, began_s = machine.applied.term, self.runtime.now_s()
         machine.effort = 0
         for entry in entries:

@@ -3,9 +3,13 @@
 from collections.abc import Generator
 
 from petcd.api.pb.raft_pb2 import Entry, HardState
-from petcd.api.pb.state_pb2 import MEMBER_KEEP_ONLY, Member, MemberChange, Proposal
+from petcd.api.pb.state_pb2 import MEMBER_KEEP_ONLY, Local, Member, MemberChange, Proposal
+from petcd.mvcc.skips import clock_revision
+from petcd.node import standing
 from petcd.node.faults import MemberError
 from petcd.node.machine import Machine
+from petcd.node.protocols import Runtime
+from petcd.node.roster import SKIPS_VERSION
 from petcd.node.snapshots import Generation
 from petcd.raft.log import Log, Position
 from petcd.storage.journal import Journal
@@ -23,35 +27,61 @@ def open_log(journal: Journal, applied: Position) -> Log:
     return log
 
 
-def force_new_cluster(disk: Disk, peer_urls: list[str]) -> None:
+def force_new_cluster(disk: Disk, peer_urls: list[str], runtime: Runtime) -> None:
     """Commits the whole log, and after it an entry that drops every other member.
 
     Entries past the stored commit index are kept too: some may have been acknowledged.
     """
     journal = Journal(disk.log)
+    local = journal.local()
     if not journal.base.index:
         raise MemberError("--force-new-cluster needs data, and this member never received any")
+    if local.forced and local.incarnations:
+        raise MemberError(
+            "--force-new-cluster is still set from an earlier start, and members have joined "
+            "since. Nothing was changed. Start without the option; if the quorum is lost again, "
+            "do that once, and then set it anew"
+        )
+    own = Member(id=local.member_id, peer_urls=peer_urls, incarnation=local.incarnation)
+    change = MemberChange(member=own)
+    if not local.forced:
+        change.history = runtime.rng.getrandbits(64) | 1
+        change.member.clock_revision = clock_revision(runtime.unix_s())
+    proposal = Proposal(
+        version=SKIPS_VERSION,
+        operations=bytes([MEMBER_KEEP_ONLY]),
+        requests=[change.SerializeToString()],
+    )
     index = max((entry.index for entry in journal.replay()), default=journal.base.index) + 1
     term = journal.hard_state().term + 1
-    # Another member may have been forced first, and have told this one that it is out.
-    local = journal.local()
-    local.removed = False
-    change = MemberChange(member=Member(id=local.member_id, peer_urls=peer_urls))
-    proposal = Proposal(
-        version=1, operations=bytes([MEMBER_KEEP_ONLY]), requests=[change.SerializeToString()]
-    )
     entry = Entry(index=index, term=term, kind=Entry.MEMBERSHIP, data=proposal.SerializeToString())
     journal.append(HardState(term=term, commit=index), [entry])
-    journal.write_local(local)
+    # Whatever the old cluster thought of this member, and it of them, holds no longer.
+    journal.write_local(
+        Local(
+            cluster_id=local.cluster_id,
+            member_id=local.member_id,
+            incarnation=local.incarnation,
+            runs=local.runs,
+            outnumbered=local.outnumbered,
+            forced=True,
+        )
+    )
 
 
-def recover(disk: Disk) -> Generator[None, None, tuple[Journal, Log, Generation]]:
+def recover(
+    disk: Disk, runtime: Runtime, *, forced: bool
+) -> Generator[None, None, tuple[Journal, Log, Generation]]:
     journal = Journal(disk.log)
-    # What a killed process left in the page cache is about to be counted as durable.
-    journal.sync()
     number = journal.base.generation
     machine = yield from Machine.load(disk.open_state(number))
     log = open_log(journal, machine.applied)
+    local = journal.local()
+    local.forced = forced
+    standing.begin_run(local, log.last, runtime.rng)
+    journal.write_local(local)
+    # What a killed process left in the page cache is about to be counted as durable, too.
+    journal.sync()
     for leftover in disk.generations():
         if leftover != number:
             disk.drop_state(leftover)

@@ -2,7 +2,7 @@
 
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2
-from petcd.api.pb.state_pb2 import Cluster, Member, MemberChange
+from petcd.api.pb.state_pb2 import Cluster, History, Member, MemberChange
 from petcd.raft.quorum import Group, majority_of
 from petcd.storage.buffer import Buffer
 from petcd.storage.protocols import META
@@ -14,6 +14,8 @@ VERSION = 2
 SKIPS_VERSION = 2
 
 _KEY = b"cluster"
+# A row of its own, which a member of 0.1.0 passes on in snapshots without knowing it.
+_HISTORY_KEY = b"history"
 
 
 def public(member: Member) -> rpc_pb2.Member:
@@ -34,9 +36,12 @@ class Roster:
         self.removed = set(stored.removed)
         self.version = max(stored.version, 1)
         self.alarms = {(alarm.memberID, alarm.alarm) for alarm in stored.alarms}
+        self.history = History.FromString(buffer.get(META, _HISTORY_KEY) or b"")
         self._derive()
 
     def _derive(self) -> None:
+        published = (member for member in self.members.values() if member.incarnation)
+        self.incarnations = {member.id: member.incarnation for member in published}
         self.raised = {alarm for _, alarm in self.alarms}
         self.group = Group(
             voters=frozenset(member.id for member in self.members.values() if not member.learner),
@@ -54,6 +59,10 @@ class Roster:
             alarms=self.list_alarms(),
         )
         self._rows[_KEY] = stored.SerializeToString()
+
+    def begin_history(self, history: History) -> None:
+        self.history = history
+        self._rows[_HISTORY_KEY] = history.SerializeToString(deterministic=True)
 
     def listing(self) -> list[rpc_pb2.Member]:
         return [public(member) for member in self.members.values()]
@@ -100,10 +109,18 @@ class Roster:
         member.learner = False
         self.save()
 
-    def keep_only(self, change: MemberChange) -> None:
+    def keep_only(self, change: MemberChange, revision: int) -> None:
         """For force-new-cluster. The others are marked removed, so they cannot come back."""
-        own = self.members.get(change.member.id, change.member)
+        if change.history:
+            history = History(id=change.history, forks=self.history.forks)
+            history.forks.add(
+                history=self.history.id, incarnations=self.incarnations, revision=revision
+            )
+            self.begin_history(history)
+        forced = change.member
+        own = self.members.get(forced.id) or Member(id=forced.id, peer_urls=forced.peer_urls)
         own.learner = False
+        own.incarnation = forced.incarnation or own.incarnation
         self.removed = (self.removed | self.members.keys()) - {own.id}
         self.members = {own.id: own}
         self.alarms = {alarm for alarm in self.alarms if alarm[0] not in self.removed}

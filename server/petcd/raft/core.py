@@ -11,7 +11,7 @@ from random import Random
 
 from petcd.api.pb.raft_pb2 import Entry, HardState, Message
 from petcd.raft.leadership import Leadership
-from petcd.raft.log import Log, Position
+from petcd.raft.log import DivergedError, Log, Position
 from petcd.raft.quorum import Group
 from petcd.raft.ready import Addressed, Ready, Write
 
@@ -287,7 +287,8 @@ class Raft:
         if message.term != self.term and not self._reconcile_terms(sender, message):
             return
         if kind in _FROM_LEADER:
-            assert not self.leadership, "two leaders in one term"
+            if self.leadership:
+                raise DivergedError(f"it leads in term {self.term}, as this member does")
             if self.leader != sender:
                 self._follow(self.term, sender)
             self._elapsed = 0
@@ -301,6 +302,8 @@ class Raft:
                 self._votes.add(sender)
                 self._count_votes()
         elif self.leadership:
+            if kind == Message.APPEND_REPLY and message.index > self.log.last:
+                raise DivergedError(f"it has committed entry {message.index}, which is not here")
             self.leadership.step(sender, message)
 
     def _reconcile_terms(self, sender: int, message: Message) -> bool:
@@ -377,6 +380,8 @@ class Raft:
             last = previous + len(entries)
             log.commit = max(log.commit, min(message.commit, last))
             self._acknowledge(leader, last)
+        elif previous <= log.commit:
+            raise DivergedError(f"it has another entry {previous}, of {log.commit} committed")
         else:
             hint = log.last_not_after(message.log_term, previous)
             reply = Message(

@@ -12,6 +12,10 @@ CACHE_BYTES = 16 << 20
 ReadEntries = Callable[[int, int], list[Entry]]
 
 
+class DivergedError(Exception):
+    """A peer's log contradicts what is committed here. Only a loss of synced data leads to this."""
+
+
 class Position(NamedTuple):
     term: int
     at: int
@@ -93,7 +97,8 @@ class Log:
             self.append(entry)
 
     def _truncate(self, last: int) -> None:
-        assert last >= self.commit, "a committed entry would be overwritten"
+        if last < self.commit:
+            raise DivergedError(f"it would overwrite entry {last + 1}, of {self.commit} committed")
         del self._terms[last + 1 - self.base :]
         del self._sizes[last + 1 - self.base :]
         del self._cache[max(last + 1 - self._cache_first, 0) :]

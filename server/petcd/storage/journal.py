@@ -6,7 +6,7 @@ from petcd.api.pb.raft_pb2 import Entry, HardState
 from petcd.api.pb.state_pb2 import Local, LogBase
 from petcd.storage.protocols import LogStore, StorageError
 
-_BASE, _HARD_STATE, _LOCAL = b"base", b"hard-state", b"local"
+_BASE, _COMMIT, _HARD_STATE, _LOCAL = b"base", b"commit", b"hard-state", b"local"
 _ENTRIES, _ENTRIES_END = b"x", b"y"
 
 
@@ -23,7 +23,13 @@ class Journal:
         self._last: int | None = None
 
     def hard_state(self) -> HardState:
-        return HardState.FromString(self._store.get(_HARD_STATE) or b"")
+        stored = HardState.FromString(self._store.get(_HARD_STATE) or b"")
+        stored.commit = max(stored.commit, int.from_bytes(self._store.get(_COMMIT) or b""))
+        return stored
+
+    def write_commit(self, index: int) -> None:
+        """Raises the commit index alone, to an entry that is synced."""
+        self._store.write({_COMMIT: index.to_bytes(8)})
 
     def local(self) -> Local:
         stored = self._store.get(_LOCAL)

@@ -112,6 +112,8 @@ class Welcome(_message.Message):
         """The data directory of one of the two is an old copy of itself."""
         FORCING: Welcome._Verdict.ValueType  # 8
         """This member is about to carry out force-new-cluster."""
+        DIVERGED: Welcome._Verdict.ValueType  # 9
+        """The two have committed different entries."""
 
     class Verdict(_Verdict, metaclass=_VerdictEnumTypeWrapper): ...
     ADMITTED: Welcome.Verdict.ValueType  # 0
@@ -127,6 +129,8 @@ class Welcome(_message.Message):
     """The data directory of one of the two is an old copy of itself."""
     FORCING: Welcome.Verdict.ValueType  # 8
     """This member is about to carry out force-new-cluster."""
+    DIVERGED: Welcome.Verdict.ValueType  # 9
+    """The two have committed different entries."""
 
     VERDICT_FIELD_NUMBER: _builtins.int
     PROTOCOL_FIELD_NUMBER: _builtins.int
@@ -198,6 +202,8 @@ class Standing(_message.Message):
     VOTERS_FIELD_NUMBER: _builtins.int
     HAS_LEADER_FIELD_NUMBER: _builtins.int
     UNSETTLED_FIELD_NUMBER: _builtins.int
+    DEFERS_TO_FIELD_NUMBER: _builtins.int
+    COMMITTED_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     voters: _builtins.int
     has_leader: _builtins.bool
@@ -215,6 +221,12 @@ class Standing(_message.Message):
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[_state_pb2.Run]: ...
     @_builtins.property
     def heard(self) -> _state_pb2.Heard: ...
+    @_builtins.property
+    def defers_to(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """It is an old copy, as most are, and catches up from these."""
+
+    @_builtins.property
+    def committed(self) -> Global___Committed: ...
     def __init__(
         self,
         *,
@@ -226,14 +238,44 @@ class Standing(_message.Message):
         voters: _builtins.int = ...,
         has_leader: _builtins.bool = ...,
         unsettled: _builtins.bool = ...,
+        defers_to: _abc.Iterable[_builtins.int] | None = ...,
+        committed: Global___Committed | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["heard", b"heard", "history", b"history"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "heard", b"heard", "history", b"history"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_leader", b"has_leader", "heard", b"heard", "history", b"history", "incarnations", b"incarnations", "revision", b"revision", "runs", b"runs", "unsettled", b"unsettled", "voters", b"voters"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "defers_to", b"defers_to", "has_leader", b"has_leader", "heard", b"heard", "history", b"history", "incarnations", b"incarnations", "revision", b"revision", "runs", b"runs", "unsettled", b"unsettled", "voters", b"voters"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Standing: _TypeAlias = Standing  # noqa: Y015
+
+@_typing.final
+class Committed(_message.Message):
+    """The last entry that a member knows to be committed, if its log still holds that."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INDEX_FIELD_NUMBER: _builtins.int
+    TERM_FIELD_NUMBER: _builtins.int
+    CHECKSUM_FIELD_NUMBER: _builtins.int
+    index: _builtins.int
+    term: _builtins.int
+    checksum: _builtins.int
+    """CRC-32C of its data."""
+    def __init__(
+        self,
+        *,
+        index: _builtins.int = ...,
+        term: _builtins.int = ...,
+        checksum: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checksum", b"checksum", "index", b"index", "term", b"term"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Committed: _TypeAlias = Committed  # noqa: Y015
 
 @_typing.final
 class Packet(_message.Message):

@@ -274,7 +274,7 @@ class Member(_message.Message):
     version: _builtins.int
     """The highest cluster version that it can apply."""
     clock_revision: _builtins.int
-    """Only in a PUBLISH, and only while a restore's skip is pending. From cluster version 2 on."""
+    """In a PUBLISH while a restore's skip is pending, and in a MEMBER_KEEP_ONLY. From version 2 on."""
     @_builtins.property
     def peer_urls(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -593,7 +593,7 @@ class Local(_message.Message):
 
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Run]:
-        """The latest, oldest first, each with the index at which it began."""
+        """The latest, oldest first."""
 
     @_builtins.property
     def heard(self) -> Global___Heard: ...
@@ -641,6 +641,7 @@ class Run(_message.Message):
     id: _builtins.int
     """The upper half counts the starts, and the lower half is random."""
     index: _builtins.int
+    """The end of the log at the start."""
     def __init__(
         self,
         *,
@@ -657,24 +658,46 @@ Global___Run: _TypeAlias = Run  # noqa: Y015
 
 @_typing.final
 class Heard(_message.Message):
-    """By member ID: its last known run, and the last committed entry that it had synced by then."""
+    """What a member has last heard from each of its peers."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
-    class RunsEntry(_message.Message):
+    class Member(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        RUNS_FIELD_NUMBER: _builtins.int
+        SYNCED_COMMIT_FIELD_NUMBER: _builtins.int
+        synced_commit: _builtins.int
+        """The last committed entry that the peer had synced."""
+        @_builtins.property
+        def runs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+        def __init__(
+            self,
+            *,
+            runs: _abc.Iterable[_builtins.int] | None = ...,
+            synced_commit: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["runs", b"runs", "synced_commit", b"synced_commit"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class MembersEntry(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
         KEY_FIELD_NUMBER: _builtins.int
         VALUE_FIELD_NUMBER: _builtins.int
         key: _builtins.int
         @_builtins.property
-        def value(self) -> Global___Run: ...
+        def value(self) -> Global___Heard.Member: ...
         def __init__(
             self,
             *,
             key: _builtins.int = ...,
-            value: Global___Run | None = ...,
+            value: Global___Heard.Member | None = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -682,17 +705,17 @@ class Heard(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    RUNS_FIELD_NUMBER: _builtins.int
+    MEMBERS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def runs(self) -> _containers.MessageMap[_builtins.int, Global___Run]: ...
+    def members(self) -> _containers.MessageMap[_builtins.int, Global___Heard.Member]: ...
     def __init__(
         self,
         *,
-        runs: _abc.Mapping[_builtins.int, Global___Run] | None = ...,
+        members: _abc.Mapping[_builtins.int, Global___Heard.Member] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["runs", b"runs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["members", b"members"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
