@@ -13,6 +13,7 @@ from petcd.api.encoding import unframed, varint
 from petcd.api.pb.kv_pb2 import KeyValue
 from petcd.api.span import Span
 from petcd.mvcc import history, layout
+from petcd.mvcc.counts import Counts
 from petcd.mvcc.index import Index
 from petcd.mvcc.layout import (
     CREATE,
@@ -58,6 +59,7 @@ class Store:
     def __init__(self, buffer: Buffer, leases: Attachments) -> None:
         self.buffer = buffer
         self.leases = leases
+        self.counts = Counts()
         self._versions = buffer.tables[VERSIONS]
         self._keys = buffer.tables[KEYS]
         stored = buffer.get(META, _COUNTERS_KEY)

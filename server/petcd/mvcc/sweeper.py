@@ -84,3 +84,4 @@ class Sweeper:
         tables[VERSIONS][location] = None
         tables[KEYS][layout.row_of(key, *LOCATION.unpack(location))] = None
         self._store.used_bytes -= size_bytes
+        self._store.counts.compacted_versions += 1

@@ -63,9 +63,21 @@ class Health:
             },
         }
         for path, checks in probes.items():
-            routes[path] = _probe(checks)
-            routes |= {f"{path}/{name}": _probe({name: check}) for name, check in checks.items()}
+            counted = {name: self._counted(path[1:], name, it) for name, it in checks.items()}
+            routes[path] = _probe(counted)
+            routes |= {f"{path}/{name}": _probe({name: check}) for name, check in counted.items()}
         return {path: _get_only(handler) for path, handler in routes.items()}
+
+    def _counted(self, probe: str, name: str, check: _Check) -> _Check:
+        def run(verdict: _Verdict) -> None:
+            def count(why: str | None) -> None:
+                self._node.stats.checks[probe, name, not why] += 1
+                self._node.stats.last_checks[probe, name] = not why
+                verdict(why)
+
+            check(count)
+
+        return run
 
     def _version(self, _: HttpRequest, respond: Respond) -> None:
         minor = ETCD_MINOR_VERSION
@@ -73,6 +85,7 @@ class Health:
 
     def _health(self, request: HttpRequest, respond: Respond) -> None:
         def conclude(reason: str | None) -> None:
+            self._node.stats.health[not reason] += 1
             status = HTTPStatus.SERVICE_UNAVAILABLE if reason else HTTPStatus.OK
             respond(_json(status, health="false" if reason else "true", reason=reason or ""))
 
