@@ -144,6 +144,14 @@ def test_events_from_the_database_and_the_buffer_come_in_one_response(lone, keys
     assert revisions_seen(stream) == revisions
 
 
+def test_a_response_holds_no_more_revisions_than_one_from_etcd(lone):
+    revisions = lone.put_each([0, 1, 2, 3] * 250 + [0] * 1500)
+    stream = lone.watch(key=key(0), start_revision=1)
+    lone.clock.run(1)
+    assert revisions_seen(stream) == revisions[:1000:4] + revisions[1000:]
+    assert max(len(response.events) for response in stream.responses) == 1000
+
+
 def test_a_change_reaches_very_many_watchers_in_slices(lone):
     stream, watchers = lone.watch(key=key(0)), 10_000
     for _ in range(watchers - 1):

@@ -10,7 +10,8 @@ from petcd.mvcc.watchers import View, Watcher, Watchers
 
 # A stretch ends after this many slices, so that watchers that came later can join the others.
 STRETCH_SLICES = 32
-# It ends sooner once its watchers are due this much in all, or one is due `CATCH_UP_CHANGES`.
+# It ends sooner once its watchers are due this much in all, or one is due about as many events as
+# etcd puts in a response. Clients limit the size of a response, and have sized that for etcd.
 STRETCH_BYTES = 12 << 20
 # For different watchers, in one slice.
 _SELECTED_EVENTS = 50_000
@@ -27,6 +28,7 @@ class Stretch:
         # Watchers that are equal in span, view and first revision are due the same events.
         self._due: dict[tuple[Span, View, int], list[bytes]] = {}
         self._room_bytes = STRETCH_BYTES
+        self._room_events = events.CATCH_UP_CHANGES
 
     def due(self, watcher: Watcher) -> list[bytes]:
         return self._due.get((watcher.span, watcher.view, self._firsts[watcher]), [])
@@ -37,22 +39,25 @@ class Stretch:
         store.pins.append(self._compacted)
         start: bytes | None = layout.location(max(first, 0))
         slices = 0
-        while start and self._room_bytes > 0 and slices < STRETCH_SLICES:
+        while start and not self._is_full() and slices < STRETCH_SLICES:
             if slices:
                 yield
             slices += 1
             last = store.revision
-            changes, start = events.read(store, start, last)
+            changes, start = events.read(store, start, last, self._room_events)
             yield from self._gather(changes, behind, in_runs=False)
         # The last slice may have ended inside a revision, which can be of any length.
         while start:
             last = changes[-1][1]
-            changes, start = events.read(store, start, last)
+            changes, start = events.read(store, start, last, events.CATCH_UP_CHANGES)
             yield from self._gather(changes, behind, in_runs=True)
             if start:
                 yield
         store.pins.remove(self._compacted)
         return last
+
+    def _is_full(self) -> bool:
+        return self._room_bytes <= 0 or self._room_events <= events.CATCH_UP_CHANGES // 4
 
     def _gather(self, changes: list[Change], behind: Watchers, *, in_runs: bool) -> Iterator[None]:
         encoder = Events(self._store, changes, self._compacted)
@@ -81,5 +86,4 @@ class Stretch:
                     extended.add(demand)
                     due = self._due.setdefault(demand, [])
                     due += selected
-                    if len(due) >= events.CATCH_UP_CHANGES:
-                        self._room_bytes = 0
+                    self._room_events = min(self._room_events, events.CATCH_UP_CHANGES - len(due))

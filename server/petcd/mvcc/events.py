@@ -57,19 +57,21 @@ class Events:
         return b""
 
 
-def read(store: Store, start: bytes, last_revision: int) -> tuple[list[Change], bytes | None]:
+def read(
+    store: Store, start: bytes, last_revision: int, limit: int
+) -> tuple[list[Change], bytes | None]:
     """A slice of the changes from the location `start` on, and where to go on, if anywhere."""
     changes: list[Change] = []
     end, room_bytes = layout.location(last_revision + 1), SCAN_BYTES
     # A scan may stop short, as it does where the database ends and the buffer begins.
-    while rows := store.buffer.scan(VERSIONS, start, end, CATCH_UP_CHANGES - len(changes)):
+    while rows := store.buffer.scan(VERSIONS, start, end, limit - len(changes)):
         for location, row in rows:
             changes.append(_change(location, row))
             room_bytes -= len(row) + int.from_bytes(row[LOCATION_BYTES:LINK_BYTES])
             if room_bytes < 0:
                 break
         start = location + b"\0"
-        if room_bytes < 0 or len(changes) == CATCH_UP_CHANGES:
+        if room_bytes < 0 or len(changes) == limit:
             return changes, start
     return changes, None
 

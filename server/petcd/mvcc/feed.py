@@ -309,7 +309,8 @@ class Feed:
                         continue
                     credits_bytes[outlet] = catch_up.STRETCH_BYTES
                 credits_bytes[outlet] -= size_bytes
-                room_bytes -= _RESPONSE_BYTES + size_bytes
+                room_bytes -= size_bytes
+            room_bytes -= _RESPONSE_BYTES
             self._advance(watcher, due, last)
             if room_bytes < 0:
                 room_bytes = _DELIVERED_BYTES

@@ -110,6 +110,7 @@ def test_compacting_everything_gives_back_every_row_and_byte(database):
     sweep(machine)
     assert [len(database.scan(table, b"", b"\xff" * 9, 99)) for table in (VERSIONS, KEYS)] == [1, 1]
     assert machine.store.used_bytes - store.EMPTY_BYTES < 100 < machine.store.peak_bytes
+    assert [len(block.creations) for block in machine.store.index._blocks] == [1]
 
 
 def test_a_read_under_way_holds_the_sweeper_back(database):
