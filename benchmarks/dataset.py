@@ -51,13 +51,14 @@ def page(first: int, revision: int) -> Request:
     return first, request.SerializeToString()
 
 
-def load(member: Member, numbers: Sequence[int], size: int) -> None:
+def load(member: Member, numbers: Sequence[int], size: int, lease: int = 0) -> None:
     def batches() -> Iterator[Request]:
         for start in range(0, len(numbers), _TXN_OPS):
             txn = pb.TxnRequest()
             for number in numbers[start : start + _TXN_OPS]:
                 operation = txn.success.add().request_put
                 operation.key, operation.value = key(number), value(number, size)
+                operation.lease = lease
             yield start, txn.SerializeToString()
 
     _write(member, "KV.Txn", batches(), in_flight=8)
@@ -65,6 +66,12 @@ def load(member: Member, numbers: Sequence[int], size: int) -> None:
 
 def overwrite(member: Member, request: Request, times: int) -> None:
     _write(member, "KV.Put", [request] * times, in_flight=256)
+
+
+def put_in_order(member: Member, requests: Iterable[Request]) -> list[int]:
+    """Each takes a revision. Returns their tags in the order of those revisions."""
+    calls = _write(member, "KV.Put", requests, in_flight=256)
+    return [call.tag for call in sorted(calls, key=lambda call: call.answer().header.revision)]
 
 
 def cut_log(member: Member, scale: float) -> None:
@@ -83,11 +90,12 @@ def any_of(count: int) -> Iterator[int]:
         yield random.randrange(count)
 
 
-def _write(member: Member, method: str, requests: Iterable[Request], in_flight: int) -> None:
+def _write(member: Member, method: str, requests: Iterable[Request], in_flight: int) -> list[Call]:
     before = member.client.revision()
     with Generator() as generator:
         calls = generator.drive([generator.connect(member)], method, requests, in_flight)
     verify_writes(calls, before)
+    return calls
 
 
 def verify_writes(calls: Sequence[Call], revision_before: int) -> None:

@@ -59,6 +59,11 @@ class Call:
             yield body[start:end]
             start = end + PREFIX.size
 
+    def expect_timeout(self) -> None:
+        """Of a call that has failed. Any other cause spoils the round."""
+        if b"timed out" not in dict(self.trailers).get(b"grpc-message", b""):
+            self.answer()
+
     def answer(self) -> Any:
         if not self.succeeded:
             raise Invalid(f"{self.method} failed: {dict(self.trailers) or 'no status'}")

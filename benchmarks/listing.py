@@ -1,12 +1,17 @@
-"""One client lists 100,000 keys, a page after the other, at one revision."""
+"""Lists: of 100,000 keys in pages at one revision, and of 2,000 while long reads run."""
 
 from benchmarks import dataset
 from benchmarks.generator import Generator
 from benchmarks.meter import settle
 from benchmarks.rig import Rig, Rounds
+from benchmarks.sample import expect
+from petcd.api.pb import rpc_pb2 as pb
 
 _KEYS = 100_000
 _VALUE_BYTES = 1024
+_SHORT_KEYS = 2000
+_SMALL_VALUE_BYTES = 64
+_LONG_READS = 16
 
 
 def rounds(rig: Rig) -> Rounds:
@@ -22,3 +27,24 @@ def rounds(rig: Rig) -> Rounds:
                 calls = generator.drive([connection], "KV.Range", pages, in_flight=1)
             dataset.verify_pages(calls, total, _VALUE_BYTES)
             yield {"list": meter.rate(total)}
+
+
+def beside_long_reads(rig: Rig) -> Rounds:
+    total = rig.scaled(_KEYS, _SHORT_KEYS)
+    with rig.cluster() as cluster, Generator() as generator:
+        member = cluster.start()[0]
+        dataset.load(member, range(total), _SMALL_VALUE_BYTES)
+        settle(cluster)
+        connection = generator.connect(member)
+        # It goes through every key and returns none, so the generator has nothing to receive.
+        long = pb.RangeRequest(**dataset.EVERY_KEY, min_mod_revision=member.client.revision() + 1)
+        short = pb.RangeRequest(key=dataset.key(0), range_end=dataset.key(_SHORT_KEYS))
+        requests = [(0, it.SerializeToString()) for it in [long] * _LONG_READS]
+        requests.append((1, short.SerializeToString()))
+        while True:
+            with rig.meter(cluster, "list-beside-long") as meter:
+                calls = generator.drive([connection], "KV.Range", requests, len(requests))
+            *others, own = sorted(calls, key=lambda call: call.tag)
+            expect("counts", {call.answer().count for call in others}, {total})
+            dataset.verify_keys(own.answer().kvs, range(_SHORT_KEYS), _SMALL_VALUE_BYTES)
+            yield {"list-beside-long": meter.sample(own.latency_s * 1e3)}

@@ -60,8 +60,7 @@ def _round(rig: Rig, cluster: Cluster, generator: Generator, total: int) -> Samp
     # A put may time out behind a long defragmentation. Its wait counts all the same.
     failed = [call for call in calls if not call.succeeded]
     for call in failed:
-        if b"timed out" not in dict(call.trailers).get(b"grpc-message", b""):
-            call.answer()
+        call.expect_timeout()
     if not failed:
         dataset.verify_writes(calls, before.header.revision)
     _verify_store(cluster, before, total)

@@ -6,12 +6,15 @@ from functools import partial
 
 from benchmarks import (
     apiserver,
+    churn,
     failover,
     fan_out,
     idle,
     listing,
     maintenance,
+    mass_delete,
     million,
+    resume,
     throughput,
     update,
     versions,
@@ -32,6 +35,7 @@ class Row:
 _AS_FAST = Target(1, at_least=True, relative=True)
 _FASTER = Target(1.5, at_least=True, relative=True)
 _NO_MORE = Target(1, at_least=False, relative=True)
+_TWICE = Target(2, at_least=False, relative=True)
 
 
 def _own_at_most(limit: float) -> Target:
@@ -68,6 +72,15 @@ def _rows() -> Iterator[Row]:
         yield Row(f"million-{kind}", "x", _own_at_most(1.5), million.rounds)
     for kind in ("put", "get", "past", "page"):
         yield Row(f"versions-{kind}", "x", _own_at_most(1.5), versions.rounds)
+    for name in resume.ROWS:
+        yield Row(name, "ms", _TWICE, resume.rounds)
+    yield Row("churn-page", "ms", _TWICE, churn.pages)
+    yield Row("churn-restart", "ms", _TWICE, churn.pages)
+    for name, keys, gone in (("churn-compacted", 1000, 200_000), ("churn-ten", 10, 500_000)):
+        yield Row(name, "ms", _TWICE, partial(churn.compacted, name, keys, gone))
+    for name in mass_delete.ROWS:
+        yield Row(name, "s", _TWICE, partial(mass_delete.rounds, name))
+    yield Row("list-beside-long", "ms", _TWICE, listing.beside_long_reads)
     yield Row("idle-cpu", "% of a core", _own_at_most(2), idle.empty_member)
     yield Row("idle-rss", "MiB", _own_at_most(100), idle.empty_member)
 
