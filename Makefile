@@ -7,6 +7,7 @@ PROMTOOL := .cache/prometheus/bin/promtool
 H2LOAD := .cache/h2load/bin/h2load
 KUBE_APISERVER := .cache/kubernetes/bin/kube-apiserver
 TINYPROXY := .cache/dns-and-proxy/bin/tinyproxy
+LAST_RELEASE := .cache/last-release/bin/petcd
 export PATH := $(BIN):$(PATH)
 # The tests start hundreds of members, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -31,7 +32,7 @@ check: $(VENV) ## Lint, types, layers and the fast tests
 
 test: check test-integration test-e2e ## Every test but the long ones
 
-test-integration: $(VENV) $(ETCD) $(WEED) $(PROMTOOL) $(TINYPROXY) ## Real processes, judged by etcdctl and a gRPC client
+test-integration: $(VENV) $(ETCD) $(WEED) $(PROMTOOL) $(TINYPROXY) $(LAST_RELEASE) ## Real processes, judged by etcdctl and a gRPC client
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder tests/integration
 
 test-e2e: $(VENV) $(ETCD) ## The operator and kube-apiserver, on a real Kubernetes
@@ -87,6 +88,9 @@ $(PROMTOOL):
 
 $(TINYPROXY):
 	scripts/get-dns-and-proxy .cache/dns-and-proxy
+
+$(LAST_RELEASE):
+	PYTHON=$(PYTHON) scripts/get-last-release .cache/last-release
 
 $(H2LOAD):
 	scripts/get-h2load .cache/h2load

@@ -6,6 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PETCD = Path(sys.executable).with_name("petcd")
+LAST_RELEASE = ROOT / ".cache/last-release/bin/petcd"
 ETCD = ROOT / ".cache/etcd/bin/etcd"
 ETCDCTL = ROOT / ".cache/etcd/bin/etcdctl"
 

@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from tests.harness.binaries import ETCD, PETCD, clean_environment
+from tests.harness.binaries import ETCD, clean_environment
 from tests.harness.etcdctl import Etcdctl
 from tests.harness.waiting import PATIENCE_S
 
@@ -43,7 +43,7 @@ def status(tool, path):
 def restore_member(member, path, *more):
     names = ("name", "data-dir", "initial-cluster", "initial-advertise-peer-urls")
     flags = (f"--{name}={member.flags[name]}" for name in names)
-    return run(ETCDUTL if member.binary == ETCD else PETCD, "restore", path, *flags, *more)
+    return run(ETCDUTL if member.binary == ETCD else member.binary, "restore", path, *flags, *more)
 
 
 def restored(cluster, path, *more):

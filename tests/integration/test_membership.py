@@ -277,3 +277,14 @@ def test_members_with_different_tokens_form_no_cluster(new_cluster):
     pair[0].client.put("k")
     published = {known.name for known in pair[0].client.members().values() if known.clientURLs}
     assert published == {member.name for member in pair}
+
+
+@pytest.mark.unlike_etcd_3_5("needs every voter to be up")
+def test_a_learner_is_added_while_a_voter_is_down_but_a_voter_is_not(new_cluster):
+    cluster = new_cluster(3).start()
+    cluster.followers()[0].kill()
+    leader = cluster.leader()
+    learner = cluster.add(learner=True, through=leader)
+    assert roles(leader)[learner.id]
+    with refused(errors.Unhealthy):
+        add(leader, cluster.new_member().peer_url)

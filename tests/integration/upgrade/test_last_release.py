@@ -1,0 +1,77 @@
+"""Clusters and data directories of the last release, with its real binary."""
+
+import pytest
+
+from tests.harness import snapshots
+from tests.harness.binaries import LAST_RELEASE, PETCD
+from tests.harness.traffic import Traffic
+from tests.harness.waiting import eventually
+from tests.integration.disasters.leftovers import LENIENT, kill, serve_on, start, stops, wipe
+
+pytestmark = pytest.mark.unlike_etcd_3_5("is about petcd's releases")
+
+SHORT_LOG = {"snapshot-count": 50, "snapshot-catchup-entries": 10}
+
+
+def hashes(cluster):
+    revision = cluster.leader().client.revision()
+    return {member.client.call("Maintenance.HashKV", revision=revision).hash for member in cluster}
+
+
+@pytest.mark.parametrize("leader_goes", ["first", "last"])
+def test_a_cluster_rolls_forward_under_writes_and_loses_none(new_cluster, leader_goes):
+    cluster = new_cluster(3, binary=LAST_RELEASE, flags=SHORT_LOG).start()
+    lease = cluster[0].client.grant(600).ID
+    cluster[0].client.put("leased", lease=lease)
+    order = [cluster.leader(), *cluster.followers()]
+    with Traffic(cluster) as traffic:
+        for member in order if leader_goes == "first" else reversed(order):
+            traffic.wait_for_more()
+            assert member.stop() == 0
+            # So many that it comes back by a snapshot, from a leader of either release.
+            traffic.wait_for_more(2500)
+            member.binary = PETCD
+            member.start().wait_ready()
+        traffic.wait_for_more()
+    contents = cluster.agreed_contents()
+    traffic.check(contents)
+    assert contents[b"leased"].lease == lease
+    assert any(member.logged("applied snapshot") for member in cluster)
+    assert len(hashes(cluster)) == 1
+
+
+def test_a_roll_can_be_undone_until_its_last_member_is_upgraded(new_cluster):
+    cluster = new_cluster(3, binary=LAST_RELEASE, flags=SHORT_LOG | LENIENT).start()
+    upgraded = cluster[0]
+    with Traffic(cluster) as traffic:
+        for binary in (PETCD, LAST_RELEASE, PETCD):
+            upgraded.stop()
+            upgraded.binary = binary
+            upgraded.start().wait_ready()
+            traffic.wait_for_more()
+    traffic.check(cluster.agreed_contents())
+
+    if (leader := cluster.leader()) is not upgraded:
+        leader.client.call("Maintenance.MoveLeader", targetID=upgraded.id)
+    learner = cluster.add(learner=True)
+    learner.start().wait_ready()
+    assert learner.binary == LAST_RELEASE
+    traffic.check(cluster.agreed_contents())
+
+
+def test_members_that_a_stale_peer_had_disabled_start_again(new_cluster, tmp_path):
+    cluster = new_cluster(3, binary=LAST_RELEASE).start()
+    *restored, stale = cluster
+    stale.client.put("k", "saved")
+    path = snapshots.save(stale, tmp_path / "db")
+    kill(restored)
+    for member in restored:
+        wipe(member)
+        snapshots.restore_member(member, path)
+        stops(member.start(), "has already been bootstrapped")
+
+    for member in restored:
+        member.binary = PETCD
+    start(restored)
+    eventually(lambda: all(member.logged("peer handshake failed") for member in restored))
+    serve_on(restored, k="saved")
