@@ -114,6 +114,13 @@ async def _found(config: Config, dialler: Dialler, expected: Identity | None) ->
             log.info("joining, since the other founders were restored from a snapshot")
             await _create_joiner(config, _local(own, welcome.members))
             return
+        entry = _own_entry(config, welcome)
+        # A founder has its name before it starts, and an added member has not.
+        if entry and not entry.name and welcome.cluster_id != cluster_id:
+            raise MemberError(
+                f"--initial-cluster-state is new, but cluster {welcome.cluster_id:x} has added "
+                f"this peer URL as member {entry.id:x}. Set it to existing"
+            )
     await asyncio.to_thread(
         create_member,
         config.data_dir,

@@ -120,10 +120,7 @@ class Node:
         cls, config: Config, disk: Disk, network: Network, runtime: Runtime
     ) -> Generator[None, None, Self]:
         """Replays all that is known to be committed, so that it votes and serves as it left off."""
-        if config.force_new_cluster:
-            peer_urls = list(map(str, config.initial_advertise_peer_urls))
-            recovery.force_new_cluster(disk, peer_urls, runtime)
-        recovered = yield from recovery.recover(disk, runtime, forced=config.force_new_cluster)
+        recovered = yield from recovery.recover(config, disk, runtime)
         node = cls(config, disk, recovered, network, runtime)
         while node.raft.log.applied < node.raft.log.commit:
             node._apply()

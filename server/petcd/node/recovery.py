@@ -4,12 +4,13 @@ from collections.abc import Generator
 
 from petcd.api.pb.raft_pb2 import Entry, HardState
 from petcd.api.pb.state_pb2 import MEMBER_KEEP_ONLY, Local, Member, MemberChange, Proposal
+from petcd.config.settings import Config
 from petcd.mvcc.skips import clock_revision
 from petcd.node import standing
 from petcd.node.faults import MemberError
 from petcd.node.machine import Machine
 from petcd.node.protocols import Runtime
-from petcd.node.roster import SKIPS_VERSION
+from petcd.node.roster import SKIPS_VERSION, Roster
 from petcd.node.snapshots import Generation
 from petcd.raft.log import Log, Position
 from petcd.storage.journal import Journal
@@ -27,7 +28,21 @@ def open_log(journal: Journal, applied: Position) -> Log:
     return log
 
 
-def force_new_cluster(disk: Disk, peer_urls: list[str], runtime: Runtime) -> None:
+def _check_owner(config: Config, roster: Roster, member_id: int) -> None:
+    """A copy of another member's directory would run as a second one under that member's ID."""
+    urls = set(map(str, config.initial_advertise_peer_urls))
+    named = [it for it in roster.members.values() if it.name == config.name]
+    meant = [it.id for it in named if urls & set(it.peer_urls)]
+    if meant and (owner := roster.members.get(member_id)) and member_id not in meant:
+        raise MemberError(
+            f"data-dir {config.data_dir} belongs to member {owner.name} ({member_id:x}), but the "
+            f"name and peer URL are those of member {config.name} ({meant[0]:x}). A member cannot "
+            "be rebuilt from another's files: remove it, add a new one, and start that on an "
+            "empty data-dir"
+        )
+
+
+def _force_new_cluster(config: Config, disk: Disk, runtime: Runtime) -> None:
     """Commits the whole log, and after it an entry that drops every other member.
 
     Entries past the stored commit index are kept too: some may have been acknowledged.
@@ -42,6 +57,7 @@ def force_new_cluster(disk: Disk, peer_urls: list[str], runtime: Runtime) -> Non
             "since. Nothing was changed. Start without the option; if the quorum is lost again, "
             "do that once, and then set it anew"
         )
+    peer_urls = map(str, config.initial_advertise_peer_urls)
     own = Member(id=local.member_id, peer_urls=peer_urls, incarnation=local.incarnation)
     change = MemberChange(member=own)
     if not local.forced:
@@ -70,14 +86,18 @@ def force_new_cluster(disk: Disk, peer_urls: list[str], runtime: Runtime) -> Non
 
 
 def recover(
-    disk: Disk, runtime: Runtime, *, forced: bool
+    config: Config, disk: Disk, runtime: Runtime
 ) -> Generator[None, None, tuple[Journal, Log, Generation]]:
+    if config.force_new_cluster:
+        _force_new_cluster(config, disk, runtime)
     journal = Journal(disk.log)
     number = journal.base.generation
     machine = yield from Machine.load(disk.open_state(number))
     log = open_log(journal, machine.applied)
     local = journal.local()
-    local.forced = forced
+    if not config.force_new_cluster:
+        _check_owner(config, machine.roster, local.member_id)
+    local.forced = config.force_new_cluster
     standing.begin_run(local, log.last, runtime.rng)
     journal.write_local(local)
     # What a killed process left in the page cache is about to be counted as durable, too.
