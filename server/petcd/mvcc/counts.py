@@ -10,3 +10,5 @@ class Counts:
     put_bytes: int = 0
     deletes: int = 0
     compacted_versions: int = 0
+    #: Sent to watchers.
+    events: int = 0

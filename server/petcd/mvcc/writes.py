@@ -27,12 +27,16 @@ def put(store: Store, request: PutRequest) -> bytes:
         value = value_in(store.field(record)) if request.ignore_value else value
         lease = RECORD.unpack(record)[LEASE] if request.ignore_lease else lease
     old = store.put(key, value, lease)
+    counts = store.counts
+    counts.puts += 1
+    counts.put_bytes += len(key) + len(value)
     return store.field(old) if old and request.prev_kv else b""
 
 
 def delete_range(
     store: Store, request: DeleteRangeRequest, answer: Answer
 ) -> Generator[None, None, list[bytes]]:
+    store.counts.deletes += 1
     deleted = 0
     parts: list[bytes] = []
     span = Span.of(request.key, request.range_end)
@@ -51,6 +55,7 @@ def delete_range(
 def delete_keys(store: Store, keys: list[bytes]) -> Generator[None, None, None]:
     """They are live, and in any order."""
     keys = yield from slices.sort(keys)
+    store.counts.deletes += len(keys)
     deleted = 0
     while deleted < len(keys):
         deleted += len(store.delete(keys[deleted : deleted + SLICE_KEYS]))

@@ -8,6 +8,7 @@ from petcd.config.settings import Config
 from petcd.node.machine import Machine
 from petcd.node.proposals import Proposals
 from petcd.node.protocols import Runtime
+from petcd.node.stats import Timings
 
 _REVISION_MODE_PERIOD_S = 300.0
 _LONGEST_PERIOD_S = 3600.0
@@ -25,6 +26,10 @@ class Compactor:
         self._proposals = proposals
         self._runtime = runtime
         self._sweeping = False
+        #: For metrics: the batches of sweeps, whole sweeps, and when the last one ended.
+        self.batches, self.sweeps = Timings(0.001, 13), Timings(0.1, 14)
+        self.swept_unix_s = 0.0
+        self._sweep_began_s: float | None = None
         self._awaiting_sweep: list[tuple[int, Callable[[], None]]] = []
         # Followers sample too, so that a change of leader does not restart the wait.
         self._samples: deque[tuple[float, int]] = deque()
@@ -80,8 +85,10 @@ class Compactor:
     def _sweep(self) -> None:
         machine = self._machine()
         if machine.sweeper.pending and not machine.midway and machine.save():
+            began_s = self._runtime.now_s()
             machine.sweeper.step(self._config.compaction_batch_limit)
             machine.save()
+            self._time_batch(began_s, was_last=not machine.sweeper.pending)
         awaiting, self._awaiting_sweep = self._awaiting_sweep, []
         for revision, done in awaiting:
             if revision <= machine.sweeper.finished:
@@ -91,3 +98,12 @@ class Compactor:
         self._sweeping = machine.sweeper.pending or bool(self._awaiting_sweep)
         if self._sweeping:
             self._runtime.later(self._config.compaction_sleep_interval_s, self._sweep)
+
+    def _time_batch(self, began_s: float, *, was_last: bool) -> None:
+        now_s = self._runtime.now_s()
+        self.batches.observe(now_s - began_s)
+        if self._sweep_began_s is None:
+            self._sweep_began_s = began_s
+        if was_last:
+            self.sweeps.observe(now_s - self._sweep_began_s)
+            self.swept_unix_s, self._sweep_began_s = self._runtime.unix_s(), None

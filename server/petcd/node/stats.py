@@ -5,8 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from petcd.api.pb.state_pb2 import DELETE_RANGE, PUT, TXN
-from petcd.mvcc.counts import Counts
+from petcd.api.pb.state_pb2 import TXN
 
 
 class Timings:
@@ -63,9 +62,7 @@ class Stats:
     watchers: int = 0
     watch_streams: int = 0
     log_bytes: int = 0
-    compacted_unix_s: float = 0.0
     defragmenting: bool = False
-    store: Counts = field(default_factory=Counts)
     #: The answers of /health, by whether they said healthy.
     health: Counter[bool] = field(default_factory=Counter)
     #: The same for each check of /livez and /readyz, by probe and name, and its latest result.
@@ -78,11 +75,7 @@ class Stats:
     state_writes: Timings = field(default_factory=Timings)
     applies: Timings = field(default_factory=lambda: Timings(0.0001, 20))
     granted_ttls: Timings = field(default_factory=lambda: Timings(1, 24))
-    compactions: Timings = field(default_factory=lambda: Timings(0.1, 14))
-    compaction_pauses: Timings = field(default_factory=lambda: Timings(0.001, 13))
     defragmentations: Timings = field(default_factory=lambda: Timings(0.1, 13))
 
     def count_applied(self, operations: bytes) -> None:
-        self.store.puts += operations.count(PUT)
-        self.store.deletes += operations.count(DELETE_RANGE)
         self.txns += operations.count(TXN)

@@ -116,8 +116,8 @@ class MemberCollector:
         node = self._node
         stats, store = node.stats, node.machine.store
         for name, meaning, value in (
-            ("mvcc_put", "Puts, those in a Txn too.", stats.store.puts),
-            ("mvcc_delete", "DeleteRanges, those in a Txn too.", stats.store.deletes),
+            ("mvcc_put", "Puts, those in a Txn too.", store.counts.puts),
+            ("mvcc_delete", "DeleteRanges, and keys of ended leases.", store.counts.deletes),
             ("mvcc_range", "Ranges.", stats.ranges),
             ("mvcc_txn", "Txns.", stats.txns),
             ("debugging_mvcc_range", "The older name of etcd_mvcc_range_total.", stats.ranges),
@@ -125,7 +125,11 @@ class MemberCollector:
             yield counter(f"etcd_{name}_total", meaning, value)
         for name, meaning, value in (
             ("keys_total", "Live keys.", len(store.index.records)),
-            ("total_put_size_in_bytes", "Bytes of the keys and values put.", stats.store.put_bytes),
+            (
+                "total_put_size_in_bytes",
+                "Bytes of the keys and values put.",
+                store.counts.put_bytes,
+            ),
             ("watcher_total", "Open watches.", stats.watchers),
             ("watch_stream_total", "Open watch streams.", stats.watch_streams),
             ("current_revision", "The store's revision.", store.revision),
@@ -155,12 +159,13 @@ class MemberCollector:
         )
 
     def _compaction(self) -> Iterator[Metric]:
-        stats, prefix = self._node.stats, "etcd_debugging_mvcc_db_compaction"
-        yield counter(f"{prefix}_keys_total", "Versions removed.", stats.store.compacted_versions)
-        yield gauge(f"{prefix}_last", "The Unix time at which one ended.", stats.compacted_unix_s)
+        store, compactor = self._node.machine.store, self._node.compactor
+        prefix = "etcd_debugging_mvcc_db_compaction"
+        yield counter(f"{prefix}_keys_total", "Versions removed.", store.counts.compacted_versions)
+        yield gauge(f"{prefix}_last", "The Unix time at which one ended.", compactor.swept_unix_s)
         for name, meaning, timings in (
-            ("pause", "A compaction's batches.", stats.compaction_pauses),
-            ("total", "Whole compactions.", stats.compactions),
+            ("pause", "A compaction's batches.", compactor.batches),
+            ("total", "Whole compactions.", compactor.sweeps),
         ):
             yield histogram(f"{prefix}_{name}_duration_milliseconds", meaning, timings)
 
