@@ -2,14 +2,11 @@
 
 import logging
 import re
-import sys
 from collections.abc import Sequence
 
-from petcd.cli import process, start_line, systemd
+from petcd.cli import process, refusal, start_line, systemd
 from petcd.cli.ctl.syntax import BadSyntax, Command, Flag, HelpWanted, Line
-from petcd.config import logs
 from petcd.config.kinds import ADDRESS, DURATION, PATH, Kind
-from petcd.config.settings import Config
 from petcd.config.urls import Urls, split_commas
 from petcd.gateway.server import Gateway
 from petcd.gateway.settings import GatewayError, Settings
@@ -45,13 +42,11 @@ _START = Command(
 def main(arguments: Sequence[str]) -> int:
     try:
         line = start_line.parse("petcd gateway", _START, arguments)
-        logs.configure(Config())
         process.run(Gateway(_settings(line), systemd.notify_ready).run)
     except HelpWanted as wanted:
         print(wanted)
     except (BadSyntax, GatewayError) as error:
-        print(f"petcd gateway: {error}", file=sys.stderr)
-        return 2 if isinstance(error, BadSyntax) else 1
+        return refusal.report("petcd gateway", error, 2 if isinstance(error, BadSyntax) else 1)
     return 0
 
 

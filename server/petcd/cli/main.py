@@ -11,6 +11,7 @@ import sys
 from collections.abc import Sequence
 
 from petcd import ETCD_VERSION, __version__
+from petcd.cli import refusal
 from petcd.config import ConfigError
 
 _USAGE = """\
@@ -41,6 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         from petcd.cli import snapshot
 
         return snapshot.main(arguments[1:])
+    # Imports make many objects and no garbage. `process.run` turns the collector on again.
+    gc.disable()
+    _start_logging()
     if arguments[:1] == ["gateway"]:
         from petcd.cli import gateway
 
@@ -49,20 +53,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         from petcd.cli import grpc_proxy
 
         return grpc_proxy.main(arguments[1:])
-    # Imports make many objects and no garbage. `process.run` turns the collector on again.
-    gc.disable()
     try:
         return _serve(arguments)
     except ConfigError as error:
-        print(f"petcd: {error}", file=sys.stderr)
-        return error.exit_code
+        return refusal.report("petcd", error, error.exit_code)
+
+
+def _start_logging() -> None:
+    """Before the rest is imported, since an import can warn."""
+    from petcd.cli import stray_output
+    from petcd.config import logs
+    from petcd.config.settings import Config
+
+    logs.configure(Config())
+    stray_output.capture()
 
 
 def _serve(arguments: list[str]) -> int:
     from petcd.config import flags, logs, sources
-    from petcd.config.settings import Config
 
-    logs.configure(Config())
     if arguments[:1] == ["launch"]:
         from petcd.cli import serve
 

@@ -1,7 +1,6 @@
 """`petcd [flags]` and `petcd launch`: the two ways to run a member."""
 
 import logging
-import os
 
 from petcd.cli import process, systemd
 from petcd.config.settings import Config
@@ -11,8 +10,6 @@ log = logging.getLogger(__name__)
 
 
 def member(config: Config) -> int:
-    # Discovery may load grpcio, which would put lines of its own shape into the log.
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     return _exit_code(Member(config, on_serving=systemd.notify_ready).run)
 
 

@@ -1,11 +1,12 @@
 """Ends the process if its event loop hangs: the kernel would go on answering TCP probes for it."""
 
 import asyncio
-import faulthandler
 import logging
 import os
+import sys
+import threading
 import time
-from threading import Thread
+import traceback
 
 PATIENCE_S = 120
 
@@ -29,8 +30,13 @@ def watch(loop: asyncio.AbstractEventLoop, patience_s: float = PATIENCE_S) -> No
             except RuntimeError:
                 return
             time.sleep(patience_s / naps)
-        log.critical("the event loop is stuck", extra={"fields": {"for-seconds": patience_s}})
-        faulthandler.dump_traceback()
+        stacks = {
+            thread.name: "".join(traceback.format_stack(frame))
+            for thread in threading.enumerate()
+            if (frame := sys._current_frames().get(thread.ident or 0))
+        }
+        fields = {"for-seconds": patience_s, "stacks": stacks}
+        log.critical("the event loop is stuck", extra={"fields": fields})
         os._exit(1)
 
-    Thread(target=patrol, name="watchdog", daemon=True).start()
+    threading.Thread(target=patrol, name="watchdog", daemon=True).start()

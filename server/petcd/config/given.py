@@ -44,7 +44,11 @@ class Given:
         if "\0" in text:
             raise ConfigError(f"invalid value for {label}: it holds a NUL character")
         try:
-            (os.fsencode if kind in (DIRECTORY, PATH) else str.encode)(text)
+            if kind in (DIRECTORY, PATH):
+                text = os.fsdecode(text.encode(errors="surrogateescape"))
+            else:
+                # Python has decoded flags and variables by the locale; etcd takes them as UTF-8.
+                text = text.encode(errors="surrogateescape").decode()
         except UnicodeError:
             raise ConfigError(f"invalid value for {label}: it is not UTF-8 text") from None
         try:

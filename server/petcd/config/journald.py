@@ -31,7 +31,7 @@ class Journal(logging.Handler):
         try:
             self._socket.sendto(entry.encode(errors="backslashreplace"), self._path)
         except OSError:
-            print(line, file=sys.stderr)
+            print(line, file=sys.__stderr__)
 
     def close(self) -> None:
         self._socket.close()

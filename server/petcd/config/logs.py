@@ -5,7 +5,7 @@ Code elsewhere logs as `logging.getLogger(__name__).info("msg", extra={"fields":
 
 import json
 import logging
-import sys
+import os
 from datetime import UTC, datetime
 from pathlib import PurePath
 from typing import Any
@@ -55,6 +55,23 @@ class Formatter(logging.Formatter):
         return "\t".join([*columns, _json(fields)] if fields else columns)
 
 
+class _Standard(logging.Handler):
+    """Writes UTF-8 to the process's own stream, whatever the locale and `sys.stderr` are."""
+
+    def __init__(self, output: str) -> None:
+        super().__init__()
+        self._descriptor = 1 if output == "stdout" else 2
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            # Only a lone surrogate is escaped, and JSON has the same escape for it.
+            line = f"{self.format(record)}\n".encode(errors="backslashreplace")
+            while line:
+                line = line[os.write(self._descriptor, line) :]
+        except Exception:
+            self.handleError(record)
+
+
 def configure(config: Config) -> None:
     """Takes over the root logger. Raises ConfigError if a log file cannot be opened."""
     outputs = {"stderr" if output == "default" else output for output in config.log_outputs}
@@ -67,7 +84,7 @@ def configure(config: Config) -> None:
 
 def _handler(output: str, config: Config) -> logging.Handler:
     if output in ("stderr", "stdout"):
-        return logging.StreamHandler(getattr(sys, output))
+        return _Standard(output)
     try:
         if output == "systemd/journal":
             return Journal()
@@ -79,7 +96,9 @@ def _handler(output: str, config: Config) -> logging.Handler:
 
 
 def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_plain)
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_plain)
+    # Some readers end a line at these.
+    return text.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
 
 
 def _plain(value: Any) -> str:

@@ -5,7 +5,6 @@ import json
 import logging
 import os
 import shutil
-import sys
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
 from logging.handlers import BaseRotatingHandler
@@ -16,6 +15,8 @@ from typing import Self
 from petcd.config import names
 
 _STAMP = "%Y-%m-%dT%H-%M-%S.%f"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class RotatingFile(BaseRotatingHandler):
                     elif rotation.compress and path.suffix != ".gz":
                         _compress(path)
             except OSError as error:
-                print(f"petcd: cannot tidy the backups of {self._path}: {error}", file=sys.stderr)
+                log.warning("cannot tidy the log's backups", extra={"fields": {"error": error}})
 
     def _backups(self) -> dict[Path, datetime]:
         found = {}

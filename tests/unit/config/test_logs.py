@@ -28,10 +28,10 @@ def configure(monkeypatch):
     logging.captureWarnings(False)
 
 
-def test_a_line_has_etcds_shape(configure, capsys):
+def test_a_line_has_etcds_shape(configure, capfd):
     configure()
     log.warning("a\nb", extra={"fields": {"n": 1, "dir": Path("d"), "key": b"\xff", "msg": "x"}})
-    line = json.loads(capsys.readouterr().err)
+    line = json.loads(capfd.readouterr().err)
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z", line.pop("ts"))
     assert re.fullmatch(r"config/test_logs.py:\d+", line.pop("caller"))
     assert line == {
@@ -44,20 +44,20 @@ def test_a_line_has_etcds_shape(configure, capsys):
     }
 
 
-def test_an_exception_stays_on_its_line(configure, capsys):
+def test_an_exception_stays_on_its_line(configure, capfd):
     configure()
     log.critical("stopped", exc_info=OSError("disk"))
-    line = json.loads(capsys.readouterr().err)
+    line = json.loads(capfd.readouterr().err)
     assert (line["level"], line["error"], line["stacktrace"]) == ("fatal", "disk", "OSError: disk")
 
 
-def test_level_format_and_outputs_are_honoured(configure, capsys, tmp_path):
+def test_level_format_and_outputs_are_honoured(configure, capfd, tmp_path):
     path = tmp_path / "etcd.log"
     path.write_text("earlier\n")
     configure("--log-level=error", "--log-format=console", f"--log-outputs=stdout,{path}")
     log.warning("dropped")
     log.error('kept "a"\nb', extra={"fields": {"n": 1}})
-    out, err = capsys.readouterr()
+    out, err = capfd.readouterr()
     _, level, _, message, fields = out.split("\t")
     assert (level, message, fields, err) == ("error", 'kept "a"\\nb', '{"n":1}\n', "")
     assert path.read_text() == "earlier\n" + out

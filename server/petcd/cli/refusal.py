@@ -1,0 +1,16 @@
+"""Says why a server does not start: in a log line, unless a person is there to read it."""
+
+import logging
+import os
+import sys
+
+log = logging.getLogger(__name__)
+
+
+def report(program: str, error: Exception, exit_code: int) -> int:
+    """Returns `exit_code`. As in etcd, bad flag syntax (2) is never a log line."""
+    if exit_code == 2 or os.isatty(2):
+        print(f"{program}: {error}", file=sys.__stderr__)
+    else:
+        log.critical("failed to start", extra={"fields": {"error": str(error)}})
+    return exit_code
