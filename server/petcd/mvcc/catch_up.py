@@ -1,5 +1,6 @@
 """Reads the history once for all the watchers that are behind."""
 
+from collections import Counter
 from collections.abc import Generator, Iterator, Mapping
 
 from petcd.api.span import Span
@@ -27,11 +28,16 @@ class Stretch:
         self._firsts = firsts
         # Watchers that are equal in span, view and first revision are due the same events.
         self._due: dict[tuple[Span, View, int], list[bytes]] = {}
+        self._joined: Counter[tuple[Span, View, int]] = Counter()
         self._room_bytes = STRETCH_BYTES
         self._room_events = events.CATCH_UP_CHANGES
 
     def due(self, watcher: Watcher) -> list[bytes]:
         return self._due.get((watcher.span, watcher.view, self._firsts[watcher]), [])
+
+    def joined(self, watcher: Watcher) -> int:
+        """How many more events than items it is due, since a run of events is one item."""
+        return self._joined.get((watcher.span, watcher.view, self._firsts[watcher]), 0)
 
     def read(self, first: int, behind: Watchers) -> Generator[None, None, int]:
         """Returns the last revision read. `behind` finds the watchers, and may hold others."""
@@ -64,8 +70,8 @@ class Stretch:
         room = _SELECTED_EVENTS
         for audience, positions in behind.match(changes).items():
             oldest, newest = changes[positions[0]][1], changes[positions[-1]][1]
-            # With their size. All whose first revision is not after `oldest` share an item.
-            selections: dict[tuple[View, int], tuple[list[bytes], int]] = {}
+            # With their size and number. All whose first revision is up to `oldest` share one.
+            selections: dict[tuple[View, int], tuple[list[bytes], int, int]] = {}
             extended = set()
             for watcher in list(audience.watchers):
                 first = self._firsts.get(watcher)
@@ -78,12 +84,14 @@ class Stretch:
                         yield
                     room -= len(positions)
                     selected = encoder.select(positions, *wanted)
-                    selected = events.runs(selected) if in_runs else selected
-                    selections[wanted] = selected, sum(map(len, selected))
-                selected, size_bytes = selections[wanted]
+                    items = events.runs(selected) if in_runs else selected
+                    selections[wanted] = items, sum(map(len, items)), len(selected)
+                selected, size_bytes, count = selections[wanted]
                 self._room_bytes -= size_bytes
                 if (demand := (audience.span, watcher.view, first)) not in extended:
                     extended.add(demand)
                     due = self._due.setdefault(demand, [])
                     due += selected
+                    if in_runs:
+                        self._joined[demand] += count - len(selected)
                     self._room_events = min(self._room_events, events.CATCH_UP_CHANGES - len(due))

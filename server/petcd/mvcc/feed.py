@@ -90,6 +90,10 @@ class Feed:
         """Some watcher waits for the next change."""
         return bool(self._current)
 
+    @property
+    def slow_watchers(self) -> int:
+        return len(self._behind)
+
     def is_behind(self, watcher: Watcher) -> bool:
         """Whether it may be due events that it has not been sent."""
         return watcher in self._behind or watcher.span in self._owed
@@ -185,7 +189,7 @@ class Feed:
         encoder = Events(self._store, changes, compacted=0)
         matches, after = self._current.match(changes), changes[-1][1] + 1
         self._owed = {audience.span for audience in matches}
-        room_bytes = _DISPATCHED_BYTES
+        room_bytes, counts = _DISPATCHED_BYTES, self._store.counts
         for audience, positions in matches.items():
             first = changes[positions[0]][1]
             size_bytes = _RESPONSE_BYTES + sum([len(changes[it][2]) for it in positions])
@@ -210,6 +214,7 @@ class Feed:
                     due = shared[watcher.view] = encoder.select(positions, watcher.view, first)
                 watcher.next_revision = after
                 if due:
+                    counts.events += len(due)
                     watcher.outlet.deliver(watcher, due)
 
     # Watchers that are behind
@@ -310,6 +315,7 @@ class Feed:
                     credits_bytes[outlet] = catch_up.STRETCH_BYTES
                 credits_bytes[outlet] -= size_bytes
                 room_bytes -= size_bytes
+                store.counts.events += stretch.joined(watcher)
             room_bytes -= _RESPONSE_BYTES
             self._advance(watcher, due, last)
             if room_bytes < 0:
@@ -321,6 +327,7 @@ class Feed:
     def _advance(self, watcher: Watcher, due: list[bytes], last: int) -> None:
         """Sends it what it is due up to the revision `last`."""
         if due:
+            self._store.counts.events += len(due)
             watcher.outlet.deliver(watcher, due)
         watcher.next_revision = last + 1
         if last >= self._store.revision and watcher in self._behind:

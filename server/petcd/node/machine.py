@@ -28,6 +28,7 @@ from petcd.node import permissions
 from petcd.node.faults import MemberError
 from petcd.node.protocols import Waiter
 from petcd.node.roster import VERSION, Roster, public
+from petcd.node.stats import Stats
 from petcd.raft.log import Position
 from petcd.storage.buffer import Buffer
 from petcd.storage.protocols import META, Database
@@ -81,6 +82,7 @@ class Machine:
         self.sweeper = Sweeper(store)
         self.roster = Roster(buffer)
         self.auth = Registry(buffer)
+        self.stats = Stats()
         _check_version(self.roster.version)
         # The last entry applied, and the last whose effects have left the buffer.
         self.applied = self.saved = applied_in(buffer.database)
@@ -249,6 +251,7 @@ class Machine:
         self._check_alarms(grows=True)
         request = rpc_pb2.LeaseGrantRequest.FromString(encoded)
         self.leases.grant(request.ID, request.TTL, self._index)
+        self.stats.granted_ttls.observe(request.TTL)
         self.touched_leases.append(request.ID)
         return rpc_pb2.LeaseGrantResponse(ID=request.ID, TTL=request.TTL).SerializeToString()
 
@@ -268,6 +271,7 @@ class Machine:
             raise errors.LeaseNotFound
         yield from writes.delete_keys(self.store, list(self.leases.keys_if_any(lease)))
         self.leases.remove(lease)
+        self.stats.leases_revoked += 1
         self.touched_leases.append(lease)
         return []
 

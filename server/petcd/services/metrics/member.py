@@ -120,6 +120,7 @@ class MemberCollector:
             ("mvcc_delete", "DeleteRanges, and keys of ended leases.", store.counts.deletes),
             ("mvcc_range", "Ranges.", stats.ranges),
             ("mvcc_txn", "Txns.", stats.txns),
+            ("debugging_mvcc_events", "Events sent to watchers.", store.counts.events),
             ("debugging_mvcc_range", "The older name of etcd_mvcc_range_total.", stats.ranges),
         ):
             yield counter(f"etcd_{name}_total", meaning, value)
@@ -131,6 +132,7 @@ class MemberCollector:
                 store.counts.put_bytes,
             ),
             ("watcher_total", "Open watches.", stats.watchers),
+            ("slow_watcher_total", "Watches that are behind the store.", node.feed.slow_watchers),
             ("watch_stream_total", "Open watch streams.", stats.watch_streams),
             ("current_revision", "The store's revision.", store.revision),
             ("compact_revision", "The revision of the last compaction.", max(store.compacted, 0)),
@@ -146,16 +148,16 @@ class MemberCollector:
         )
 
     def _leases(self) -> Iterator[Metric]:
-        stats = self._node.stats
+        stats, applied = self._node.stats, self._node.machine.stats
         for name, meaning, value in (
-            ("lease_granted", "Leases granted.", sum(stats.granted_ttls.counts)),
-            ("lease_revoked", "Leases revoked, the expired ones too.", stats.leases_revoked),
+            ("lease_granted", "Leases granted.", sum(applied.granted_ttls.counts)),
+            ("lease_revoked", "Leases revoked, the expired ones too.", applied.leases_revoked),
             ("lease_renewed", "Renewals while this member led.", stats.leases_renewed),
             ("server_lease_expired", "Leases that ran out while it led.", stats.leases_expired),
         ):
             yield counter(f"etcd_debugging_{name}_total", meaning, value)
         yield histogram(
-            "etcd_debugging_lease_ttl_total", "The TTLs granted, in seconds.", stats.granted_ttls
+            "etcd_debugging_lease_ttl_total", "The TTLs granted, in seconds.", applied.granted_ttls
         )
 
     def _compaction(self) -> Iterator[Metric]:
