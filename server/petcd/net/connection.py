@@ -156,7 +156,7 @@ class Connection(asyncio.Protocol):
         self.set_reading(self._served or len(held) < _MAX_HELD_BYTES)
         if self._served:
             self._held = b""
-            self.is_tls = self._transport.get_extra_info("ssl_object") is not None
+            self.is_tls = self._transport.get_extra_info("is_tls", False)
             self.common_name = self._transport.get_extra_info("common_name")
             is_http2 = held.startswith(_HTTP2_PREFACE)
             self._session = Http2Session(self) if is_http2 else Http1Session(self)

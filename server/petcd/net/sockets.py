@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from petcd.config import resolver
 from petcd.config.urls import Url
 from petcd.net.pacing import Paced, Turns
 from petcd.net.tls import Tls
@@ -28,6 +29,9 @@ class Binding:
     """For the URLs whose scheme asks for it."""
 
     reuse_port: bool = False
+
+    plain_too: frozenset[Url] = frozenset()
+    """The TLS URLs whose port serves a plain URL as well."""
 
 
 PLAIN = Binding()
@@ -66,7 +70,7 @@ async def listen(
     create = loop.create_unix_server if url.is_unix else loop.create_server
 
     def factory() -> asyncio.Protocol:
-        protocol = tls.accepting(accept()) if tls else accept()
+        protocol = tls.accepting(accept(), plain_too=url in binding.plain_too) if tls else accept()
         return Paced(protocol, turns) if turns else protocol
 
     return Acceptor(url, port, await create(factory, sock=bound, backlog=_BACKLOG))
@@ -75,10 +79,12 @@ async def listen(
 async def _bind_port(url: Url, reuse_port: bool) -> socket.socket:
     """As in Go, a wildcard takes both IP families, and a name its first IPv4 address if any."""
     both = url.host in _WILDCARDS and socket.has_dualstack_ipv6()
-    found = await asyncio.get_running_loop().getaddrinfo(
-        "::" if both else url.host or "0.0.0.0", url.port, type=socket.SOCK_STREAM
+    hosts = await resolver.addresses("::" if both else url.host or "0.0.0.0")
+    host = min(hosts, key=lambda host: ":" in host)
+    # This asks no name server. It turns an IPv6 zone into its number.
+    [(family, _, _, _, address), *_] = socket.getaddrinfo(
+        host, url.port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST
     )
-    family, _, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
     return socket.create_server(
         address, family=family, backlog=_BACKLOG, reuse_port=reuse_port, dualstack_ipv6=both
     )

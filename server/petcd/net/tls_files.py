@@ -1,21 +1,21 @@
 """Certificates, authorities and revocation lists, read anew for each connection."""
 
 import logging
-import os
-import re
 import ssl
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import IO, Generic, NoReturn, TypeVar
+from typing import Generic, TypeVar
 
 from petcd.config import ConfigError
+from petcd.net.tls_openssl import Context
+from petcd.net.x509 import der, pem
+from petcd.net.x509.certificate import Certificate, parse
+from petcd.net.x509.chains import Pool
 
 T = TypeVar("T")
-
-_BOM = b"\xef\xbb\xbf"
-_PEM_CRL = re.compile(rb"-----BEGIN X509 CRL-----.*?(?:-----END X509 CRL-----|\Z)", re.DOTALL)
 
 log = logging.getLogger(__name__)
 
@@ -52,67 +52,86 @@ class Watched(Generic[T]):
 
     def _read(self) -> list[bytes]:
         try:
-            return [path.read_bytes().removeprefix(_BOM) for path in self._paths]
+            return [path.read_bytes() for path in self._paths]
         except OSError as error:
             raise ValueError(f"{error.filename}: {error.strerror}") from None
 
 
-def checked_pair(chain: bytes, key: bytes) -> tuple[bytes, bytes]:
-    load_pair(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), chain, key)
-    return chain, key
+@dataclass(frozen=True)
+class KeyPair:
+    """In DER, with the holder's certificate first."""
+
+    chain: tuple[bytes, ...]
+    key: bytes = field(repr=False)
+
+    def as_pem(self) -> tuple[bytes, bytes]:
+        """For grpcio, which takes the key's format from its label."""
+        fields = der.Reader(self.key).enter()
+        fields.integer()  # The version.
+        kind = {der.INTEGER: "RSA ", der.OCTET_STRING: "EC "}.get(fields.any()[0], "")
+        return pem.certificates(self.chain), pem.encode(f"{kind}PRIVATE KEY", self.key)
 
 
-def checked_authorities(bundle: bytes) -> bytes:
-    load_authorities(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), bundle)
-    return bundle
+def key_pair(chain_file: bytes, key_file: bytes) -> KeyPair:
+    """As in Go, the first key counts, its label need not name its format, and one file will do."""
+    chain = tuple(it.der for it in pem.blocks(chain_file) if it.label == "CERTIFICATE")
+    key = next((it for it in pem.blocks(key_file) if it.label.endswith("PRIVATE KEY")), None)
+    if not (chain and key):
+        raise ValueError("expected a certificate and a private key, in PEM")
+    if b"ENCRYPTED" in key.label.encode() + key.headers:
+        raise ValueError("the key is encrypted; store it without a passphrase")
+    try:
+        parse(chain[0])
+    except ValueError as error:
+        raise ValueError(f"the certificate cannot be read: {error}") from None
+    Context(server=True, oldest="", newest="", suites=()).show(chain, key.der)
+    return KeyPair(chain, key.der)
+
+
+def authorities(bundle: bytes) -> Pool:
+    if certificates := list(_certificates(bundle)):
+        return Pool(certificates)
+    raise ValueError("expected one or more certificates in PEM")
+
+
+@cache
+def system_pool() -> Pool:
+    """The system's authorities. SSL_CERT_FILE and SSL_CERT_DIR choose others, as in Go."""
+    places = ssl.get_default_verify_paths()
+    files = [Path(places.cafile)] if places.cafile else []
+    files += Path(places.capath).glob("*") if places.capath else ()
+    certificates: list[Certificate] = []
+    for file in {file.resolve() for file in files}:
+        with suppress(OSError):
+            certificates += _certificates(file.read_bytes())
+    return Pool(certificates)
+
+
+def _certificates(bundle: bytes) -> Iterator[Certificate]:
+    """Those that can be read, under any label. OpenSSL's TRUSTED ones have more after them."""
+    for block in pem.blocks(bundle):
+        with suppress(ValueError):
+            yield parse(der.Reader(block.der).encoded())
 
 
 def revoked_serials(content: bytes) -> frozenset[int]:
-    """etcd reads one list in DER. PEM, and several lists in it, are taken too."""
-    from cryptography import x509  # Slow to load, and most members have no list.
-
+    """Of one list in DER, or of several in PEM. As in etcd, no signature or date is checked."""
+    lists = [block.der for block in pem.blocks(content) if block.label == "X509 CRL"]
     try:
-        lists = [x509.load_pem_x509_crl(block) for block in _PEM_CRL.findall(content)]
-        lists = lists or [x509.load_der_x509_crl(content)]
-        return frozenset(entry.serial_number for each in lists for entry in each)
-    except (ValueError, x509.InvalidVersion):
+        if len(lists) < content.count(b"-----BEGIN X509 CRL"):
+            raise ValueError("a list is cut short")
+        return frozenset(serial for each in lists or [content] for serial in _serials(each))
+    except ValueError:
         raise ValueError("expected a revocation list in PEM or DER") from None
 
 
-def load_pair(context: ssl.SSLContext, chain: bytes, key: bytes) -> None:
-    def no_password() -> NoReturn:  # OpenSSL would ask on the terminal.
-        raise ValueError("the key is encrypted; store it without a passphrase")
-
-    try:
-        with _as_path(chain) as chain_path, _as_path(key) as key_path:
-            context.load_cert_chain(chain_path, key_path, no_password)
-    except ssl.SSLError as error:
-        if error.reason in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
-            raise ValueError("the key does not belong to the certificate") from None
-        if error.reason and error.reason.endswith(("TOO_SMALL", "TOO_WEAK")):
-            raise ValueError(f"the certificate is too weak for OpenSSL: {error.reason}") from None
-        raise ValueError("expected a certificate and a private key, in PEM") from None
-
-
-def load_authorities(context: ssl.SSLContext, bundle: bytes) -> None:
-    try:
-        with _as_path(bundle) as path:
-            context.load_verify_locations(path)
-    except ssl.SSLError:
-        raise ValueError("expected one or more certificates in PEM") from None
-
-
-@contextmanager
-def _as_path(content: bytes) -> Iterator[str]:
-    """`ssl` loads only from paths, and the last good content may be on disk no longer."""
-    with _nameless_file() as file:
-        file.write(content)
-        file.flush()
-        yield f"/proc/self/fd/{file.fileno()}"
-
-
-def _nameless_file() -> IO[bytes]:
-    if hasattr(os, "memfd_create"):
-        return open(os.memfd_create("tls"), "wb")
-    # A Python built for an old libc lacks it. This folder is writable even in a read-only pod.
-    return tempfile.TemporaryFile(dir="/dev/shm")
+def _serials(encoded: bytes) -> Iterator[int]:
+    fields = der.Reader(encoded).enter().enter()
+    fields.optional(der.INTEGER)  # The version.
+    fields.enter()  # The signature's algorithm.
+    fields.enter()  # The issuer.
+    fields.unix_s()  # The time of issue. That of the next may follow, and then come the entries.
+    while fields:
+        tag, entries = fields.any()
+        if tag == der.SEQUENCE:
+            yield from (entry.integer() for entry in der.Reader(entries).each())

@@ -7,59 +7,45 @@ writes is held, and it is given nothing, until the other end has passed every ch
 
 import asyncio
 import logging
-import ssl
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+import time
 from typing import Any, cast
 
-from cryptography import x509
-
+from petcd.config.urls import is_ip
 from petcd.net.link import describe_address
-from petcd.net.tls_rules import Rejected, Rules, common_name
+from petcd.net.tls_address import check_address
+from petcd.net.tls_alerts import Rejected
+from petcd.net.tls_endpoint import Endpoint
+from petcd.net.tls_openssl import PIECE_BYTES, Session
+from petcd.net.tls_rechecks import Admission
+from petcd.net.tls_rules import read_shown
+from petcd.net.x509.names import Sans
 
-_RECORD_BYTES = 16 * 1024
-# A memory BIO never shrinks, so a big reply passes through it in pieces.
-_PIECE_BYTES = 4 * _RECORD_BYTES
 _LINGER_S = 0.25
-_CAUSES = {
-    "HTTP_REQUEST": "it sent plain HTTP to a TLS port",
-    "WRONG_VERSION_NUMBER": "it does not speak TLS",
-    "PEER_DID_NOT_RETURN_A_CERTIFICATE": "it did not provide a certificate",
-}
-
-#: Raises Rejected if the certificate is not one for this IP address.
-AddressCheck = Callable[[x509.Certificate, str], Awaitable[None]]
+_HANDSHAKE_RECORD = b"\x16"
 
 log = logging.getLogger(__name__)
 
 
 class TlsLayer(asyncio.Transport, asyncio.Protocol):
     _socket: asyncio.Transport
+    _session: Session
 
     def __init__(
-        self,
-        protocol: asyncio.Protocol,
-        context: ssl.SSLContext,
-        rules: Rules,
-        *,
-        dialled_host: str | None = None,
-        check_address: AddressCheck | None = None,
+        self, protocol: asyncio.Protocol, endpoint: Endpoint, dialled_host: str | None = None
     ) -> None:
         super().__init__()
         self._protocol = protocol
-        self._rules = rules
-        self._check_address = check_address
-        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._tls = context.wrap_bio(
-            self._incoming, self._outgoing, dialled_host is None, dialled_host
-        )
+        self._endpoint = endpoint
+        self._dialled_host = dialled_host
+        self._accepted = dialled_host is None
+        self._admission: Admission | None = None
+        #: The input while the handshake waits its turn, and None once it has started.
+        self._greeting: bytes | None = b""
         self._held: list[bytes] = []
         self._open = False
         self._ended = False
-        self._heard = False
         self._half_closed = False
         self._address: Any = None
-        self._common_name: str | None = None
         self._failure: ConnectionError | None = None
         self._pending: asyncio.Task[None] | asyncio.TimerHandle | None = None
 
@@ -69,18 +55,22 @@ class TlsLayer(asyncio.Transport, asyncio.Protocol):
         self._socket = cast(asyncio.Transport, transport)
         self._address = transport.get_extra_info("peername")
         self._protocol.connection_made(self)
-        if not (self._tls.server_side or self.is_closing()):
-            self._shake_hands()
+        if not self._accepted:
+            self._start()
 
     def data_received(self, data: bytes) -> None:
         if self._ended:
             return
-        self._incoming.write(data)
         if self._open:
-            self._decrypt()
-        elif not self._pending:
-            self._heard = True
-            self._shake_hands()
+            self._decrypt(data)
+        elif self._greeting is None:
+            self._shake_hands(data)
+        else:
+            self._greeting += data
+            self._endpoint.handshakes.wait(self._start)
+            # What is not TLS is refused at no cost, and what is large is not kept.
+            if len(self._greeting) > PIECE_BYTES or self._greeting[:1] != _HANDSHAKE_RECORD:
+                self._start()
 
     def eof_received(self) -> bool:
         if self._ended or not self._open:
@@ -100,12 +90,15 @@ class TlsLayer(asyncio.Transport, asyncio.Protocol):
         self._ended = True
         if self._pending:
             self._pending.cancel()
+        self._endpoint.handshakes.leave(self._start)
+        self._endpoint.rechecks.discard(self._fail)
         # A connection that sends nothing is a probe.
-        if not (self._open or self._failure) and (self._heard or not self._tls.server_side):
+        if not (self._open or self._failure or self._greeting == b""):
             self._report("the connection ended during the handshake")
         self._protocol.connection_lost(self._failure or exc)
-        # The protocol refers to us. With the cycle broken, the buffers are freed at once.
+        # These refer to us. With the cycles broken, the buffers are freed at once.
         self._protocol = asyncio.Protocol()
+        vars(self).pop("_session", None)
 
     # What the protocol asks.
 
@@ -115,18 +108,17 @@ class TlsLayer(asyncio.Transport, asyncio.Protocol):
         if not self._open:
             self._held.append(bytes(data))
             return
+        encrypt = self._session.encrypt
         try:
-            if len(data) <= _PIECE_BYTES:
-                self._tls.write(data)
-                self._socket.write(self._outgoing.read())
-                return
-            whole, pieces = memoryview(data), []
-            for start in range(0, len(whole), _PIECE_BYTES):
-                self._tls.write(whole[start : start + _PIECE_BYTES])
-                pieces.append(self._outgoing.read())
-            self._socket.writelines(pieces)
-        except ssl.SSLError as error:
-            self._fail(_cause(error))
+            if len(data) <= PIECE_BYTES:
+                self._socket.write(encrypt(bytes(data)))
+            else:
+                starts = range(0, len(data), PIECE_BYTES)
+                self._socket.writelines(
+                    [encrypt(bytes(data[at : at + PIECE_BYTES])) for at in starts]
+                )
+        except Rejected as error:
+            self._fail(str(error))
 
     def write_eof(self) -> None:
         """Unlike a socket's, this ends reading too."""
@@ -157,52 +149,63 @@ class TlsLayer(asyncio.Transport, asyncio.Protocol):
         self._socket.set_write_buffer_limits(high, low)
 
     def get_extra_info(self, name: str, default: Any = None) -> Any:
-        own = {"ssl_object": self._tls, "common_name": self._common_name}
-        return own[name] if name in own else self._socket.get_extra_info(name, default)
+        if name == "common_name":
+            return self._admission and self._admission.shown[0].common_name
+        return name == "is_tls" or self._socket.get_extra_info(name, default)
 
-    def _decrypt(self) -> None:
-        incoming, read = self._incoming, self._tls.read
-        records, finished, cause = [], False, ""
+    def _decrypt(self, data: bytes) -> None:
+        session = self._session
         try:
-            # OpenSSL takes one record at a time, so asking the BIO spares an exception a read.
-            while incoming.pending:
-                if not (record := read(_RECORD_BYTES)):
-                    finished = True
-                    break
-                records.append(record)
-        except ssl.SSLWantReadError:
-            pass
-        except ssl.SSLError as error:
-            cause = _cause(error)
-        if records:
-            self._protocol.data_received(b"".join(records))
-        if cause:
-            self._fail(cause)
-        elif finished and not self.eof_received():
+            data = session.decrypt(data)
+        except Rejected as error:
+            self._fail(str(error))
+            return
+        if data:
+            self._protocol.data_received(data)
+        if session.has_ended and not self.eof_received():
             self.close()
 
-    def _shake_hands(self) -> None:
-        try:
-            self._tls.do_handshake()
-            certificate = self._rules.admit(self._tls)
-        except ssl.SSLWantReadError:
-            self._flush()
+    def _start(self) -> None:
+        if self._greeting is None or self.is_closing():
             return
-        except (ssl.SSLError, Rejected) as error:
-            self._fail(_cause(error))
+        side, host = self._endpoint.side, self._dialled_host
+        verifies = side.requires_certificate if self._accepted else not side.self_signed
+        self._session = Session(
+            self._endpoint.context(server=self._accepted),
+            self._judge if verifies else None,
+            host.rstrip(".") if host and not is_ip(host) else "",
+        )
+        greeting, self._greeting = self._greeting, None
+        self._shake_hands(greeting)
+
+    def _judge(self, shown: list[bytes]) -> None:
+        admission = Admission(read_shown(shown), self._dialled_host)
+        admission.check(self._endpoint.rules(), time.time())
+        self._admission = admission
+
+    def _shake_hands(self, data: bytes) -> None:
+        try:
+            is_over = self._session.shake_hands(data)
+        except Rejected as error:
+            self._fail(str(error))
             return
         self._flush()
-        self._common_name = common_name(certificate) if certificate else None
-        if certificate and self._check_address and isinstance(self._address, tuple):
+        if not is_over or self._pending:
+            return
+        admission = self._admission
+        if admission:
+            self._endpoint.rechecks.add(self._fail, admission)
+        checks_address = self._accepted and self._endpoint.side.checks_address
+        if admission and checks_address and isinstance(self._address, tuple):
             self._socket.pause_reading()
-            self._pending = asyncio.ensure_future(self._vet(self._check_address, certificate))
+            self._pending = asyncio.ensure_future(self._vet(admission.shown[0].sans))
         else:
             self._begin()
 
-    async def _vet(self, check: AddressCheck, certificate: x509.Certificate) -> None:
+    async def _vet(self, sans: Sans) -> None:
         cause = ""
         try:
-            await check(certificate, self._address[0])
+            await check_address(sans, self._address[0])
         except Rejected as error:
             cause = str(error)
         if self.is_closing():
@@ -218,16 +221,15 @@ class TlsLayer(asyncio.Transport, asyncio.Protocol):
         if self._held:
             self.write(b"".join(self._held))
             self._held.clear()
-        self._decrypt()
+        self._decrypt(b"")
 
     def _flush(self) -> None:
-        if self._outgoing.pending and not self._socket.is_closing():
-            self._socket.write(self._outgoing.read())
+        if (output := self._session.output()) and not self._socket.is_closing():
+            self._socket.write(output)
 
     def _say_goodbye(self) -> None:
         if self._open and not self._ended:
-            with suppress(ssl.SSLError):  # It would wait for the other end's goodbye.
-                self._tls.unwrap()
+            self._session.say_goodbye()
             self._flush()
         self._ended = True
 
@@ -243,20 +245,43 @@ class TlsLayer(asyncio.Transport, asyncio.Protocol):
 
     def _report(self, cause: str) -> None:
         self._failure = ConnectionError(f"TLS: {cause}")
-        if self._tls.server_side:  # A dialler reports for itself.
+        if self._accepted:  # A dialler reports for itself.
             fields = {"remote-addr": describe_address(self._address), "error": cause}
             verb = "closed" if self._open else "rejected"
             log.warning(
-                f"{verb} connection on {self._rules.side} endpoint", extra={"fields": fields}
+                f"{verb} connection on {self._endpoint.side.name} endpoint",
+                extra={"fields": fields},
             )
 
 
-def _cause(error: ssl.SSLError | Rejected) -> str:
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return f"its certificate is not valid: {error.verify_message}"
-    reason = getattr(error, "reason", None)
-    if not reason:
-        return str(error)
-    words = reason.lower().replace("_", " ")
-    _, is_alert, alert = words.partition(" alert ")
-    return f"it refused us: {alert}" if is_alert else _CAUSES.get(reason, words)
+class OptionalTlsLayer(TlsLayer):
+    """For a port that is both http and https. It steps aside if the first byte is not of TLS."""
+
+    _is_plain = False
+
+    def data_received(self, data: bytes) -> None:
+        if self._greeting == b"" and not data.startswith(_HANDSHAKE_RECORD):
+            self._is_plain = self._open = True
+            self._greeting = None
+        super().data_received(data)
+
+    def write(self, data: bytes | bytearray | memoryview) -> None:
+        if not self._is_plain:
+            super().write(data)
+        elif not self._ended:
+            self._socket.write(data)
+
+    def get_extra_info(self, name: str, default: Any = None) -> Any:
+        if self._is_plain:
+            return self._socket.get_extra_info(name, default)
+        return super().get_extra_info(name, default)
+
+    def _decrypt(self, data: bytes) -> None:
+        if self._is_plain:
+            self._protocol.data_received(data)
+        else:
+            super()._decrypt(data)
+
+    def _say_goodbye(self) -> None:
+        self._ended |= self._is_plain
+        super()._say_goodbye()

@@ -2,15 +2,14 @@
 
 import logging
 
-from cryptography import x509
-
 from petcd.client import unverified
 from petcd.client.channel import keepalive, open_channel, target_of
 from petcd.client.security import Tls
 from petcd.config import ConfigError
 from petcd.net import tls_files
-from petcd.net.tls_files import Watched
-from petcd.net.tls_rules import common_name
+from petcd.net.tls_files import KeyPair, Watched
+from petcd.net.x509 import pem
+from petcd.net.x509.certificate import parse
 from petcd.proxy.link import Link
 from petcd.proxy.settings import Settings
 
@@ -28,7 +27,7 @@ class Dialer:
         self.endpoints = () if settings.discovery_srv else settings.endpoints
         self._settings = settings
         self._authorities = settings.cacert and Watched(
-            "--cacert", [settings.cacert], tls_files.checked_authorities
+            "--cacert", [settings.cacert], tls_files.authorities
         )
         self._pair = (
             settings.cert
@@ -92,20 +91,21 @@ class Dialer:
         settings = self._settings
         if not settings.dials_tls:
             return None
-        certificate, key = self._pair.current() if self._pair else (None, None)
+        certificate, key = self._pair.current().as_pem() if self._pair else (None, None)
         if settings.insecure_skip_tls_verify:
             shown = await unverified.ask(
                 endpoint, settings.cert, settings.key, _HANDSHAKE_TIMEOUT_S
             )
             return Tls(shown.ca, certificate, key, shown.server_name)
-        return Tls(self._authorities.current() if self._authorities else None, certificate, key)
+        trusted = self._authorities.current() if self._authorities else ()
+        return Tls(pem.certificates(it.der for it in trusted) or None, certificate, key)
 
 
-def _nameless_pair(chain: bytes, key: bytes) -> tuple[bytes, bytes]:
-    tls_files.checked_pair(chain, key)
-    if name := common_name(x509.load_pem_x509_certificate(chain)):
+def _nameless_pair(chain: bytes, key: bytes) -> KeyPair:
+    pair = tls_files.key_pair(chain, key)
+    if name := parse(pair.chain[0]).common_name:
         raise ValueError(
             f'the certificate has the Common Name "{name}", so a member would take every caller '
             "without a token for that user; issue one without a Common Name"
         )
-    return chain, key
+    return pair

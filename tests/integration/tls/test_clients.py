@@ -72,9 +72,12 @@ def test_each_failed_handshake_is_logged_with_its_cause_and_a_probe_is_not(start
     stranger = Authority(tmp_path / "other", "other").issue("stranger")
     for tls, cause in (
         (pki.anonymous, "it did not provide a certificate"),
-        (Credentials(pki.cert, stranger.cert, stranger.key), "unable to get local issuer"),
-        (pki.issue("late", days=-1), "certificate has expired"),
-        (pki.issue("server", usages=[SERVER_AUTH]), "certificate purpose"),
+        (
+            Credentials(pki.cert, stranger.cert, stranger.key),
+            'signed by an unknown authority "other"',
+        ),
+        (pki.issue("late", days=-1), 'certificate "late" expired at'),
+        (pki.issue("server", usages=[SERVER_AUTH]), "lacks the extended key usage of a client"),
         (stranger, "it refused us: unknown ca"),
     ):
         assert not lets_in(member.client_url, tls)
@@ -86,12 +89,24 @@ def test_each_failed_handshake_is_logged_with_its_cause_and_a_probe_is_not(start
     assert len(rejections(member)) == 7
 
 
-def test_a_refused_client_is_told_why(start, pki):
-    with (
-        shake_hands(start().client_url, pki.anonymous) as connection,
-        pytest.raises(ssl.SSLError, match="certificate required"),
+@pytest.mark.parametrize("version", [TLS_1_2, TLS_1_3])
+def test_a_refused_client_is_told_why(start, pki, tmp_path, version):
+    revoked, stranger = pki.issue("gone"), Authority(tmp_path / "other", "other").issue("stranger")
+    member = start({"client-crl-file": pki.revoke(revoked)})
+    for holder, alert in (
+        (pki.anonymous, "certificate required" if version == TLS_1_3 else "handshake failure"),
+        (Credentials(pki.cert, stranger.cert, stranger.key), "unknown ca"),
+        (pki.issue("late", days=-1), "certificate expired"),
+        (revoked, "certificate revoked"),
+        (pki.issue("server", usages=[SERVER_AUTH]), "bad certificate"),
     ):
-        connection.recv(1)
+        context = holder.for_ssl()
+        context.maximum_version = version
+        with (
+            pytest.raises(ssl.SSLError, match=f"alert {alert}"),
+            shake_hands(member.client_url, context) as connection,
+        ):
+            connection.recv(1)
 
 
 def test_without_a_ca_anybody_may_connect(start, pki):
@@ -130,21 +145,16 @@ def test_a_revocation_holds_from_the_next_connection(start, pki, tmp_path):
     assert [lets_in(member.client_url, each) for each in (alice, bob)] == [True, False]
 
 
-def test_resuming_a_session_does_not_get_around_a_revocation(start, pki):
-    branch = Authority(pki.cert.parent, "branch", parent=pki)
-    member = start({"client-crl-file": pki.revoke(pki.issue("other"))})
-    context = branch.issue("bob").for_ssl()
-    context.maximum_version = TLS_1_2
+@pytest.mark.parametrize("version", [TLS_1_2, TLS_1_3])
+def test_no_session_is_resumed_so_each_connection_shows_its_chain(start, version):
+    member, session = start(), None
+    context = only(member, version)
     with ExitStack() as connections:
-        session = None
-        for attempt, answer in enumerate([b"HTTP", b"HTTP", b"", b""]):
-            if attempt == 2:
-                pki.revoke(branch)
+        for _ in range(3):
             connection = shake_hands(member.client_url, context, session=session)
             connections.enter_context(connection).sendall(GET_VERSION)
-            assert connection.recv(4) == answer
+            assert (connection.recv(4), connection.session_reused) == (b"HTTP", False)
             session = connection.session
-    assert len(rejections(member)) == 2
 
 
 def test_a_new_pair_is_served_once_both_halves_are_there(start, pki):

@@ -81,8 +81,8 @@ def test_the_address_check_can_be_skipped_and_host_names_still_hold(start, pki):
 def test_a_dialler_verifies_too_and_a_mended_peer_needs_no_restart(new_cluster, pki, fault):
     cluster = new_cluster(2, pki=pki, flags={"peer-cert-allowed-cn": "m0,m1"})
     wrong, cause = {
-        "authority": (Authority(pki.cert.parent, "other").issue("m1"), "local issuer"),
-        "address": (pki.issue("m1", [ELSEWHERE]), "IP address mismatch"),
+        "authority": (Authority(pki.cert.parent, "other").issue("m1"), "unknown authority"),
+        "address": (pki.issue("m1", [ELSEWHERE]), "do not cover 127.0.0.1"),
         "name": (pki.issue("m2"), 'its CN "m2" is not one of'),
     }[fault]
     cluster[1].flags |= {"peer-cert-file": wrong.cert, "peer-key-file": wrong.key}

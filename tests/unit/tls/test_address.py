@@ -4,10 +4,12 @@ import asyncio
 import socket
 
 import pytest
-from cryptography import x509
 
 from petcd.net.tls_address import check_address
-from petcd.net.tls_rules import Rejected, Sans
+from petcd.net.tls_alerts import Rejected
+from petcd.net.x509 import pem
+from petcd.net.x509.certificate import parse
+from petcd.net.x509.names import Sans
 from tests.harness.pki import Authority
 
 REVERSE = {"10.0.0.1": ["pod.svc.", "E-0.e-peers.ns.svc"]}
@@ -21,7 +23,7 @@ def check(tmp_path, monkeypatch):
             raise socket.herror
         return REVERSE[address][0], REVERSE[address][1:], [address]
 
-    def forward(name, *_):
+    def forward(name, *_, **__):
         if name not in FORWARD:
             raise socket.gaierror
         return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", (FORWARD[name], 0))]
@@ -30,8 +32,8 @@ def check(tmp_path, monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", forward)
 
     def run(sans, address):
-        pem = Authority(tmp_path).issue("peer", sans).cert.read_bytes()
-        return asyncio.run(check_address(x509.load_pem_x509_certificate(pem), address))
+        [block] = pem.blocks(Authority(tmp_path).issue("peer", sans).cert.read_bytes())
+        return asyncio.run(check_address(parse(block.der).sans, address))
 
     return run
 

@@ -24,14 +24,15 @@ def serial_of(path):
 
 
 def watch_pair(cert, key):
-    return Watched("the key pair", [cert, key], tls_files.checked_pair)
+    return Watched("the key pair", [cert, key], tls_files.key_pair)
 
 
 def test_a_pair_from_windows_loads(pki):
     own = pki.issue("a")
+    pair = watch_pair(own.cert, own.key).current()
     for path in (own.cert, own.key):
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
-    assert watch_pair(own.cert, own.key).current()[0].startswith(b"-----BEGIN CERTIFICATE")
+    assert watch_pair(own.cert, own.key).current() == pair
 
 
 def test_a_bad_pair_is_named_with_its_fault(pki, tmp_path):
@@ -75,10 +76,3 @@ def test_a_self_signed_pair_is_private_and_kept_until_it_expires(pki, tmp_path):
     shutil.copy(expired.cert, pair.cert_file)
     self_signed(tmp_path / "fixtures", ["localhost"], years=2)
     assert serial_of(pair.cert_file) not in (first.serial_number, serial_of(expired.cert))
-
-
-def test_a_python_without_memfd_create_loads_a_pair(tmp_path, monkeypatch):
-    monkeypatch.delattr("os.memfd_create")
-    own = Authority(tmp_path).issue("a")
-    pair = own.cert.read_bytes(), own.key.read_bytes()
-    assert tls_files.checked_pair(*pair) == pair

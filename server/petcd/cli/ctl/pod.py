@@ -20,7 +20,8 @@ from petcd.client.unverified import name_in
 from petcd.config import sources
 from petcd.config.settings import Config
 from petcd.config.urls import Url
-from petcd.net.tls_rules import common_name
+from petcd.net.x509 import pem
+from petcd.net.x509.certificate import parse
 
 #: Where the pod template has `petcd launch` write it.
 MEMBER_CONFIG = Path("/run/petcd/petcd.yaml")
@@ -33,6 +34,11 @@ def _dialable(listening: Url) -> Url:
 
 def _leaf(path: Path) -> x509.Certificate:
     return x509.load_pem_x509_certificate(path.read_bytes())
+
+
+def _common_name(path: Path) -> str | None:
+    blocks = pem.blocks(path.read_bytes())
+    return next((parse(it.der).common_name for it in blocks if it.label == "CERTIFICATE"), None)
 
 
 class Pod:
@@ -57,7 +63,7 @@ class Pod:
 
     def advice(self) -> str:
         """For one whom auth has refused."""
-        user = self.certificate and common_name(_leaf(self.certificate))
+        user = self.certificate and _common_name(self.certificate)
         if not user:
             return "Sign in with --user."
         name = shlex.quote(user)

@@ -1,0 +1,79 @@
+"""What the TLS connections of one side share: its files as they are, and its queues."""
+
+from petcd.config import ciphers
+from petcd.config.security import Pair, Side
+from petcd.config.settings import Config
+from petcd.net import tls_files
+from petcd.net.tls_files import KeyPair, Watched
+from petcd.net.tls_handshakes import Handshakes
+from petcd.net.tls_openssl import Context
+from petcd.net.tls_rechecks import Rechecks
+from petcd.net.tls_rules import Rules
+
+
+class Endpoint:
+    def __init__(self, config: Config, side: Side) -> None:
+        """Raises ConfigError for a file that cannot be used."""
+        self.side = side
+        self.handshakes = Handshakes()
+        self.rechecks = Rechecks(self.rules, of_peers=side.name == "peer")
+        self._config = config
+        self._pair = _watch_pair(_self_signed(config, side) if side.self_signed else side.pair)
+        self._dialling_pair = _watch_pair(side.dialling_pair) or self._pair
+        self._authorities = side.ca_file and Watched(
+            "the CA file", [side.ca_file], tls_files.authorities
+        )
+        self._revoked = side.crl_file and Watched(
+            "the CRL file", [side.crl_file], tls_files.revoked_serials
+        )
+        self._contexts: dict[bool, tuple[KeyPair | None, Context]] = {}
+        self._rules: Rules | None = None
+
+    def rules(self) -> Rules:
+        """The same object for as long as the files stay the same."""
+        side, rules = self.side, self._rules
+        trusted = self._authorities.current() if self._authorities else tls_files.system_pool()
+        revoked = self._revoked.current() if self._revoked else _NO_SERIALS
+        if not (rules and rules.trusted is trusted and rules.revoked_serials is revoked):
+            rules = self._rules = Rules(trusted, revoked, side.allowed_cns, side.allowed_hostnames)
+        return rules
+
+    def context(self, *, server: bool) -> Context:
+        own = self._pair if server else self._dialling_pair
+        pair = own.current() if own else None
+        if server not in self._contexts or self._contexts[server][0] is not pair:
+            self._contexts[server] = pair, self._new_context(pair, server=server)
+        return self._contexts[server][1]
+
+    def _new_context(self, pair: KeyPair | None, *, server: bool) -> Context:
+        config = self._config
+        suites = [ciphers.TLS_1_2[it] for it in config.cipher_suites if it in ciphers.TLS_1_2]
+        oldest = "TLS1.3" if config.cipher_suites and not suites else config.tls_min_version
+        context = Context(
+            server=server, oldest=oldest, newest=config.tls_max_version, suites=suites
+        )
+        if pair:
+            context.show(pair.chain, pair.key)
+        if self.side.name == "client":
+            context.serve_http()
+        return context
+
+
+_NO_SERIALS = frozenset[int]()
+
+
+def _watch_pair(pair: Pair | None) -> Watched[KeyPair] | None:
+    if pair is None:
+        return None
+    return Watched("the key pair", [pair.cert_file, pair.key_file], tls_files.key_pair)
+
+
+def _self_signed(config: Config, side: Side) -> Pair:
+    from petcd.net.tls_auto import self_signed  # Slow to load, and few members need it.
+
+    urls = (*side.listen_urls, *config.advertise_client_urls, *config.initial_advertise_peer_urls)
+    return self_signed(
+        config.data_dir / "fixtures" / side.name,
+        (url.tls_name for url in urls),
+        config.self_signed_cert_validity,
+    )
