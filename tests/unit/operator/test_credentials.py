@@ -2,12 +2,12 @@
 
 import contextlib
 import ssl
+import tempfile
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from petcd.net.tls_files import load_authorities, load_pair
 from petcd_operator import children
 from petcd_operator.credentials import held
 from petcd_operator.credentials.lent import check_change
@@ -57,8 +57,10 @@ def connects(client, server, host=NAMES.service_host):
         context = ssl.SSLContext(protocol)
         context.verify_mode = ssl.CERT_REQUIRED
         context.verify_flags |= ssl.VERIFY_X509_STRICT
-        load_authorities(context, secret.raw("ca.crt"))
-        load_pair(context, secret.raw("tls.crt"), secret.raw("tls.key"))
+        context.load_verify_locations(cadata=secret.raw("ca.crt").decode())
+        with tempfile.NamedTemporaryFile(buffering=0) as pair:
+            pair.write(secret.raw("tls.crt") + secret.raw("tls.key"))
+            context.load_cert_chain(pair.name)
         serving = protocol == ssl.PROTOCOL_TLS_SERVER
         ends.append(context.wrap_bio(*wires, serving, None if serving else host))
         wires.reverse()
