@@ -7,7 +7,6 @@ import pytest
 
 from petcd.api import errors
 from petcd.api.errors import Code
-from tests.harness.binaries import ETCD
 from tests.harness.expect import refused
 from tests.harness.messages import EVERYTHING
 from tests.harness.traffic import Traffic
@@ -161,20 +160,6 @@ def test_a_wiped_member_rejoins_under_a_new_id(new_cluster):
     wiped.id, wiped.flags["initial-cluster-state"] = new_id, "existing"
     assert wiped.start().wait_ready().client.get("k").header.member_id == new_id
     assert b"k" in cluster.agreed_contents()
-
-
-@pytest.mark.unlike_etcd_3_5("wrote it")
-def test_a_data_directory_of_go_etcd_is_refused_untouched(new_cluster):
-    theirs = new_cluster(binary=ETCD).start()[0]
-    theirs.client.put("k")
-    theirs.stop()
-    before = files(theirs.data_dir)
-    ours = new_cluster(flags={"data-dir": theirs.data_dir})[0]
-    assert ours.start().wait_exit() != 0
-    refusal = ours.log().splitlines()[-1]
-    assert str(theirs.data_dir) in refusal
-    assert "snapshot" in refusal, "it should say how to migrate"
-    assert files(theirs.data_dir) == before
 
 
 @pytest.mark.unlike_etcd_3_5("waits for the lock")

@@ -538,7 +538,7 @@ spec:
                     type: integer
                   skipHashCheck:
                     default: false
-                    description: Accept a file that ends in no digest, such as a copy of etcd's member/snap/db.
+                    description: Accept a file with no digest. A copy of etcd's db alone is whole only after a clean stop.
                     type: boolean
                 type: object
                 x-kubernetes-validations:

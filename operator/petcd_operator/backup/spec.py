@@ -154,7 +154,7 @@ class Restore(Source):
     Kubernetes' caches among them, list again. 0 keeps the revision and the history."""
 
     skip_hash_check: bool = False
-    """Accept a file that ends in no digest, such as a copy of etcd's member/snap/db."""
+    """Accept a file with no digest. A copy of etcd's db alone is whole only after a clean stop."""
 
 
 class Summary(Model):

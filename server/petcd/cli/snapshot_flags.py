@@ -15,6 +15,7 @@ _RESTORE = (
     Flag("initial-cluster-token", STRING, "etcd-cluster", "goes into the member and cluster IDs"),
     Flag("initial-advertise-peer-urls", URLS, "http://localhost:2380", "this member's"),
     switch("skip-hash-check", "ignore the digest; member/snap/db has none"),
+    Flag("etcd-wal-dir", PATH, "", "with member/snap/db: etcd's wal-dir, if it had one"),
     Flag(
         "bump-revision",
         UINT,

@@ -30,6 +30,7 @@ def run(line: Line, file: Path, progress: Progress) -> str:
         token=flags.initial_cluster_token,
         bump_revision=flags.bump_revision if "bump-revision" in line.given else None,
         skip_hash_check=flags.skip_hash_check,
+        etcd_wal_dir=flags.etcd_wal_dir,
     )
     try:
         restored = restore(plan, progress)

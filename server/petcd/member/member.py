@@ -19,6 +19,7 @@ from petcd.member.host import NodeHost
 from petcd.member.inspection import Identity
 from petcd.member.memory import lock_in_ram
 from petcd.member.runtime import LoopRuntime
+from petcd.member.swap import take_over
 from petcd.net.call import HttpHandler, Routes
 from petcd.net.listeners import Limits, Listener
 from petcd.net.peer_network import PeerNetwork
@@ -32,7 +33,14 @@ from petcd.services.health import Health
 from petcd.services.routes import client_routes
 from petcd.services.watch import GRPC_OVERHEAD_BYTES
 from petcd.services.web import listener_routes
-from petcd.storage.directory import MEMBER, Directory, DirectoryError, DirectoryLock, has_member
+from petcd.storage.directory import (
+    MEMBER,
+    Directory,
+    DirectoryError,
+    DirectoryLock,
+    has_member,
+    holds_etcd,
+)
 from petcd.storage.protocols import StorageError
 
 __all__ = ["Member", "MemberError", "Removed"]
@@ -87,7 +95,7 @@ class Member:
     async def _run(self, stop: asyncio.Event) -> None:
         config = self._config
         tracing.require(config)
-        self._log_settings(initialized=has_member(config.data_dir))
+        self._log_settings(initialized=holds_etcd(config.data_dir) or has_member(config.data_dir))
         if config.memory_mlock:
             lock_in_ram()
         async with AsyncExitStack() as resources:
@@ -158,6 +166,7 @@ class Member:
         self, disks: AsyncExitStack, network: PeerNetwork, runtime: LoopRuntime
     ) -> None:
         config = self._config
+        disks.enter_context(await take_over(config))
         if not has_member(config.data_dir):
             await bootstrap(config, network.dialler, self._expected)
         elif discovery.is_wanted(config):

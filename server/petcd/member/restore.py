@@ -7,30 +7,24 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from petcd.api import identity
-from petcd.api.pb.state_pb2 import Lease, Local, Member
-from petcd.api.snapshot import schema
-from petcd.api.snapshot.file import Progress, SnapshotFile, Summary, opened, unreported
-from petcd.auth.registry import STATUS, STATUS_KEY
+from petcd.api.pb.rpc_pb2 import AlarmType
+from petcd.api.pb.state_pb2 import Local, Member
+from petcd.api.snapshot import etcd_log, wal
+from petcd.api.snapshot.etcd_log import EtcdLog
+from petcd.api.snapshot.file import Progress, SnapshotFile, opened, unreported
 from petcd.config.urls import Cluster
-from petcd.lease.table import MAX_TTL_S
+from petcd.member import swap
+from petcd.member.filler import Filler, RestoreError
 from petcd.member.inspection import Identity
-from petcd.mvcc.loader import Loader
 from petcd.node import founding
-from petcd.node.export import ROW_PREFIXES
-from petcd.node.machine import Machine
-from petcd.node.roster import SKIPS_VERSION
-from petcd.storage.directory import MEMBER, DirectoryError, DirectoryLock, create_member
-from petcd.storage.protocols import META, StorageError
+from petcd.storage.directory import DRAFT, DirectoryError, DirectoryLock, create_member
+from petcd.storage.protocols import StorageError
 
-# Leaves room for the writes to come.
-MAX_REVISION = 2**63 - 2**48
-_BATCH_ROWS = 10_000
+__all__ = ["Plan", "RestoreError", "Restored", "restore"]
+
 # What a fresh volume holds, and what a restore that was killed leaves.
-_HARMLESS = frozenset({"lost+found", f"{MEMBER}.tmp"})
-
-
-class RestoreError(Exception):
-    """Nothing was restored, and nothing is left of the attempt."""
+_HARMLESS = frozenset({"lost+found", DRAFT})
+_WITHOUT_LOG = "a copy of db in another directory is restored alone, without the last writes"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +40,8 @@ class Plan:
     #: With None the history stays, and the cluster skips ahead as it first starts (mvcc/skips.py).
     bump_revision: int | None = None
     skip_hash_check: bool = False
+    #: Where Go etcd's log is, if the snapshot is its database and the log is not beside that.
+    etcd_wal_dir: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +68,8 @@ def restore(plan: Plan, progress: Progress = unreported) -> Restored:
         with opened(plan.snapshot, progress) as file, _claimed(plan.data_dir):
             if not plan.skip_hash_check:
                 file.check_digest()
-            filler = _Filler(file, file.summarise(), plan.bump_revision)
+            log = _etcd_log(plan, file)
+            filler = Filler(file, log, plan.bump_revision)
             create_member(
                 plan.data_dir,
                 lambda disk: founding.found(disk, local, list(members.values()), filler.fill),
@@ -80,7 +77,62 @@ def restore(plan: Plan, progress: Progress = unreported) -> Restored:
             )
     except (DirectoryError, StorageError, OSError) as error:
         raise RestoreError(str(error)) from error
-    return Restored(own, filler.revision, filler.summary.keys, tuple(filler.warnings))
+    except wal.BadWal as error:
+        raise RestoreError(
+            f"cannot apply etcd's log to {plan.snapshot}: {error}. {swap.THROUGH_ETCD}. If etcd "
+            f"cannot start either: {_WITHOUT_LOG}"
+        ) from None
+    warnings = [
+        f"the snapshot was taken under a {name} alarm, which is not carried over"
+        for name, kind in sorted(AlarmType.items())
+        if any(kind == raised for _, raised in filler.alarms)
+    ]
+    warnings += [*filler.warnings, *_what_may_be_missing(file, log)]
+    return Restored(own, filler.revision, filler.keys, tuple(warnings))
+
+
+def _etcd_log(plan: Plan, file: SnapshotFile) -> EtcdLog | None:
+    """None for a saved snapshot, and for a database that was copied out of its data directory."""
+    if file.has_digest:
+        if plan.etcd_wal_dir:
+            raise RestoreError("--etcd-wal-dir goes with member/snap/db, not with a saved snapshot")
+        return None
+    # Either the file or a directory above it may be a link.
+    paths = (plan.snapshot.absolute(), plan.snapshot.resolve())
+    members = [it.parent.parent for it in paths if it.match("snap/db")]
+    for member in filter(swap.has_petcd_files, members):
+        raise RestoreError(
+            f"petcd has run on {member}, and {plan.snapshot} lacks all that it wrote. Start petcd "
+            "there and save a snapshot. To restore what etcd left all the same, copy snap and wal "
+            "to another directory"
+        )
+    if plan.etcd_wal_dir:
+        return etcd_log.read(file, plan.etcd_wal_dir)
+    for wal_dir in (*(it / "wal" for it in members), *(it.with_name("wal") for it in paths)):
+        if wal.files_in(wal_dir):
+            return etcd_log.read(file, wal_dir)
+    if members:
+        raise RestoreError(
+            f"etcd's log is not in {members[0] / 'wal'}, and may hold writes that {plan.snapshot} "
+            f"lacks. Name etcd's wal-dir with --etcd-wal-dir. If the log is lost: {_WITHOUT_LOG}"
+        )
+    return None
+
+
+def _what_may_be_missing(file: SnapshotFile, log: EtcdLog | None) -> Iterator[str]:
+    if log and not (log.is_alone or log.is_unused):
+        term, index = log.end
+        yield (
+            f"this etcd member's log ends at term {term}, index {index}, and another's may go "
+            "further. Of a majority of stopped members, the one with the highest term, and then "
+            "index, has every acknowledged write"
+        )
+    elif not (log or file.has_digest):
+        yield (
+            "the file has no digest, and no log of etcd is beside it. If it is a copy of "
+            "member/snap/db from an etcd that was running or was killed, it lacks the last "
+            "acknowledged writes. Restore it from its place beside member/wal to have them all"
+        )
 
 
 @contextmanager
@@ -97,64 +149,3 @@ def _claimed(data_dir: Path) -> Iterator[None]:
             with suppress(OSError):
                 path.rmdir()
         raise
-
-
-class _Filler:
-    def __init__(self, file: SnapshotFile, summary: Summary, bump_revision: int | None) -> None:
-        self.summary = summary
-        self.revision = summary.revision + (bump_revision or 0)
-        if not summary.revision <= self.revision <= MAX_REVISION:
-            raise RestoreError(
-                f"cannot bump revision {summary.revision} by {bump_revision}: "
-                f"the sum must be between it and {MAX_REVISION}"
-            )
-        self.warnings = [
-            f"the snapshot was taken under a {alarm} alarm, which is not carried over"
-            for alarm in sorted(summary.alarms)
-        ]
-        self._file = file
-        self._will_skip = bump_revision is None
-        self._compacted = self.revision if bump_revision else summary.compacted
-
-    def fill(self, machine: Machine) -> None:
-        buffer = machine.buffer
-        rows = buffer.tables[META]
-
-        def commit() -> None:
-            # A refusal means that the tables in memory are full, and flushing waits for the disk.
-            while not buffer.commit():
-                buffer.database.flush()
-
-        loader = Loader(machine.store, commit)
-        auth = {schema.AUTH_ENABLED: b"\0", schema.AUTH_REVISION: b""}
-        for name, (key, value) in self._file.records("restoring", self.summary.content_bytes):
-            if not key:
-                continue
-            if name == schema.KEY:
-                if (version := schema.parse_version(key, value)).kv.key:
-                    loader.add(version)
-            elif name == schema.AUTH:
-                auth[key] = value
-            elif name in ROW_PREFIXES:
-                rows[ROW_PREFIXES[name] + key] = value
-                if len(rows) > _BATCH_ROWS:
-                    commit()
-        auth_revision = max(int.from_bytes(auth[schema.AUTH_REVISION][-8:]), 1)
-        enabled = auth[schema.AUTH_ENABLED] == b"\1"
-        rows[STATUS_KEY] = STATUS.pack(enabled, auth_revision)
-        loader.finish(self.revision, self._compacted)
-        if self._will_skip or self.summary.skipped:
-            pending_from = self.revision + 1 if self._will_skip else 0
-            machine.store.skips.replace(self.summary.skipped, pending_from)
-            machine.roster.version = SKIPS_VERSION
-        for lease in loader.leases_in_use():
-            row = ROW_PREFIXES[schema.LEASES] + lease.to_bytes(8, signed=True)
-            # etcd keeps such keys for ever, and so must we. A member cannot run without the lease.
-            if buffer.get(META, row) is None:
-                rows[row] = Lease(id=lease, ttl=MAX_TTL_S).SerializeToString()
-                self.warnings.append(
-                    f"keys belong to lease {lease:x}, which the snapshot lacks. "
-                    "They stay until that lease is revoked"
-                )
-        commit()
-        buffer.database.flush()

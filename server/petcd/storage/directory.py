@@ -5,6 +5,7 @@ member/log/       the Raft log (journal.py, in log_files.py)
 member/log-name   instead of it, with a wal-dir: which directory there is the log (wal_dir.py)
 member/state-N/   the state machine. The log names N; others are leftovers.
 member/export-N/  checkpoints on their way to a follower
+member/snap/, member/wal/, member/from-etcd   if it began as Go etcd's (member/swap.py)
 """
 
 import fcntl
@@ -31,6 +32,9 @@ from petcd.storage.transfer import CheckpointReader, CheckpointWriter
 
 FORMAT = 1
 MEMBER = "member"
+DRAFT = f"{MEMBER}.tmp"
+# Within a MEMBER of Go etcd: a whole new member, whose files are yet to move up beside etcd's.
+ARRIVING = "petcd.new"
 
 
 class DirectoryError(Exception):
@@ -56,16 +60,19 @@ class DirectoryLock:
         os.close(self._descriptor)
 
 
+def holds_etcd(data_dir: Path) -> bool:
+    return any((data_dir / MEMBER / name).exists() for name in ("snap", "wal"))
+
+
 def has_member(data_dir: Path) -> bool:
     """Raises if it holds a member that this release cannot open."""
     member = data_dir / MEMBER
     if not member.exists() or not any(member.iterdir()):
         return False
-    if (member / "wal").exists() or (member / "snap").exists():
+    if holds_etcd(data_dir) and not (member / "format").exists():
         raise DirectoryError(
-            f"data-dir {data_dir} was written by Go etcd, and petcd cannot open it. To migrate, "
-            f"run `petcd snapshot restore {member}/snap/db --skip-hash-check --data-dir NEW`, "
-            "or restore a file from `etcdctl snapshot save`"
+            f"data-dir {data_dir} was written by Go etcd, and only a plain `petcd` starts from "
+            "that. Restore a file from `etcdctl snapshot save` instead"
         )
     try:
         version = int((member / "format").read_text())
@@ -83,7 +90,7 @@ def create_member(
     data_dir: Path, fill: Callable[[Disk], None], wal_dir: Path | None = None
 ) -> None:
     """Build it aside and rename it, so that a crash leaves a whole member or none."""
-    draft = data_dir / f"{MEMBER}.tmp"
+    draft, beside_etcd = data_dir / DRAFT, holds_etcd(data_dir)
     _discard(draft, wal_dir)
     draft.mkdir(mode=0o700)
     try:
@@ -91,14 +98,14 @@ def create_member(
             print(FORMAT, file=file, flush=True)
             os.fsync(file.fileno())
         if wal_dir := wal.apart(wal_dir, data_dir):
-            wal.claim(wal_dir, draft)
+            wal.claim(wal_dir, draft, beside_etcd=beside_etcd)
         directory = Directory(draft, create=True, wal_dir=wal_dir)
         try:
             fill(directory)
         finally:
             directory.close()
         sync_directory(draft)
-        draft.rename(data_dir / MEMBER)
+        draft.rename(data_dir / MEMBER / ARRIVING if beside_etcd else data_dir / MEMBER)
     finally:
         _discard(draft, wal_dir)
     sync_directory(data_dir)

@@ -43,14 +43,14 @@ def log_path(wal_dir: Path | None, member: Path) -> Path:
     return wal_dir / name
 
 
-def claim(wal_dir: Path, draft: Path) -> None:
+def claim(wal_dir: Path, draft: Path, *, beside_etcd: bool = False) -> None:
     """Make room for the log of a member that is being created."""
     try:
         wal_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise StorageError(f"cannot use wal-dir {wal_dir}: {error.strerror}") from error
     set_aside = {_recorded(record.parent) for record in draft.parent.glob(f"*/{_RECORD}")}
-    for other in (*wal_dir.glob(f"{_PREFIX}*"), *wal_dir.glob("*.wal")):
+    for other in (*wal_dir.glob(f"{_PREFIX}*"), *(() if beside_etcd else wal_dir.glob("*.wal"))):
         if other.name not in set_aside:
             raise StorageError(
                 f"wal-dir {wal_dir} holds the log {other.name}, but data-dir {draft.parent} has "

@@ -65,7 +65,9 @@ def test_objects_survive_the_way_from_etcd_to_petcd_and_back(tools, tmp_path):
     file = held = in_store = None
     for name, binary, size in (("first", ETCD, 1), ("second", PETCD, 3), ("third", ETCD, 1)):
         with Cluster(tmp_path / name, size, binary=binary) as cluster:
-            client = (snapshots.restored(cluster, file) if file else cluster.start())[0].client
+            client = (
+                snapshots.restored(cluster, file, snapshots.KEEP) if file else cluster.start()
+            )[0].client
             assert not file or stored(client) == in_store
             with running_apiserver(tools / "kube-apiserver", tmp_path / name, cluster) as api:
                 assert not file or objects(api) == held

@@ -57,29 +57,35 @@ class Summary:
     hash: int
     #: Empty unless etcd 3.6 or later wrote it.
     storage_version: str
-    #: The kinds of alarm that were raised, such as NOSPACE.
-    alarms: frozenset[str]
+    #: Those that were raised, each as a member's ID and an AlarmType.
+    alarms: frozenset[tuple[int, rpc_pb2.AlarmType.ValueType]]
     #: The revisions that petcd skipped after earlier restores.
     skipped: tuple[range, ...]
 
 
 class SnapshotFile:
-    def __init__(self, descriptor: int, progress: Progress) -> None:
+    def __init__(self, path: Path, descriptor: int, progress: Progress) -> None:
+        self.path = path
         self._descriptor = descriptor
         self._progress = progress
         size_bytes = os.fstat(descriptor).st_size
         self.has_digest = size_bytes % _SECTOR_BYTES == DIGEST_BYTES
         self._size_bytes = size_bytes - DIGEST_BYTES * self.has_digest
-        self._meta = self._reader().meta
+        self.meta = self._reader().meta
 
     def _reader(self) -> Reader:
         return Reader(self._descriptor, self._size_bytes)
 
+    def bucket(self, name: bytes) -> dict[bytes, bytes]:
+        """For the small ones."""
+        return dict(self._reader().bucket(name))
+
     def check_digest(self) -> None:
         if not self.has_digest:
             raise BadSnapshot(
-                "it does not end in a SHA-256 digest. It is cut off, unless it was copied from "
-                "a data directory: then restore it with --skip-hash-check"
+                "it does not end in a SHA-256 digest. It is cut off, unless it is etcd's "
+                "member/snap/db: then restore it with --skip-hash-check, from its place in etcd's "
+                "data directory, since the last writes may be only in the log there"
             )
         digest, size = hashlib.sha256(), self._size_bytes
         for offset in range(0, size, _CHUNK_BYTES):
@@ -101,14 +107,14 @@ class SnapshotFile:
 
     def summarise(self) -> Summary:
         """Checks every page and record on the way."""
-        meta = dict(self._reader().bucket(schema.META))
+        meta = self.bucket(schema.META)
         finished, scheduled = (
             schema.parse_revision(meta[name])[0] if name in meta else -1
             for name in (schema.FINISHED_COMPACTION, schema.SCHEDULED_COMPACTION)
         )
         census = _Census(finished, scheduled)
         checksum, content_bytes, names, alarms = 0, 0, set(), set()
-        for name, (key, value) in self.records("checking the records", self._meta.size_bytes):
+        for name, (key, value) in self.records("checking the records", self.meta.size_bytes):
             checksum = crc32c(key + value if key else name, checksum)
             content_bytes += len(key) + len(value)
             if not key:
@@ -116,7 +122,8 @@ class SnapshotFile:
             elif name == schema.KEY:
                 census.add(schema.parse_version(key, value))
             elif name == schema.ALARMS:
-                alarms.add(rpc_pb2.AlarmMember.FromString(key).alarm)
+                alarm = rpc_pb2.AlarmMember.FromString(key)
+                alarms.add((alarm.memberID, alarm.alarm))
             elif name in _KEY_OF and _KEY_OF[name](value) != key:
                 raise BadSnapshot(
                     f"it is damaged: {key!r} in {name.decode()} holds another's record"
@@ -131,11 +138,11 @@ class SnapshotFile:
             revision=revision,
             compacted=census.compacted,
             keys=census.keys,
-            size_bytes=self._meta.size_bytes,
+            size_bytes=self.meta.size_bytes,
             content_bytes=content_bytes,
             hash=checksum,
             storage_version=meta.get(schema.STORAGE_VERSION, b"").decode(errors="replace"),
-            alarms=frozenset(name for name, kind in rpc_pb2.AlarmType.items() if kind in alarms),
+            alarms=frozenset(alarms),
             skipped=tuple(range(it.start, it.stop) for it in skips.ranges),
         )
 
@@ -182,9 +189,9 @@ def opened(path: Path, progress: Progress = unreported) -> Iterator[SnapshotFile
         raise BadSnapshot(f"cannot read snapshot {path}: {error.strerror}") from error
     try:
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-            raise BadSnapshot("it is not a file. In etcd's data directory, take member/snap/db")
+            raise BadSnapshot("it is not a file. In etcd's data directory, name member/snap/db")
         _check_unused(descriptor)
-        yield SnapshotFile(descriptor, progress)
+        yield SnapshotFile(path, descriptor, progress)
     except (BadSnapshot, DecodeError) as error:
         raise BadSnapshot(f"cannot use snapshot {path}: {error}") from None
     finally:
