@@ -48,7 +48,7 @@ def change(machine, seed):
     for _ in range(300):
         for key in (b"k%d" % rng.randrange(30) for _ in range(rng.randint(1, 3))):
             if key in store.index.records and rng.random() < 0.4:
-                store.delete(key)
+                store.delete([key])
             else:
                 store.put(key, rng.randbytes(rng.randrange(200)), 0)
         store.end_request()
