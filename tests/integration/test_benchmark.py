@@ -7,6 +7,7 @@ import pytest
 from benchmarks import dataset, update
 from benchmarks.generator import Generator
 from benchmarks.rig import Rig
+from benchmarks.rows import ROWS
 from benchmarks.sample import Invalid
 
 
@@ -15,6 +16,15 @@ def test_a_small_round_of_updates_passes_its_checks(tmp_path):
     with closing(update.rounds("update", 1, rig)) as rounds:
         assert next(rounds).keys() == {"update", "update-p99"}
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "name", ["resume-ranges", "churn-restart", "churn-ten", "mass-revoke", "list-beside-long"]
+)
+def test_a_small_round_of_a_row_on_cost_passes_its_checks(tmp_path, name):
+    (row,) = (row for row in ROWS if row.name == name)
+    with closing(row.work(Rig("petcd", tmp_path, seconds=0.1, scale=0.01))) as rounds:
+        assert next(rounds)[name].value > 0
 
 
 def test_a_refused_request_spoils_the_round(tmp_path):

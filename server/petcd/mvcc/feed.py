@@ -6,6 +6,9 @@ fall behind for a request that was too long for one slice, since its events are 
 
 That is no fault of theirs, so they are *spared*: no compaction overtakes them until they have
 caught up and read what they were sent, or have spent `GRACE_S` congested.
+
+Those that are behind are served in one of two ways. If a watcher's keys have changed little, their
+versions are looked up by key. The others share one pass over the history, a `Stretch` at a time.
 """
 
 from collections.abc import Callable, Iterator

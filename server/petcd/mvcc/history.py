@@ -1,4 +1,4 @@
-"""Finds what keys were at a revision, on disk, without reading through their other versions."""
+"""Reads the table of versions by key, without going through the versions that are not wanted."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Generator

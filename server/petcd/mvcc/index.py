@@ -9,7 +9,7 @@ Keys, records and revisions are bytes and arrays, which the garbage collector do
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from petcd.storage.protocols import Row
 
 # A block is split when it has more, unless they are all of one key.
 BLOCK_GENERATIONS = 1024
+# The most that `keys_changed` looks through.
 _SEARCHED_BLOCKS = 3
 
 
@@ -68,10 +69,9 @@ class Block:
 
     def positions(self, span: Span) -> tuple[int, int]:
         """Of the span's live keys."""
-        first = bisect_left(self.keys, span.start)
-        return first, len(self.keys) if span.end is None else bisect_left(
-            self.keys, span.end, first
-        )
+        keys, (start, end) = self.keys, span
+        first = bisect_left(keys, start)
+        return first, len(keys) if end is None else bisect_left(keys, end, first)
 
     def end(self, first: int, stop: int, records: list[bytes], revision: int) -> None:
         """Ends the generations of the live keys at those positions."""
@@ -96,7 +96,7 @@ class Index:
         self._blocks = [Block([], [], [])]
         # The least key that belongs in each block.
         self._starts = [b""]
-        # Blocks and generations looked at besides those in an answer. The store zeroes it.
+        # How many blocks and generations reads have looked through. The store zeroes it.
         self.visited = 0
 
     # Changing
@@ -213,7 +213,8 @@ class Index:
         rows: list[Row] = []
         records = self.records
         for block in self._blocks_of(span):
-            if block.keys if block.changed <= revision else block.count(revision):
+            held = len(block.keys) if block.changed <= revision else block.count(revision)
+            if held:
                 room = limit - len(rows)
                 found = [(key, records[key]) for key in self._live_at(block, span, revision)[:room]]
                 if ended := self._ended_since(block, span, revision):
@@ -240,7 +241,7 @@ class Index:
         first, (start, end) = bisect_right(block.deletions, revision), span
         keys, records = block.ended_keys, block.ended_records
         self.visited += len(keys) - first
-        places: Iterator[int] = (
+        places = (
             place
             for place, created in enumerate(block.ended_created[first:], first)
             if created <= revision
