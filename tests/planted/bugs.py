@@ -87,11 +87,12 @@ BUGS = {
         Edit("mvcc.feed:Feed.switch", "self._store.revision + 1", "store.revision + 1")
     ],
     "let a wiped member back in": [
-        Edit("node.peers:Peers._recognise", "known == incarnation", "True")
+        Edit("node.peers:Peers._recognise", "known == incarnation", "True"),
+        Edit("node.peers:Peers._standing", "machine.roster.incarnations", "{}"),
     ],
     "let an old copy back in": [
         Edit(_ROLLBACKS + "meet", "self._hear_witness(peer, theirs.heard)", "pass"),
-        Edit(_ROLLBACKS + "meet", "return local.member_id in theirs.defers_to", "return True"),
+        Edit(_ROLLBACKS + "meet", "old_copy and local.member_id not in theirs.defers_to", "False"),
     ],
     "let one peer's word disable a member with data": [
         Edit("node.peers:Peers.welcomed", " and not self._holds_data", "")

@@ -25,9 +25,17 @@ class Removed(MemberError):
 class LostData(MemberError):
     def __init__(self, member_id: int) -> None:
         super().__init__(
-            f"member {member_id:x} has already been bootstrapped, with another data directory, or "
-            "its cluster was restored without it. It may have voted and acknowledged writes that "
-            f"this one lacks, so it cannot come back: {_REJOIN}"
+            f"member {member_id:x} has already been bootstrapped, with another data directory. "
+            "It may have voted and acknowledged writes that this one lacks, so it cannot come "
+            f"back: {_REJOIN}"
+        )
+
+
+class NotRestored(MemberError):
+    def __init__(self, peer: int) -> None:
+        super().__init__(
+            f"member {peer:x} was restored from a snapshot, and this member was founded empty. "
+            "Empty its data-dir, then restore the same snapshot there, or start it to have it join"
         )
 
 

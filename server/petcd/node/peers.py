@@ -12,7 +12,7 @@ from petcd.api.pb.peer_pb2 import Hello, Packet, Standing, Welcome
 from petcd.api.pb.state_pb2 import Local, Member
 from petcd.node import standing
 from petcd.node.disputes import Disputes
-from petcd.node.faults import LostData, OddOneOut, Removed
+from petcd.node.faults import LostData, NotRestored, OddOneOut, Removed
 from petcd.node.machine import Machine
 from petcd.node.outbox import Outbox
 from petcd.node.protocols import Network, Runtime
@@ -231,8 +231,11 @@ class Peers:
         local, other_history = self.local, standing.of_other_history(self._standing(), theirs)
         replaced = theirs.incarnations.get(local.member_id, local.incarnation) != local.incarnation
         # A new member learns its cluster's history only later, and may meet a stale peer first.
-        if (replaced or other_history) and not (self._holds_data or local.seeds):
-            self._lost_data()
+        if not (self._holds_data or local.seeds):
+            if replaced:
+                self._lost_data()
+            elif other_history and self._raft.log.last == self._raft.log.base == 1:
+                self._runtime.stop(NotRestored(peer))
         if replaced or other_history:
             return Welcome.OTHER_HISTORY
         if not self._recognise(peer, incarnation):

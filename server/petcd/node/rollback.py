@@ -43,6 +43,8 @@ class Rollbacks:
         # By peer, from its last handshake.
         self._runs: dict[int, Sequence[Run]] = {}
         self._voters: dict[int, int] = {}
+        # By peer, from the last handshake that did not show it to be an old copy.
+        self._admitted_runs: dict[int, list[int]] = {}
         self._in_doubt_since_s = runtime.now_s()
         self._reported = self._ticks = 0
         #: `Local.heard` has changed. It need not be synced, since losing it only loses evidence.
@@ -64,9 +66,13 @@ class Rollbacks:
         if peer not in self.defers_to:
             self._hear_witness(peer, theirs.heard)
         self._count_old_copies()
-        if rolled_back_in(peer, theirs.runs, local.heard):
-            return local.member_id in theirs.defers_to
-        self._note(peer, local.heard.members[peer].synced_commit)
+        old_copy = rolled_back_in(peer, theirs.runs, local.heard)
+        if old_copy and local.member_id not in theirs.defers_to:
+            return False
+        self._admitted_runs[peer] = [run.id for run in theirs.runs]
+        # What shows a peer to be an old copy stays until it reports that it has caught up.
+        if not old_copy:
+            self.on_report(peer, local.heard.members[peer].synced_commit)
         accuses = peer in local.witnesses and peer not in self.defers_to
         return not accuses and peer not in local.outvoted
 
@@ -112,15 +118,10 @@ class Rollbacks:
             self._runtime.stop(RolledBack(self._local.member_id, min(self._local.witnesses)))
 
     def on_report(self, peer: int, synced_commit: int) -> None:
-        if synced_commit >= self._local.heard.members[peer].synced_commit:
-            self._note(peer, synced_commit)
-
-    def _note(self, peer: int, synced_commit: int) -> None:
-        runs = [run.id for run in self._runs.get(peer, ())]
-        news = Heard.Member(runs=runs, synced_commit=synced_commit)
-        known = self._local.heard.members
-        if runs and news != known[peer]:
-            known[peer].CopyFrom(news)
+        news = Heard.Member(runs=self._admitted_runs.get(peer), synced_commit=synced_commit)
+        known = self._local.heard.members[peer]
+        if news.runs and synced_commit >= known.synced_commit and news != known:
+            known.CopyFrom(news)
             self.unwritten = True
 
     def tick(self, outbox: Outbox) -> None:

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness import snapshots
+from tests.harness.waiting import eventually
 from tests.integration.disasters.leftovers import (
     LENIENT,
     acknowledged_until_exit,
@@ -112,6 +113,20 @@ def test_a_founder_that_was_wiped_but_not_restored_gets_the_restored_data(new_cl
     start(restored)
     start([empty])
     assert cluster.agreed_contents()[b"k"].value == b"saved"
+
+
+def test_a_founder_that_began_empty_gives_way_to_a_restored_one(new_cluster, tmp_path):
+    cluster = new_cluster(3).start()
+    restored, empty, _ = cluster
+    restore([restored], saved_and_lost(cluster, tmp_path))
+    wipe(empty)
+    empty.start()
+    eventually(lambda: empty.logged("failed to reach the peer"))
+    restored.start()
+    stops(empty, "was founded empty")
+    wipe(empty)
+    empty.start().wait_ready()
+    serve_on([restored, empty], k="saved")
 
 
 @pytest.mark.soak
