@@ -21,6 +21,10 @@ from petcd.raft.leadership import Leadership
 
 BATCH_BYTES = 1 << 20
 MAX_PENDING_BYTES = 256 << 20
+# What one turn puts in the log or forwards, give or take a batch. The rest waits for a later turn.
+TURN_BYTES = 8 << 20
+# What a follower may have on its way into the log. A link would drop what is over twice this.
+MAX_FORWARDED_BYTES = 32 << 20
 # What a waiting call costs besides its request. It bounds the number of small ones.
 _CALL_BYTES = 1024
 
@@ -34,6 +38,8 @@ class _Batch:
     waiters: list[Waiter] = field(default_factory=list)
     size_bytes: int = 0
     term: int = 0
+    # Set if this is a follower's batch that waits at the leader: its sender, and what that sent.
+    forwarded: tuple[int, Forward] | None = None
 
     def encode(self, origin: int, sequence: int) -> bytes:
         return Proposal(
@@ -68,6 +74,7 @@ class Proposals:
         self._refused: list[_Batch] = []
         self.offered: dict[int, _Batch] = {}
         self.pending_bytes = 0
+        self._held_back = False
         # As leader: the last sequence number seen from each origin in `_forwarded_term`.
         self._forwarded: dict[int, int] = {}
         self._forwarded_term = 0
@@ -107,24 +114,49 @@ class Proposals:
         # While the leader's disk is busy, the batch may as well grow.
         if not raft.leader or (raft.leadership and raft.syncing):
             return
-        self._open = None
-        while self.queued:
+        room_bytes = self._room_bytes()
+        self._held_back = room_bytes <= 0
+        while self.queued and room_bytes > 0:
             batch = self.queued.popleft()
-            self._sequence += 1
-            data = batch.encode(self._origin, self._sequence)
-            if not raft.leadership:
-                self._outbox.to(raft.leader).forwards.add(
-                    term=raft.term,
-                    origin=self._origin,
-                    sequence=self._sequence,
-                    kind=batch.kind,
-                    data=data,
-                )
-            elif not self._append(raft.leadership, batch.kind, data):
-                self._refused.append(batch)
-                continue
-            batch.term = raft.term
-            self.offered[self._sequence] = batch
+            room_bytes -= batch.size_bytes
+            if batch is self._open:
+                self._open = None
+            if batch.forwarded:
+                self.pending_bytes -= batch.size_bytes
+                self._append_forward(*batch.forwarded)
+            else:
+                self._offer(batch)
+        if self.queued and not self._held_back:
+            self._wake()
+
+    def _room_bytes(self) -> int:
+        """How much more may go to the leader's log in this turn."""
+        log = self._raft.log
+        if self._raft.leadership:
+            return TURN_BYTES - log.bytes_after(log.written)
+        if self.pending_bytes < MAX_FORWARDED_BYTES:
+            return TURN_BYTES
+        # What was offered to an earlier leader is on no link any more.
+        current = (batch for batch in self.offered.values() if batch.term == self._raft.term)
+        return min(TURN_BYTES, MAX_FORWARDED_BYTES - sum(batch.size_bytes for batch in current))
+
+    def _offer(self, batch: _Batch) -> None:
+        raft = self._raft
+        self._sequence += 1
+        data = batch.encode(self._origin, self._sequence)
+        if not raft.leadership:
+            self._outbox.to(raft.leader).forwards.add(
+                term=raft.term,
+                origin=self._origin,
+                sequence=self._sequence,
+                kind=batch.kind,
+                data=data,
+            )
+        elif not self._append(raft.leadership, batch.kind, data):
+            self._refused.append(batch)
+            return
+        batch.term = raft.term
+        self.offered[self._sequence] = batch
 
     def _append(self, leadership: Leadership, kind: Entry.Kind.ValueType, data: bytes) -> bool:
         if kind == Entry.MEMBERSHIP and len(self._raft.group.voters) > 1:
@@ -145,8 +177,23 @@ class Proposals:
         if forward.sequence <= self._forwarded.get(forward.origin, 0):
             return
         self._forwarded[forward.origin] = forward.sequence
-        if not self._append(raft.leadership, forward.kind, forward.data):
-            self._outbox.to(sender).refusals.add(origin=forward.origin, sequence=forward.sequence)
+        if self._room_bytes() > 0 and not any(batch.forwarded for batch in self.queued):
+            self._append_forward(sender, forward)
+        elif self.pending_bytes > MAX_PENDING_BYTES:
+            self._refuse(sender, forward)
+        else:
+            batch = self._new_batch()
+            batch.forwarded, batch.size_bytes = (sender, forward), len(forward.data)
+            self.pending_bytes += batch.size_bytes
+
+    def _append_forward(self, sender: int, forward: Forward) -> None:
+        leadership = self._raft.leadership
+        current = forward.term == self._raft.term
+        if leadership and current and not self._append(leadership, forward.kind, forward.data):
+            self._refuse(sender, forward)
+
+    def _refuse(self, sender: int, forward: Forward) -> None:
+        self._outbox.to(sender).refusals.add(origin=forward.origin, sequence=forward.sequence)
 
     def on_refusal(self, refusal: Refusal) -> None:
         if refusal.origin == self._origin and refusal.sequence in self.offered:
@@ -163,6 +210,8 @@ class Proposals:
         if self.offered and next(iter(self.offered)) < sequence:
             self._offer_again([earlier for earlier in self.offered if earlier < sequence])
         self.pending_bytes -= batch.size_bytes
+        if self._held_back:
+            self._wake()
         return batch.waiters
 
     def term_applied(self, term: int) -> None:

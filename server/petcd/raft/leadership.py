@@ -11,6 +11,10 @@ from petcd.raft.quorum import Group, reached_by_majority
 from petcd.raft.ready import Ready
 
 MAX_APPEND_BYTES = 1 << 20
+# A probe is repeated at each tick, and may be rejected, so it carries entries only if they are few.
+MAX_PROBE_BYTES = 4 << 10
+# For each follower, in one flush. Its acknowledgements bring on the flushes that send the rest.
+MAX_FLUSH_BYTES = 2 << 20
 MAX_UNAPPLIED_BYTES = 256 << 20
 
 
@@ -113,7 +117,7 @@ class Leadership:
         self._send_heartbeats()
         if self._ticks - self._quorum_checked_at < self._election_ticks:
             return True
-        heard = sum(progress.heard_within(self._election_ticks) for progress in self._voting)
+        heard = sum(progress.is_active(self._election_ticks) for progress in self._voting)
         return heard + 1 >= self._group.quorum
 
     def _tick_follower(self, member: int, progress: Progress) -> None:
@@ -185,6 +189,7 @@ class Leadership:
             progress.needs_after = None
             progress.enter(Flow.PROBE, progress.next, pause_ticks=self._election_ticks)
         else:
+            progress.silent_ticks = 0
             progress.enter(Flow.PROBE, index + 1)
 
     def flush(self, ready: Ready) -> None:
@@ -200,7 +205,7 @@ class Leadership:
             self._confirm_reads(ready)
 
     def _replicate(self, member: int, progress: Progress, ready: Ready) -> None:
-        log = self._log
+        log, room_bytes = self._log, MAX_FLUSH_BYTES
         while progress.can_send and (progress.next <= log.last or progress.flow is Flow.PROBE):
             if progress.next <= log.base:
                 if progress.heard_within(self._election_ticks):
@@ -208,12 +213,16 @@ class Leadership:
                     progress.needs_after = log.applied
                     ready.snapshots.append(member)
                 return
-            entries = []
-            if progress.next <= log.last:
+            entries, previous = [], progress.next - 1
+            unsent_bytes = log.bytes_after(previous)
+            if unsent_bytes and (progress.flow is Flow.STREAM or unsent_bytes <= MAX_PROBE_BYTES):
                 entries = log.entries(progress.next, log.last, MAX_APPEND_BYTES)
-            previous, last = progress.next - 1, progress.next - 1 + len(entries)
+            last = previous + len(entries)
             self._send_append(member, progress, entries)
-            progress.sent(last, log.bytes_after(previous) - log.bytes_after(last))
+            size_bytes = unsent_bytes - log.bytes_after(last)
+            progress.sent(last, size_bytes)
+            if (room_bytes := room_bytes - size_bytes) <= 0:
+                break
         commit = min(log.commit, progress.next - 1)
         if progress.told_commit < commit >= log.base and progress.flow is Flow.STREAM:
             # With writes one after another, a message of its own would cost each member a turn.

@@ -5,6 +5,8 @@ from enum import Enum, auto
 
 MAX_INFLIGHT_MESSAGES = 256
 MAX_INFLIGHT_BYTES = 16 << 20
+# In election timeouts. A follower answers nothing during the few syncs that open a snapshot.
+SNAPSHOT_SILENCE_TIMEOUTS = 5
 
 
 class Flow(Enum):
@@ -41,6 +43,11 @@ class Progress:
 
     def heard_within(self, ticks: int) -> bool:
         return self.silent_ticks is not None and self.silent_ticks <= ticks
+
+    def is_active(self, election_ticks: int) -> bool:
+        """Whether it counts towards the quorum that a leader needs in order to stay one."""
+        timeouts = SNAPSHOT_SILENCE_TIMEOUTS if self.flow is Flow.SNAPSHOT else 1
+        return self.heard_within(timeouts * election_ticks)
 
     def enter(self, flow: Flow, next_index: int, pause_ticks: int = 0) -> None:
         self.flow = flow
