@@ -30,7 +30,7 @@ class Frames(asyncio.Protocol):
         self.received_bytes = 0
         # Replaced by the peer's own, once it is known who that is.
         self.traffic = Traffic()
-        self._written_bytes = 0
+        self.written_bytes = 0
         self._on_open = on_open
         self._buffer = bytearray()
         self._marked = False
@@ -118,7 +118,7 @@ class Frames(asyncio.Protocol):
             self.traffic.send_failures += 1
             return
         transport.write(len(frame).to_bytes(4) + frame)
-        self._written_bytes += 4 + len(frame)
+        self.written_bytes += 4 + len(frame)
         self.traffic.sent_bytes += 4 + len(frame)
 
     @property
@@ -128,7 +128,7 @@ class Frames(asyncio.Protocol):
     @property
     def flushed_bytes(self) -> int:
         """Grows only as the kernel takes what was written."""
-        return self._written_bytes - self.backlog_bytes
+        return self.written_bytes - self.backlog_bytes
 
     async def drain(self) -> None:
         await self._until(lambda: self._writable and not self._transport.is_closing())

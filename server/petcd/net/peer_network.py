@@ -14,7 +14,7 @@ from petcd.net.lobby import Lobby
 from petcd.net.peer_dialing import Dialler
 from petcd.net.peer_frames import FRAME_BYTES, Frames
 from petcd.net.peer_host import Host
-from petcd.net.peer_link import PING, PeerLink, watch_over
+from petcd.net.peer_link import PING, Echoes, PeerLink, watch_over
 from petcd.net.peer_traffic import Traffic
 from petcd.net.sockets import Acceptor, Binding, listen
 from petcd.storage.protocols import SnapshotError, SnapshotReader
@@ -40,6 +40,7 @@ class PeerNetwork:
         self._servers: list[Acceptor] = []
         self._links: dict[int, tuple[PeerLink, asyncio.Task[None]]] = {}
         self._inbound: dict[int, Frames] = {}
+        self._inbound_express: dict[int, Frames] = {}
         self._lobby = Lobby(MAX_HALF_OPEN)
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -89,9 +90,7 @@ class PeerNetwork:
             self._inbound.pop(peer).close()
 
     def send(self, peer: int, packet: bytes) -> None:
-        if (linked := self._links.get(peer)) and (frames := linked[0].frames):
-            frames.write(packet)
-        else:
+        if not ((linked := self._links.get(peer)) and linked[0].send(packet)):
             self._count_failure(peer)
 
     def _count_failure(self, peer: int) -> None:
@@ -155,6 +154,7 @@ class PeerNetwork:
             self._lobby.leave(frames)
             welcome = host.admit(hello) if host else self.early_refusal
             assert welcome
+            welcome.accepts_express = True
             frames.write(welcome.SerializeToString())
             if not host or welcome.verdict != Welcome.ADMITTED or hello.purpose == Hello.INQUIRY:
                 return
@@ -162,6 +162,8 @@ class PeerNetwork:
             frames.traffic = self.traffic.get(hello.sender, frames.traffic)
             if hello.purpose == Hello.LINK:
                 await self._serve_link(host, hello.sender, frames)
+            elif hello.purpose == Hello.EXPRESS:
+                await self._serve_express(host, hello.sender, frames)
             elif hello.purpose == Hello.SNAPSHOT:
                 async with asyncio.timeout(self.dialler.read_timeout_s):
                     opening = await frames.read()
@@ -177,26 +179,49 @@ class PeerNetwork:
             frames.close()
 
     async def _serve_link(self, host: Host, sender: int, frames: Frames) -> None:
+        if older := self._inbound.get(sender):
+            older.close()
+        self._inbound[sender] = frames
+        if linked := self._links.get(sender):
+            linked[0].hurry()
+        try:
+            await self._receive_packets(host, sender, frames)
+        finally:
+            if self._inbound.get(sender) is frames:
+                del self._inbound[sender]
+                if express := self._inbound_express.get(sender):
+                    express.close()
+                self._link_closed(sender)
+
+    async def _serve_express(self, host: Host, sender: int, frames: Frames) -> None:
+        """It lasts no longer than the link beside it."""
+        if sender not in self._inbound:
+            return
+        if older := self._inbound_express.get(sender):
+            older.close()
+        self._inbound_express[sender] = frames
+        try:
+            await self._receive_packets(host, sender, frames)
+        finally:
+            if self._inbound_express.get(sender) is frames:
+                del self._inbound_express[sender]
+
+    async def _receive_packets(self, host: Host, sender: int, frames: Frames) -> None:
         def on_frame(frame: bytes) -> None:
             if frame == PING:
-                frames.write(PING)
+                echoes.on_ping()
                 return
             try:
                 host.receive(sender, frame)
             except DecodeError:
                 frames.abort("it sent a malformed packet")
 
-        if older := self._inbound.get(sender):
-            older.close()
-        self._inbound[sender] = frames
-        if linked := self._links.get(sender):
-            linked[0].hurry()
+        echoes = Echoes(frames)
         frames.stream(on_frame)
-        try:
+        await watch_over(
+            frames,
             # The dialler, which pings, is to give up first.
-            silence_s = 3 * self.dialler.read_timeout_s
-            await watch_over(frames, silence_s=silence_s, stall_s=self.dialler.write_timeout_s)
-        finally:
-            if self._inbound.get(sender) is frames:
-                del self._inbound[sender]
-                self._link_closed(sender)
+            silence_s=3 * self.dialler.read_timeout_s,
+            stall_s=self.dialler.write_timeout_s,
+            each_wake=echoes.report_progress,
+        )

@@ -1,32 +1,63 @@
-"""Carries the members' peer connections over loopback, so that any direction can be cut.
+"""Carries the members' peer connections over loopback, so that they can be cut or slowed.
 
 Each member has an address of its own, where its relay listens and from which it dials.
 """
 
 import socket
 import threading
+import time
+from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass
+from queue import SimpleQueue
+from urllib.parse import urlsplit
 
 from tests.harness.ports import HOST
 
+# A sleep that lasted up to this much too long is made up for.
+_SLACK_S = 0.005
+
+
+@dataclass(frozen=True)
+class Line:
+    """What each connection gets, in each direction, as behind a router with fair queueing."""
+
+    round_trip_s: float
+    bytes_per_s: float
+
+
+DISTANT = Line(0.07, 6e6)
+
 
 class Relays:
-    def __init__(self):
+    def __init__(self, line=None):
+        #: For connections made from now on. None is as fast as loopback.
+        self.line = line
+        #: By receiver.
+        self.carried_bytes = Counter()
         self._names = {}  # by address
         self._listeners = []
         self._connections = {}  # socket -> the members at the two ends
         self._cuts = []
         self._changed = threading.Condition()
 
-    def add(self, name, port):
-        """The URL that leads to `port`, where the member of that name listens."""
+    def lead_to(self, member):
+        """Before its first start: its peers reach it through a relay."""
         number = len(self._names)
         address = f"127.0.{1 + number // 250}.{1 + number % 250}"
-        self._names[address] = name
+        self._names[address] = member.name
         listener = socket.create_server((address, 0))
         self._listeners.append(listener)
-        _spawn(self._accept, listener, name, port)
-        return f"http://{address}:{listener.getsockname()[1]}"
+        _spawn(self._accept, listener, member.name, urlsplit(member.peer_url).port)
+        member.peer_url = f"http://{address}:{listener.getsockname()[1]}"
+        member.flags["initial-advertise-peer-urls"] = member.peer_url
+
+    def lead_to_all(self, cluster):
+        for member in cluster:
+            self.lead_to(member)
+        for member in cluster:
+            member.flags["initial-cluster"] = ",".join(f"{m.name}={m.peer_url}" for m in cluster)
+        return cluster
 
     def cut(self, pairs):
         """Holds back bytes for each (sender, receiver), as TCP does when packets are lost."""
@@ -54,7 +85,7 @@ class Relays:
         with listener, suppress(OSError):
             while True:
                 near, (address, _) = listener.accept()
-                _spawn(self._carry, near, (self._names[address], name), port)
+                _spawn(self._carry, near, (self._names.get(address), name), port)
 
     def _carry(self, near, ends, port):
         with near, suppress(OSError), socket.create_connection((HOST, port)) as far:
@@ -69,8 +100,10 @@ class Relays:
     def _pump(self, source, sink, pair):
         with suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while data := source.recv(1 << 16):
+            for data in _delayed(source, self.line) if self.line else _received(source):
                 self._wait_for(pair)
+                with self._changed:
+                    self.carried_bytes[pair[1]] += len(data)
                 sink.sendall(data)
         self._wait_for(pair)
         _hang_up(sink)
@@ -78,6 +111,34 @@ class Relays:
     def _wait_for(self, pair):
         with self._changed:
             self._changed.wait_for(lambda: pair not in self._cuts)
+
+
+def _received(source):
+    with suppress(OSError):
+        while data := source.recv(1 << 16):
+            yield data
+
+
+def _delayed(source, line):
+    """What is received, each piece at the time that it would leave the far end of `line`."""
+    travelling = SimpleQueue()
+
+    def feed():
+        sent_s = 0
+        for data in _received(source):
+            sent_s = max(sent_s, time.monotonic() - _SLACK_S) + len(data) / line.bytes_per_s
+            travelling.put((max(sent_s, time.monotonic()) + line.round_trip_s / 2, data))
+            _sleep_until(sent_s)
+        travelling.put(None)
+
+    _spawn(feed)
+    for due_s, data in iter(travelling.get, None):
+        _sleep_until(due_s)
+        yield data
+
+
+def _sleep_until(due_s):
+    time.sleep(max(due_s - time.monotonic(), 0))
 
 
 def _spawn(work, *arguments):

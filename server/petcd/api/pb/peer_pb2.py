@@ -26,7 +26,7 @@ from petcd.api.pb import raft_pb2 as petcd_dot_api_dot_pb_dot_raft__pb2
 from petcd.api.pb import state_pb2 as petcd_dot_api_dot_pb_dot_state__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17petcd/api/pb/peer.proto\x12\npetcd.peer\x1a\x17petcd/api/pb/raft.proto\x1a\x18petcd/api/pb/state.proto\"\x95\x02\n\x05Hello\x12*\n\x07purpose\x18\x01 \x01(\x0e\x32\x19.petcd.peer.Hello.Purpose\x12\x14\n\x0cmin_protocol\x18\x02 \x01(\r\x12\x14\n\x0cmax_protocol\x18\x03 \x01(\r\x12\x12\n\ncluster_id\x18\x04 \x01(\x06\x12\x0e\n\x06sender\x18\x05 \x01(\x06\x12\x10\n\x08receiver\x18\x06 \x01(\x06\x12\x13\n\x0bincarnation\x18\x07 \x01(\x06\x12\x11\n\tpeer_urls\x18\x08 \x03(\t\x12&\n\x08standing\x18\x14 \x01(\x0b\x32\x14.petcd.peer.Standing\".\n\x07Purpose\x12\x08\n\x04LINK\x10\x00\x12\x0c\n\x08SNAPSHOT\x10\x01\x12\x0b\n\x07INQUIRY\x10\x02\"\x84\x03\n\x07Welcome\x12,\n\x07verdict\x18\x01 \x01(\x0e\x32\x1b.petcd.peer.Welcome.Verdict\x12\x10\n\x08protocol\x18\x02 \x01(\r\x12\x12\n\ncluster_id\x18\x03 \x01(\x06\x12\x0e\n\x06sender\x18\x04 \x01(\x06\x12\x13\n\x0bincarnation\x18\x05 \x01(\x06\x12$\n\x07members\x18\x06 \x03(\x0b\x32\x13.petcd.state.Member\x12&\n\x08standing\x18\x14 \x01(\x0b\x32\x14.petcd.peer.Standing\"\xb1\x01\n\x07Verdict\x12\x0c\n\x08\x41\x44MITTED\x10\x00\x12\x16\n\x12NO_COMMON_PROTOCOL\x10\x01\x12\x11\n\rOTHER_CLUSTER\x10\x02\x12\x12\n\x0eOTHER_RECEIVER\x10\x03\x12\x0b\n\x07REMOVED\x10\x04\x12\r\n\tLOST_DATA\x10\x05\x12\x11\n\rOTHER_HISTORY\x10\x06\x12\x0f\n\x0bROLLED_BACK\x10\x07\x12\x0b\n\x07\x46ORCING\x10\x08\x12\x0c\n\x08\x44IVERGED\x10\t\"\xed\x02\n\x08Standing\x12%\n\x07history\x18\x01 \x01(\x0b\x32\x14.petcd.state.History\x12<\n\x0cincarnations\x18\x02 \x03(\x0b\x32&.petcd.peer.Standing.IncarnationsEntry\x12\x1e\n\x04runs\x18\x03 \x03(\x0b\x32\x10.petcd.state.Run\x12!\n\x05heard\x18\x04 \x01(\x0b\x32\x12.petcd.state.Heard\x12\x10\n\x08revision\x18\x05 \x01(\x03\x12\x0e\n\x06voters\x18\x06 \x01(\r\x12\x12\n\nhas_leader\x18\x07 \x01(\x08\x12\x11\n\tunsettled\x18\x08 \x01(\x08\x12\x11\n\tdefers_to\x18\t \x03(\x06\x12(\n\tcommitted\x18\n \x01(\x0b\x32\x15.petcd.peer.Committed\x1a\x33\n\x11IncarnationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12\r\n\x05value\x18\x02 \x01(\x06:\x02\x38\x01\":\n\tCommitted\x12\r\n\x05index\x18\x01 \x01(\x04\x12\x0c\n\x04term\x18\x02 \x01(\x04\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\x07\"\xe2\x01\n\x06Packet\x12%\n\x08messages\x18\x01 \x03(\x0b\x32\x13.petcd.raft.Message\x12%\n\x08\x66orwards\x18\x02 \x03(\x0b\x32\x13.petcd.peer.Forward\x12%\n\x08refusals\x18\x03 \x03(\x0b\x32\x13.petcd.peer.Refusal\x12\'\n\tquestions\x18\x04 \x03(\x0b\x32\x14.petcd.peer.Question\x12#\n\x07\x61nswers\x18\x05 \x03(\x0b\x32\x12.petcd.peer.Answer\x12\x15\n\rsynced_commit\x18\x14 \x01(\x04\"m\n\x07\x46orward\x12\x0c\n\x04term\x18\x01 \x01(\x04\x12\x0e\n\x06origin\x18\x02 \x01(\x06\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12$\n\x04kind\x18\x04 \x01(\x0e\x32\x16.petcd.raft.Entry.Kind\x12\x0c\n\x04\x64\x61ta\x18\x05 \x01(\x0c\"+\n\x07Refusal\x12\x0e\n\x06origin\x18\x01 \x01(\x06\x12\x10\n\x08sequence\x18\x02 \x01(\x04\"\xac\x01\n\x08Question\x12\r\n\x05token\x18\x01 \x01(\x04\x12)\n\x05topic\x18\x02 \x01(\x0e\x32\x1a.petcd.peer.Question.Topic\x12\x0f\n\x07request\x18\x03 \x01(\x0c\"U\n\x05Topic\x12\x14\n\x10LEASE_KEEP_ALIVE\x10\x00\x12\x16\n\x12LEASE_TIME_TO_LIVE\x10\x01\x12\x11\n\rLEARNER_READY\x10\x02\x12\x0b\n\x07HASH_KV\x10\x03\"F\n\x06\x41nswer\x12\r\n\x05token\x18\x01 \x01(\x04\x12\x10\n\x08response\x18\x02 \x01(\x0c\x12\x0c\n\x04\x63ode\x18\x03 \x01(\r\x12\r\n\x05\x65rror\x18\x04 \x01(\t\"=\n\rSnapshotChunk\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\x07\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17petcd/api/pb/peer.proto\x12\npetcd.peer\x1a\x17petcd/api/pb/raft.proto\x1a\x18petcd/api/pb/state.proto\"\xa2\x02\n\x05Hello\x12*\n\x07purpose\x18\x01 \x01(\x0e\x32\x19.petcd.peer.Hello.Purpose\x12\x14\n\x0cmin_protocol\x18\x02 \x01(\r\x12\x14\n\x0cmax_protocol\x18\x03 \x01(\r\x12\x12\n\ncluster_id\x18\x04 \x01(\x06\x12\x0e\n\x06sender\x18\x05 \x01(\x06\x12\x10\n\x08receiver\x18\x06 \x01(\x06\x12\x13\n\x0bincarnation\x18\x07 \x01(\x06\x12\x11\n\tpeer_urls\x18\x08 \x03(\t\x12&\n\x08standing\x18\x14 \x01(\x0b\x32\x14.petcd.peer.Standing\";\n\x07Purpose\x12\x08\n\x04LINK\x10\x00\x12\x0c\n\x08SNAPSHOT\x10\x01\x12\x0b\n\x07INQUIRY\x10\x02\x12\x0b\n\x07\x45XPRESS\x10\x03\"\x9d\x03\n\x07Welcome\x12,\n\x07verdict\x18\x01 \x01(\x0e\x32\x1b.petcd.peer.Welcome.Verdict\x12\x10\n\x08protocol\x18\x02 \x01(\r\x12\x12\n\ncluster_id\x18\x03 \x01(\x06\x12\x0e\n\x06sender\x18\x04 \x01(\x06\x12\x13\n\x0bincarnation\x18\x05 \x01(\x06\x12$\n\x07members\x18\x06 \x03(\x0b\x32\x13.petcd.state.Member\x12\x17\n\x0f\x61\x63\x63\x65pts_express\x18\x07 \x01(\x08\x12&\n\x08standing\x18\x14 \x01(\x0b\x32\x14.petcd.peer.Standing\"\xb1\x01\n\x07Verdict\x12\x0c\n\x08\x41\x44MITTED\x10\x00\x12\x16\n\x12NO_COMMON_PROTOCOL\x10\x01\x12\x11\n\rOTHER_CLUSTER\x10\x02\x12\x12\n\x0eOTHER_RECEIVER\x10\x03\x12\x0b\n\x07REMOVED\x10\x04\x12\r\n\tLOST_DATA\x10\x05\x12\x11\n\rOTHER_HISTORY\x10\x06\x12\x0f\n\x0bROLLED_BACK\x10\x07\x12\x0b\n\x07\x46ORCING\x10\x08\x12\x0c\n\x08\x44IVERGED\x10\t\"\xed\x02\n\x08Standing\x12%\n\x07history\x18\x01 \x01(\x0b\x32\x14.petcd.state.History\x12<\n\x0cincarnations\x18\x02 \x03(\x0b\x32&.petcd.peer.Standing.IncarnationsEntry\x12\x1e\n\x04runs\x18\x03 \x03(\x0b\x32\x10.petcd.state.Run\x12!\n\x05heard\x18\x04 \x01(\x0b\x32\x12.petcd.state.Heard\x12\x10\n\x08revision\x18\x05 \x01(\x03\x12\x0e\n\x06voters\x18\x06 \x01(\r\x12\x12\n\nhas_leader\x18\x07 \x01(\x08\x12\x11\n\tunsettled\x18\x08 \x01(\x08\x12\x11\n\tdefers_to\x18\t \x03(\x06\x12(\n\tcommitted\x18\n \x01(\x0b\x32\x15.petcd.peer.Committed\x1a\x33\n\x11IncarnationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12\r\n\x05value\x18\x02 \x01(\x06:\x02\x38\x01\":\n\tCommitted\x12\r\n\x05index\x18\x01 \x01(\x04\x12\x0c\n\x04term\x18\x02 \x01(\x04\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\x07\"\xe2\x01\n\x06Packet\x12%\n\x08messages\x18\x01 \x03(\x0b\x32\x13.petcd.raft.Message\x12%\n\x08\x66orwards\x18\x02 \x03(\x0b\x32\x13.petcd.peer.Forward\x12%\n\x08refusals\x18\x03 \x03(\x0b\x32\x13.petcd.peer.Refusal\x12\'\n\tquestions\x18\x04 \x03(\x0b\x32\x14.petcd.peer.Question\x12#\n\x07\x61nswers\x18\x05 \x03(\x0b\x32\x12.petcd.peer.Answer\x12\x15\n\rsynced_commit\x18\x14 \x01(\x04\"m\n\x07\x46orward\x12\x0c\n\x04term\x18\x01 \x01(\x04\x12\x0e\n\x06origin\x18\x02 \x01(\x06\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12$\n\x04kind\x18\x04 \x01(\x0e\x32\x16.petcd.raft.Entry.Kind\x12\x0c\n\x04\x64\x61ta\x18\x05 \x01(\x0c\"+\n\x07Refusal\x12\x0e\n\x06origin\x18\x01 \x01(\x06\x12\x10\n\x08sequence\x18\x02 \x01(\x04\"\xac\x01\n\x08Question\x12\r\n\x05token\x18\x01 \x01(\x04\x12)\n\x05topic\x18\x02 \x01(\x0e\x32\x1a.petcd.peer.Question.Topic\x12\x0f\n\x07request\x18\x03 \x01(\x0c\"U\n\x05Topic\x12\x14\n\x10LEASE_KEEP_ALIVE\x10\x00\x12\x16\n\x12LEASE_TIME_TO_LIVE\x10\x01\x12\x11\n\rLEARNER_READY\x10\x02\x12\x0b\n\x07HASH_KV\x10\x03\"F\n\x06\x41nswer\x12\r\n\x05token\x18\x01 \x01(\x04\x12\x10\n\x08response\x18\x02 \x01(\x0c\x12\x0c\n\x04\x63ode\x18\x03 \x01(\r\x12\r\n\x05\x65rror\x18\x04 \x01(\t\"=\n\rSnapshotChunk\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\x07\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,31 +36,31 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STANDING_INCARNATIONSENTRY']._loaded_options = None
   _globals['_STANDING_INCARNATIONSENTRY']._serialized_options = b'8\001'
   _globals['_HELLO']._serialized_start=91
-  _globals['_HELLO']._serialized_end=368
+  _globals['_HELLO']._serialized_end=381
   _globals['_HELLO_PURPOSE']._serialized_start=322
-  _globals['_HELLO_PURPOSE']._serialized_end=368
-  _globals['_WELCOME']._serialized_start=371
-  _globals['_WELCOME']._serialized_end=759
-  _globals['_WELCOME_VERDICT']._serialized_start=582
-  _globals['_WELCOME_VERDICT']._serialized_end=759
-  _globals['_STANDING']._serialized_start=762
-  _globals['_STANDING']._serialized_end=1127
-  _globals['_STANDING_INCARNATIONSENTRY']._serialized_start=1076
-  _globals['_STANDING_INCARNATIONSENTRY']._serialized_end=1127
-  _globals['_COMMITTED']._serialized_start=1129
-  _globals['_COMMITTED']._serialized_end=1187
-  _globals['_PACKET']._serialized_start=1190
-  _globals['_PACKET']._serialized_end=1416
-  _globals['_FORWARD']._serialized_start=1418
-  _globals['_FORWARD']._serialized_end=1527
-  _globals['_REFUSAL']._serialized_start=1529
-  _globals['_REFUSAL']._serialized_end=1572
-  _globals['_QUESTION']._serialized_start=1575
-  _globals['_QUESTION']._serialized_end=1747
-  _globals['_QUESTION_TOPIC']._serialized_start=1662
-  _globals['_QUESTION_TOPIC']._serialized_end=1747
-  _globals['_ANSWER']._serialized_start=1749
-  _globals['_ANSWER']._serialized_end=1819
-  _globals['_SNAPSHOTCHUNK']._serialized_start=1821
-  _globals['_SNAPSHOTCHUNK']._serialized_end=1882
+  _globals['_HELLO_PURPOSE']._serialized_end=381
+  _globals['_WELCOME']._serialized_start=384
+  _globals['_WELCOME']._serialized_end=797
+  _globals['_WELCOME_VERDICT']._serialized_start=620
+  _globals['_WELCOME_VERDICT']._serialized_end=797
+  _globals['_STANDING']._serialized_start=800
+  _globals['_STANDING']._serialized_end=1165
+  _globals['_STANDING_INCARNATIONSENTRY']._serialized_start=1114
+  _globals['_STANDING_INCARNATIONSENTRY']._serialized_end=1165
+  _globals['_COMMITTED']._serialized_start=1167
+  _globals['_COMMITTED']._serialized_end=1225
+  _globals['_PACKET']._serialized_start=1228
+  _globals['_PACKET']._serialized_end=1454
+  _globals['_FORWARD']._serialized_start=1456
+  _globals['_FORWARD']._serialized_end=1565
+  _globals['_REFUSAL']._serialized_start=1567
+  _globals['_REFUSAL']._serialized_end=1610
+  _globals['_QUESTION']._serialized_start=1613
+  _globals['_QUESTION']._serialized_end=1785
+  _globals['_QUESTION_TOPIC']._serialized_start=1700
+  _globals['_QUESTION_TOPIC']._serialized_end=1785
+  _globals['_ANSWER']._serialized_start=1787
+  _globals['_ANSWER']._serialized_end=1857
+  _globals['_SNAPSHOTCHUNK']._serialized_start=1859
+  _globals['_SNAPSHOTCHUNK']._serialized_end=1920
 # @@protoc_insertion_point(module_scope)

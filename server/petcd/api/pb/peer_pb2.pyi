@@ -39,6 +39,8 @@ class Hello(_message.Message):
         """A SNAPSHOT message and chunks follow. One frame answers: adopted or not."""
         INQUIRY: Hello._Purpose.ValueType  # 2
         """From a member with no data yet. The Welcome lists the members."""
+        EXPRESS: Hello._Purpose.ValueType  # 3
+        """Beside a LINK: short Packets that may overtake it. See accepts_express."""
 
     class Purpose(_Purpose, metaclass=_PurposeEnumTypeWrapper): ...
     LINK: Hello.Purpose.ValueType  # 0
@@ -47,6 +49,8 @@ class Hello(_message.Message):
     """A SNAPSHOT message and chunks follow. One frame answers: adopted or not."""
     INQUIRY: Hello.Purpose.ValueType  # 2
     """From a member with no data yet. The Welcome lists the members."""
+    EXPRESS: Hello.Purpose.ValueType  # 3
+    """Beside a LINK: short Packets that may overtake it. See accepts_express."""
 
     PURPOSE_FIELD_NUMBER: _builtins.int
     MIN_PROTOCOL_FIELD_NUMBER: _builtins.int
@@ -138,6 +142,7 @@ class Welcome(_message.Message):
     SENDER_FIELD_NUMBER: _builtins.int
     INCARNATION_FIELD_NUMBER: _builtins.int
     MEMBERS_FIELD_NUMBER: _builtins.int
+    ACCEPTS_EXPRESS_FIELD_NUMBER: _builtins.int
     STANDING_FIELD_NUMBER: _builtins.int
     verdict: Global___Welcome.Verdict.ValueType
     protocol: _builtins.int
@@ -145,6 +150,8 @@ class Welcome(_message.Message):
     cluster_id: _builtins.int
     sender: _builtins.int
     incarnation: _builtins.int
+    accepts_express: _builtins.bool
+    """0.1.0 does not."""
     @_builtins.property
     def members(self) -> _containers.RepeatedCompositeFieldContainer[_state_pb2.Member]: ...
     @_builtins.property
@@ -158,11 +165,12 @@ class Welcome(_message.Message):
         sender: _builtins.int = ...,
         incarnation: _builtins.int = ...,
         members: _abc.Iterable[_state_pb2.Member] | None = ...,
+        accepts_express: _builtins.bool = ...,
         standing: Global___Standing | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["standing", b"standing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "incarnation", b"incarnation", "members", b"members", "protocol", b"protocol", "sender", b"sender", "standing", b"standing", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepts_express", b"accepts_express", "cluster_id", b"cluster_id", "incarnation", b"incarnation", "members", b"members", "protocol", b"protocol", "sender", b"sender", "standing", b"standing", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

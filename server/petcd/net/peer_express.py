@@ -1,0 +1,27 @@
+"""Picks out of a packet what must not wait behind entries that a thin link has yet to carry.
+
+Those parts take the express connection. Raft lets any message overtake another, but appends and
+forwarded writes that changed places would be rejected and sent again, so they all keep to the link.
+"""
+
+from petcd.api.pb.peer_pb2 import Packet
+from petcd.api.pb.raft_pb2 import Message
+
+# COMMIT and FAREWELL mean nothing to a member that lacks the entries sent before them.
+_IN_ORDER = frozenset({Message.APPEND, Message.COMMIT, Message.FAREWELL})
+
+
+def split(encoded: bytes) -> tuple[bytes, bytes]:
+    """The packet for the express connection, and that for the link. Either may be empty."""
+    packet = Packet.FromString(encoded)
+    messages = packet.messages
+    urgent = [at for at, message in enumerate(messages) if message.kind not in _IN_ORDER]
+    if not (urgent or packet.questions or packet.answers):
+        return b"", encoded
+    express = Packet(
+        messages=[messages[at] for at in urgent], questions=packet.questions, answers=packet.answers
+    )
+    for at in reversed(urgent):
+        del messages[at]
+    del packet.questions[:], packet.answers[:]
+    return express.SerializeToString(), packet.SerializeToString()
