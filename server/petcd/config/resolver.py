@@ -16,9 +16,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-# A query can be lost, so a look-up that has taken this long gets another beside it.
-_AGAIN_AFTER_S = 2.0
-_THREADS_PER_NAME = 3
+# A query can be lost, so a look-up that has taken this long gets another beside it. The wait
+# doubles with each one that is under way.
+_AGAIN_AFTER_S = 1.0
+_THREADS_PER_NAME = 8
 # How long `addresses_to_dial` waits for an answer if it has an earlier one.
 _PATIENCE_S = 0.5
 
@@ -29,7 +30,7 @@ P = TypeVar("P", bound=asyncio.BaseProtocol)
 @dataclass
 class _Pending:
     threads: int = 0
-    latest_began_s: float = -math.inf
+    again_at_s: float = -math.inf
     waiters: set[asyncio.Future[Any]] = field(default_factory=set)
 
 
@@ -107,12 +108,12 @@ async def shared(key: Hashable, work: Callable[[], T]) -> T:
     waiter: asyncio.Future[T] = asyncio.get_running_loop().create_future()
     with _lock:
         pending = _pending.get(key) or _Pending()
-        overdue = time.monotonic() - pending.latest_began_s >= _AGAIN_AFTER_S
+        overdue = time.monotonic() >= pending.again_at_s
         if overdue and pending.threads < _THREADS_PER_NAME:
             arguments = (key, pending, work)
             threading.Thread(target=_run, args=arguments, name="resolver", daemon=True).start()
+            pending.again_at_s = time.monotonic() + _AGAIN_AFTER_S * 2**pending.threads
             pending.threads += 1
-            pending.latest_began_s = time.monotonic()
         _pending[key] = pending
         pending.waiters.add(waiter)
     try:
@@ -132,7 +133,7 @@ def _run(key: Hashable, pending: _Pending, work: Callable[[], object]) -> None:
         waiters, pending.waiters = pending.waiters, set()
         pending.threads -= 1
         # The threads that are left may hang, so the next caller does not wait for them.
-        pending.latest_began_s = -math.inf
+        pending.again_at_s = -math.inf
         if not pending.threads:
             del _pending[key]
     for waiter in waiters:
