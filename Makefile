@@ -6,6 +6,7 @@ WEED := .cache/seaweedfs/bin/weed
 PROMTOOL := .cache/prometheus/bin/promtool
 H2LOAD := .cache/h2load/bin/h2load
 KUBE_APISERVER := .cache/kubernetes/bin/kube-apiserver
+STRACE := .cache/strace/bin/strace
 TINYPROXY := .cache/dns-and-proxy/bin/tinyproxy
 LAST_RELEASE := .cache/last-release/bin/petcd
 export PATH := $(BIN):$(PATH)
@@ -38,7 +39,7 @@ test-integration: $(VENV) $(ETCD) $(WEED) $(PROMTOOL) $(TINYPROXY) $(LAST_RELEAS
 test-e2e: $(VENV) $(ETCD) ## The operator and kube-apiserver, on a real Kubernetes
 	scripts/e2e
 
-soak: $(VENV) $(ETCD) $(WEED) $(PROMTOOL) $(TINYPROXY) $(KUBE_APISERVER) planted simulate ## The long tests
+soak: $(VENV) $(ETCD) $(WEED) $(PROMTOOL) $(TINYPROXY) $(KUBE_APISERVER) $(STRACE) planted simulate ## The long tests
 	$(BIN)/pytest -n 3 -m soak tests/unit tests/simulation tests/integration
 	scripts/e2e -m soak
 
@@ -50,7 +51,7 @@ simulate: $(VENV) ## 10,000 simulated clusters under faults; SEEDS='FIRST LAST' 
 planted: $(VENV) ## Plant bugs in the server, one at a time, and show what catches each
 	$(BIN)/python -m tests.planted
 
-bench: $(VENV) $(ETCD) $(H2LOAD) $(KUBE_APISERVER) ## petcd beside etcd 3.5, on this machine
+bench: $(VENV) $(ETCD) $(H2LOAD) $(KUBE_APISERVER) $(STRACE) ## petcd beside etcd 3.5, on this machine
 	$(BIN)/python -m benchmarks $(BENCH_FLAGS)
 
 bench-operator: $(VENV) $(ETCD) ## How fast the operator acts and what it costs, on a real Kubernetes
@@ -97,3 +98,6 @@ $(H2LOAD):
 
 $(KUBE_APISERVER):
 	scripts/get-kube-apiserver .cache/kubernetes
+
+$(STRACE):
+	scripts/get-strace .cache/strace

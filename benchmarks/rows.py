@@ -15,6 +15,7 @@ from benchmarks import (
     mass_delete,
     million,
     resume,
+    surroundings,
     throughput,
     update,
     versions,
@@ -66,6 +67,10 @@ def _rows() -> Iterator[Row]:
     # "Once there is a new leader" is taken to mean within a heartbeat of its first write.
     yield Row("failover-in-flight", "ms", _own_at_most(100), failover.rounds)
     yield Row("maintenance", "ms", Target(0.1, at_least=False, relative=True), maintenance.rounds)
+    yield Row("slow-names", "s", _TWICE, surroundings.rejoin)
+    yield Row("slow-syncs", "s", _TWICE, surroundings.join)
+    yield Row("slow-links", "ms", _TWICE, surroundings.distant_reads)
+    yield Row("burst", "ms", _TWICE, surroundings.burst)
     yield Row("million-rss", "MiB", _NO_MORE, million.rounds)
     yield Row("million-restart", "s", _NO_MORE, million.rounds)
     for kind in ("put", "get", "page"):

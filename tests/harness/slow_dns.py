@@ -39,6 +39,9 @@ class SlowDns(Dns):
         self._thread.join()
         self._socket.close()
 
+    def delay_s(self, name):
+        return self.delays_s.get(name, 0)
+
     def _serve(self):
         while (received := self._socket.recvfrom(4096))[0]:
             query = dns.message.from_wire(received[0])
@@ -49,7 +52,7 @@ class SlowDns(Dns):
                 self.asked[name] += 1
                 address = self.addresses.get(name, HOST)
                 response.answer.append(dns.rrset.from_text(question.name, 0, "IN", "A", address))
-            if (delay_s := self.delays_s.get(name, 0)) != NEVER:
+            if (delay_s := self.delay_s(name)) != NEVER:
                 timer = threading.Timer(delay_s, self._answer, (response, received[1]))
                 timer.daemon = True
                 timer.start()

@@ -8,7 +8,7 @@ from petcd.api.errors import EtcdError
 from tests.integration.robustness.traffic import wait_for_beat
 
 _LONGEST_OUTAGE_S = 2.5
-_MOST_VOTERS = 5
+_MOST_ADDED_VOTERS = 2
 
 
 class Faults:
@@ -147,8 +147,8 @@ class Faults:
                 self._note("move leader", target)
 
     def _change_members(self, spared):
-        size = len(self._stage.voters)
-        if size == 3 or (size < _MOST_VOTERS and self._rng.random() < 0.3):
+        added = len(self._stage.voters) - self._stage.least_voters
+        if not added or (added < _MOST_ADDED_VOTERS and self._rng.random() < 0.3):
             self._add(spared)
         else:
             self._remove(spared)
@@ -172,13 +172,11 @@ class Faults:
             spared,
             lambda listed: any(new.peer_url in member.peerURLs for member in listed.values()),
             "MemberAdd",
-            peerURLs=[new.peer_url],
+            peerURLs=stage.peer_urls[new],
             isLearner=True,
         )
         (new.id,) = listed.keys() - {member.id for member in stage.voters}
-        new.flags["initial-cluster"] = ",".join(
-            f"{member.name}={member.peer_url}" for member in (*stage.voters, new)
-        )
+        new.flags["initial-cluster"] = stage.initial_cluster((*stage.voters, new))
         new.flags["initial-cluster-state"] = "existing"
         new.start()
         self._reconfigure(

@@ -1,6 +1,7 @@
 """Runs real members under traffic and faults, then checks the history.
 
     python -m tests.integration.robustness.run --seed 1 --seconds 1800 --faults 200
+    python -m tests.integration.robustness.run --members 5 --slow syncs look-ups links
 
 The seed fixes the choices, not the timing: to look at a failure again, check its history.
 """
@@ -19,6 +20,7 @@ from tests.integration.robustness.check import check
 from tests.integration.robustness.faults import Faults
 from tests.integration.robustness.history import History, Recorder
 from tests.integration.robustness.stage import Stage
+from tests.integration.robustness.surroundings import KINDS
 from tests.integration.robustness.traffic import Kubernetes, Random, Reader
 from tests.integration.robustness.watchers import Watcher, Witness
 
@@ -29,7 +31,10 @@ def run(directory, seed, seconds, least_faults, **options):
     """Goes on until both the time and the faults are done. Returns counts."""
     path = directory / "history.jsonl"
     try:
-        with closing(Recorder(path)) as recorder, Stage(directory, recorder, **options) as stage:
+        with (
+            closing(Recorder(path)) as recorder,
+            Stage(directory, recorder, random.Random(seed), **options) as stage,
+        ):
             _play(stage.start(), random.Random(seed), seconds, least_faults)
         logs = [log.read_text(errors="replace") for log in directory.glob("*.log")]
         assert not any("Traceback" in log for log in logs), "a member logged a traceback"
@@ -96,8 +101,11 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--faults", type=int, default=1, help="go on until there were this many")
+    parser.add_argument("--members", type=int, choices=range(3, 8), default=3, help="at least")
+    parser.add_argument("--slow", nargs="+", choices=KINDS, default=())
     arguments = parser.parse_args()
     directory = Path(tempfile.mkdtemp(prefix="petcd-robustness-"))
     print(f"Recording in {directory}", flush=True)
-    counts = run(directory, arguments.seed, arguments.seconds, arguments.faults)
+    options = {"size": arguments.members, "slow": arguments.slow}
+    counts = run(directory, arguments.seed, arguments.seconds, arguments.faults, **options)
     print(json.dumps(counts, indent=2))

@@ -2,7 +2,6 @@
 
 import itertools
 import time
-from urllib.parse import urlsplit
 
 from petcd.api.errors import EtcdError
 from petcd.api.methods import METHODS
@@ -11,6 +10,7 @@ from tests.harness.messages import build
 from tests.harness.waiting import eventually
 from tests.integration.robustness.history import Call, Fault, pack
 from tests.integration.robustness.relays import Relays
+from tests.integration.robustness.surroundings import Surroundings
 
 FLAGS = {
     # Short, so that a fault of a second brings an election, and a member that was away a snapshot.
@@ -21,6 +21,8 @@ FLAGS = {
     "strict-reconfig-check": "false",
     "feature-gates": "SetMemberLocalAddr=true",
 }
+# An election takes two syncs and two round trips.
+_SLOW_FLAGS = {"election-timeout": 1000}
 # Giving up is only an unknown outcome.
 CALL_TIMEOUT_S = 1
 # Only turns a hang into a failure, on a machine that is busy with other things too.
@@ -28,9 +30,13 @@ RECOVERY_S = 180
 
 
 class Stage(Cluster):
-    def __init__(self, directory, recorder, **options):
+    def __init__(self, directory, recorder, rng, *, size=3, slow=(), **options):
+        """`slow` has some of `surroundings.KINDS`."""
         self.recorder = recorder
-        self.relays = Relays()
+        self.least_voters = size
+        self._surroundings = Surroundings(slow, directory, rng)
+        self.relays = Relays(self._surroundings.line)
+        self.peer_urls = {}
         #: The highest revision that a watch of all keys has reported.
         self.witnessed = 1
         #: Those that a fault has ended, and not yet started again.
@@ -39,20 +45,27 @@ class Stage(Cluster):
         #: A client of each member that gives up soon.
         self.impatient = {}
         self._began_s = time.monotonic()
-        super().__init__(directory, 3, flags=FLAGS, **options)
+        super().__init__(directory, size, flags=FLAGS | (_SLOW_FLAGS if slow else {}), **options)
+        for member in self:
+            member.flags["initial-cluster"] = self.initial_cluster(self.members)
         #: Replaced, never changed: other threads read it.
         self.voters = tuple(self.members)
 
     def __exit__(self, *_):
         super().__exit__()
         self.relays.close()
+        self._surroundings.close()
 
     def new_member(self):
         member = super().new_member()
-        member.peer_url = self.relays.add(member.name, urlsplit(member.peer_url).port)
-        member.flags["initial-advertise-peer-urls"] = member.peer_url
+        self.relays.lead_to(member)
+        self.peer_urls[member] = self._surroundings.surround(member)
+        member.flags["initial-advertise-peer-urls"] = ",".join(self.peer_urls[member])
         self.impatient[member] = member.connect(timeout_s=CALL_TIMEOUT_S)
         return member
+
+    def initial_cluster(self, members):
+        return ",".join(f"{m.name}={url}" for m in members for url in self.peer_urls[m])
 
     def now_s(self):
         return time.monotonic() - self._began_s
