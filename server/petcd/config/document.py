@@ -30,12 +30,13 @@ class Content:
 def read(path: Path) -> Content:
     content = Content()
     try:
-        builder = _Builder(yaml.parse(path.read_bytes(), _LOADER), content.warnings)
+        data = path.read_bytes()
+        builder = _Builder(yaml.parse(data, _LOADER), content.warnings)
         for document in builder.documents():
             if isinstance(document, dict):
                 content.documents.append(document)
             elif document is not None and not content.documents:
-                raise ConfigError("expected lines of the form `option: value`")
+                raise ConfigError("expected lines of the form `option: value`" + _unseen(data))
     except OSError as error:
         raise ConfigError(f"cannot read it: {error.strerror}") from None
     except yaml.reader.ReaderError as error:
@@ -44,11 +45,18 @@ def read(path: Path) -> Content:
     except (yaml.YAMLError, ValueError) as error:
         cause = " ".join(str(error).replace(' in "<byte string>",', " at").split())
         if not (content.documents and builder.is_past_a_marker):
-            raise ConfigError(f"it is not valid YAML: {cause}") from None
+            raise ConfigError(f"it is not valid YAML: {cause}{_unseen(data)}") from None
         content.warnings.append(f"ignoring what follows the first YAML document: {cause}")
     if not content.documents:
         content.warnings.append(f"config file {path} is empty, so every option has its default")
     return content
+
+
+def _unseen(data: bytes) -> str:
+    """A likely cause that an editor does not show."""
+    if "\N{NO-BREAK SPACE}".encode() in data:
+        return "; it has a no-break space, which YAML does not take for a space"
+    return "; a line begins with a tab, and YAML indents by spaces" if b"\n\t" in data else ""
 
 
 class _Builder:

@@ -28,6 +28,9 @@ URLs can be `http` or `https`, on IPv4 or IPv6, and `unix` or `unixs` for a sock
 TLS options, and [discovery.md](discovery.md) those of discovery. With `NOTIFY_SOCKET` set, systemd
 is told when the member starts to serve.
 
+Each line of the log is JSON in UTF-8, Python's warnings and tracebacks too. Only bad flag syntax, and
+a refusal to start that goes to a terminal, are plain text.
+
 ## Sources
 
 | Source | Example | Rules |

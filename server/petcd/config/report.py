@@ -22,5 +22,10 @@ def startup_fields(config: Config) -> dict[str, Plain]:
         "member-dir": str(config.data_dir / "member"),
         "auto-compaction-retention": retention,
         "auto-compaction-interval": retention,
+        "initial-corrupt-check": config.initial_corrupt_check,
+        "corrupt-check-time-interval": fields["corrupt-check-time"],
+        "compact-check-time-enabled": config.compact_hash_check,
+        "compact-check-time-interval": fields["compact-hash-check-time"],
+        "discovery-url": fields["discovery"],
         "feature-gates": ",".join(config.feature_gates),
     }

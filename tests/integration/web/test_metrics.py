@@ -1,8 +1,11 @@
 """Metrics follow what happens, under the names that etcd's alerts and dashboard use."""
 
+import re
+
 import pytest
 
 from petcd.api import errors
+from tests.harness.binaries import ROOT
 from tests.harness.waiting import eventually
 from tests.harness.web import Web, b64
 
@@ -115,3 +118,22 @@ def test_slow_call_is_logged_without_its_content(new_cluster):
         return [it["code"] for it in member.logged("request stats") if "Put" in it["response type"]]
 
     assert (puts_logged("1us"), puts_logged("1h")) == (["OK"], [])
+
+
+def test_the_manual_lists_exactly_what_is_exported(server):
+    def expanded(text):
+        if not (braces := re.search(r"\{(.*?)\}", text)):
+            return [text]
+        return [
+            it for part in braces[1].split(",") for it in expanded(text.replace(braces[0], part))
+        ]
+
+    table = (ROOT / "docs/metrics.md").read_text().split("\n\n")[4].splitlines()[2:]
+    listed = {
+        prefix.strip(" `") + name
+        for _, _, prefix, names, _ in (row.split("|") for row in table)
+        for pattern in re.findall(r"`([\w{},]+)`", names)
+        for name in expanded(pattern)
+    }
+    exported = re.findall(r"(?m)^# TYPE (?!process_)(\w+)", server.http("/metrics")[1])
+    assert listed == {*exported, "grpc_server_handling_seconds"}
