@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import shutil
+import signal
 
 import pytest
 
@@ -10,9 +11,10 @@ from petcd.api import errors
 from tests.harness import snapshots
 from tests.harness.binaries import ETCD, PETCD
 from tests.harness.expect import refused
-from tests.harness.messages import EVERYTHING
+from tests.harness.messages import EVERYTHING, put_op
 from tests.harness.snapshots import save
 from tests.harness.traffic import Traffic
+from tests.harness.waiting import eventually
 from tests.integration.snapshots import history, mixed_load
 from tests.integration.snapshots.test_etcd_wal import contents, refusal, wait_with_auth
 
@@ -109,6 +111,7 @@ def test_what_etcdutl_restored_is_served(backup, new_cluster, size):
         member.binary = PETCD
     for member in cluster.start():
         assert history.observe(member.client) == expected
+        assert "v2 API" not in member.log()
     cluster[0].client.put("new")
     assert b"new" in cluster.agreed_contents()
 
@@ -212,3 +215,33 @@ def test_a_swap_that_was_cut_short_is_completed(swapped):
     for name in ("from-etcd", "state-0"):
         (member / name).rename(member / "petcd.new" / name)
     assert set(contents(run_as(PETCD, swapped))) == {b"etcd", b"petcd"}
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_copy_that_is_interrupted_begins_again(new_cluster, tmp_path, number):
+    member = new_cluster(binary=ETCD, flags=QUICK | {"wal-dir": tmp_path / "wal"}).start()[0]
+    for batch in range(600):
+        member.client.txn(success=[put_op(f"k{batch}/{it}") for it in range(100)])
+    expected = history.hash_kv(member.client)
+    member.kill()
+    member.binary = PETCD
+    member.start()
+    eventually((member.data_dir / "member.tmp/state-0").exists)
+    member.process.send_signal(number)
+    assert member.wait_exit() == (0 if number == signal.SIGTERM else -number)
+    assert not (member.data_dir / "member/from-etcd").exists()
+    assert history.hash_kv(run_as(PETCD, member).client) == expected
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("later_writes", [0, 30], ids=["in the log", "in a snap file"])
+def test_keys_of_the_v2_api_are_named_as_left_behind(new_cluster, later_writes):
+    flags = QUICK | {"enable-v2": "true", "snapshot-count": 10}
+    member = new_cluster(binary=ETCD, flags=flags).start()[0]
+    assert member.http("/v2/keys/k?value=v", method="PUT")[0] == 201
+    for _ in range(later_writes):
+        member.client.put("k")
+    member.stop()
+    del member.flags["enable-v2"]
+    assert "keys of the v2 API" in run_as(PETCD, member).log()

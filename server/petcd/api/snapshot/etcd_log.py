@@ -3,11 +3,14 @@
 etcd acknowledges a write once the log has it, and commits its database only every 100 ms or so.
 """
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
+from petcd.api.checksum import crc32c
 from petcd.api.pb import etcd_wal_pb2 as pb
 from petcd.api.pb.state_pb2 import Member
 from petcd.api.snapshot import schema, wal
@@ -16,6 +19,7 @@ from petcd.api.snapshot.file import SnapshotFile
 from petcd.api.snapshot.wal import BadWal
 
 # The v2 store keeps the cluster's own facts here, and the keys and users of clients elsewhere.
+_V2_CLUSTER_FOLDER = "0"
 _V2_CLUSTER_PATH = b"/0/"
 _V2_WRITES = (b"PUT", b"POST")
 
@@ -50,7 +54,7 @@ def read(database: SnapshotFile, wal_dir: Path) -> EtcdLog:
         raise BadWal(f"{wal_dir} holds no .wal file")
     try:
         reading = _Reading(database)
-        for record in wal.records(files, reading.members.first_index):
+        for record in wal.records(files, reading.base.metadata.index):
             reading.take(record)
         return reading.finish()
     except (DecodeError, ValueError, KeyError, TypeError) as error:
@@ -68,8 +72,9 @@ class _Reading:
         self._later: list[pb.Entry] = []
         self._member_changes: list[pb.Entry] = []
         self._log_start = 0
-        self.members = EtcdMembers(database, self._applied)
-        self._log = EtcdLog()
+        self.base = _last_snapshot(database.path.parent, self._applied)
+        self._members = EtcdMembers(database, self._applied, self.base)
+        self._log = EtcdLog(has_v2_writes=_has_v2_keys(self.base))
 
     def take(self, record: pb.Record) -> None:
         log = self._log
@@ -121,7 +126,7 @@ class _Reading:
         log = self._log
         if self._commit > self._applied + len(self._later):
             raise self._missing()
-        log.members, log.removed = self.members.resolve(
+        log.members, log.removed = self._members.resolve(
             self._member_changes, self._log_start or self._applied + 1, self._commit
         )
         # The first leader has term 2.
@@ -137,6 +142,26 @@ class _Reading:
         if log.is_alone and log.end[1] < self._applied:
             raise BadWal(f"it ends at entry {log.end[1]}, and the database has {self._applied}")
         return log
+
+
+def _last_snapshot(snap_dir: Path, applied: int) -> pb.RaftSnapshot:
+    """The latest that the database includes. etcd too passes over those that are damaged."""
+    last = pb.RaftSnapshot()
+    for path in snap_dir.glob("*.snap"):
+        with suppress(DecodeError):
+            file = pb.SnapFile.FromString(path.read_bytes())
+            found = pb.RaftSnapshot.FromString(file.data)
+            whole = file.checksum == crc32c(file.data)
+            if whole and last.metadata.index < found.metadata.index <= applied:
+                last = found
+    return last
+
+
+def _has_v2_keys(snapshot: pb.RaftSnapshot) -> bool:
+    if not snapshot.v2_store:
+        return False
+    folders = json.loads(snapshot.v2_store)["Root"]["Children"] or {}
+    return any(it["Children"] for name, it in folders.items() if name != _V2_CLUSTER_FOLDER)
 
 
 def _request(entry: pb.Entry) -> pb.Request | None:

@@ -5,11 +5,7 @@ goes by its last .snap file and the changes logged since, and so does this.
 """
 
 import json
-from contextlib import suppress
 
-from google.protobuf.message import DecodeError
-
-from petcd.api.checksum import crc32c
 from petcd.api.pb import etcd_wal_pb2 as pb
 from petcd.api.pb.state_pb2 import Member
 from petcd.api.snapshot import schema
@@ -17,15 +13,12 @@ from petcd.api.snapshot.file import SnapshotFile
 
 
 class EtcdMembers:
-    def __init__(self, database: SnapshotFile, applied: int) -> None:
+    def __init__(self, database: SnapshotFile, applied: int, base: pb.RaftSnapshot) -> None:
         """`applied` is the index of the last entry that the database has."""
         self._applied = applied
         self._listed = {it.id: it for it in map(_member, database.bucket(schema.MEMBERS).values())}
         self._removed = {int(it, 16) for it in database.bucket(schema.REMOVED_MEMBERS)}
-        snapshots = (it for it in _snapshots(database) if it.index <= applied)
-        self._base = max(snapshots, key=lambda it: it.index, default=pb.RaftSnapshot.Metadata())
-        #: The log is needed from here on.
-        self.first_index: int = self._base.index
+        self._base = base.metadata
 
     def resolve(
         self, changes: list[pb.Entry], log_start: int, commit: int
@@ -53,17 +46,6 @@ class EtcdMembers:
                 if entry.index > base.index and member_id in known.keys() - removed:
                     ids.add(member_id)
         return {it: known.get(it, Member(id=it)) for it in ids}, removed
-
-
-def _snapshots(database: SnapshotFile) -> list[pb.RaftSnapshot.Metadata]:
-    """etcd too passes over those that are damaged."""
-    found = []
-    for path in database.path.parent.glob("*.snap"):
-        with suppress(DecodeError):
-            file = pb.SnapFile.FromString(path.read_bytes())
-            if file.checksum == crc32c(file.data):
-                found.append(pb.RaftSnapshot.FromString(file.data).metadata)
-    return found
 
 
 def _member(encoded: bytes) -> Member:
