@@ -1,7 +1,23 @@
 """What data directories, snapshot files and backups all need of a file system."""
 
+import errno
+import fcntl
 import os
 from pathlib import Path
+
+
+def sync_file(descriptor: int, *, data_only: bool = False) -> None:
+    """`data_only` leaves out what is not needed to read the data back, where the system can."""
+    # On macOS, fsync leaves the data in the drive's cache. This empties all of that cache.
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        try:
+            fcntl.fcntl(descriptor, full_sync)
+            return
+        except OSError as error:
+            # Network file systems lack it.
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY):
+                raise
+    (getattr(os, "fdatasync", os.fsync) if data_only else os.fsync)(descriptor)
 
 
 def sync_directory(path: Path) -> None:
@@ -14,6 +30,6 @@ def sync_directory(path: Path) -> None:
             os.sync()
         return
     try:
-        os.fsync(descriptor)
+        sync_file(descriptor)
     finally:
         os.close(descriptor)

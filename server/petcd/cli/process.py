@@ -15,15 +15,24 @@ from petcd.cli import watchdog
 
 Serve = Callable[[asyncio.Event], Awaitable[None]]
 
+_USUAL_FILE_LIMITS = (61_440, 24_576, 10_240)
+
 log = logging.getLogger(__name__)
+
+
+def _raise_file_limit() -> None:
+    """As Go programs do. Kubernetes alone opens a connection for each of its resource types."""
+    present, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS says that there is no hard limit, and refuses what is above one that it does not tell.
+    for wanted in (most, *(it for it in _USUAL_FILE_LIMITS if it > present)):
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
+            return
 
 
 def run(serve: Serve) -> None:
     """`serve` is given an event that SIGTERM and SIGINT set."""
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    # As Go programs do. Kubernetes alone opens a connection for each of its resource types.
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    _raise_file_limit()
     # Requests make no cycles, and the default would scan those in flight many times each.
     gc.freeze()
     gc.set_threshold(50_000, 10, 10)

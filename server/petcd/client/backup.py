@@ -8,7 +8,7 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import IO
 
-from petcd.api.files import sync_directory
+from petcd.api.files import sync_directory, sync_file
 from petcd.api.snapshot import BadSnapshot
 from petcd.api.snapshot.file import DIGEST_BYTES, Progress, unreported
 from petcd.client.connection import Connection
@@ -22,7 +22,7 @@ async def save(member: Connection, path: Path, progress: Progress = unreported) 
         with os.fdopen(descriptor, "wb") as file:
             size_bytes = await download(member, file, progress)
             file.flush()
-            await asyncio.to_thread(os.fsync, descriptor)
+            await asyncio.to_thread(sync_file, descriptor)
         os.replace(draft, path)
     except BaseException:
         os.unlink(draft)

@@ -12,6 +12,7 @@ from pathlib import Path
 from threading import Lock, Thread
 from typing import Self
 
+from petcd.api.files import sync_file
 from petcd.config import names
 
 _STAMP = "%Y-%m-%dT%H-%M-%S.%f"
@@ -117,5 +118,5 @@ def _compress(path: Path) -> None:
         with gzip.open(file, "wb") as packed:
             shutil.copyfileobj(plain, packed)
         file.flush()
-        os.fsync(file.fileno())
+        sync_file(file.fileno())
     path.unlink()

@@ -15,7 +15,7 @@ import threading
 from contextlib import ExitStack
 from pathlib import Path
 
-from petcd.api.files import sync_directory
+from petcd.api.files import sync_directory, sync_file
 from petcd.api.pb.raft_pb2 import HardState
 from petcd.api.pb.state_pb2 import Local
 from petcd.api.snapshot import BadSnapshot, etcd_log, wal
@@ -163,7 +163,7 @@ def _write_record(path: Path, found: tuple[str, int]) -> None:
         json.dump({"version": 1, "digest": digest, "written-ns": written_ns}, file)
         file.flush()
         os.utime(path, ns=(written_ns, written_ns))
-        os.fsync(file.fileno())
+        sync_file(file.fileno())
 
 
 def _is_unchanged(path: Path, found: tuple[str, int]) -> bool:
