@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from petcd.config import ConfigError, discovery, security
 from petcd.config.rotation import Rotation
 from petcd.config.settings import CompactionMode, Config
-from petcd.config.urls import Url, format_urls, is_ip
+from petcd.config.urls import Url, format_urls, is_ip, one_for_each_port
 
 _MAX_ELECTION_MS = 50_000
 _ADVISED_QUOTA_BYTES = 8 * 2**30
@@ -55,8 +55,8 @@ def _listeners(config: Config) -> Iterator[str]:
     taken: dict[str, Url] = {}
     for url in (
         *config.listen_peer_urls,
-        *config.listen_client_urls,
-        *config.listen_client_http_urls,
+        *one_for_each_port(config.listen_client_urls),
+        *one_for_each_port(config.listen_client_http_urls),
         *config.listen_metrics_urls,
     ):
         # With socket-reuse-port the kernel would allow it, and deal connections out at random.

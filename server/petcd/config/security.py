@@ -171,6 +171,13 @@ def cautions(config: Config) -> Iterator[str]:
                 f"the {side.name} TLS options do not protect {', '.join(sorted(map(str, plain)))}: "
                 "it is not encrypted, and asks nobody for a certificate"
             )
+        secure = {url.address for url in side.listen_urls if url.is_tls}
+        if side.requires_certificate and (shared := secure & {url.address for url in plain}):
+            yield (
+                f"{flag}client-cert-auth and {flag}trusted-ca-file keep nobody out of "
+                f"{', '.join(sorted(shared))}: whoever reaches it can leave TLS out. Drop the "
+                "plain URL once no client needs it"
+            )
         if side.pair and side.auto_tls:
             yield f"ignoring {flag}auto-tls, since {flag}cert-file is given"
         if side.cert_auth and not side.ca_file:

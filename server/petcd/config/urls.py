@@ -86,6 +86,12 @@ def parse_urls(text: str) -> Urls:
     return tuple(sorted({Url.parse(item) for item in split_commas(text)}, key=str))
 
 
+def one_for_each_port(urls: Urls) -> Urls:
+    """Where a plain URL and a TLS one share an address, the TLS one stands for both."""
+    secure = {url.address for url in urls if url.is_tls and (url.port or url.is_unix)}
+    return tuple(url for url in dict.fromkeys(urls) if url.is_tls or url.address not in secure)
+
+
 def format_urls(urls: Urls) -> str:
     return ",".join(map(str, urls))
 

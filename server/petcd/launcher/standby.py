@@ -14,6 +14,7 @@ from petcd.api.methods import METHODS
 from petcd.api.tickets import REPORT_PATH, Report
 from petcd.config import ConfigError
 from petcd.config.settings import Config
+from petcd.config.urls import one_for_each_port
 from petcd.member.bindings import client_binding
 from petcd.net.call import Call, HttpHandler, HttpRequest, HttpResponse, Respond, Routes
 from petcd.net.listeners import Limits, Listener
@@ -48,7 +49,7 @@ async def standing_by(config: Config, report: Callable[[], Report]) -> AsyncIter
             (config.listen_client_urls, Routes(streams=calls, http=health)),
             (config.listen_metrics_urls, Routes(http={**health, **report_routes(report)})),
         ):
-            for url in urls:
+            for url in one_for_each_port(urls):
                 try:
                     listener = await Listener.bind(url, Limits(), binding)
                 except OSError as error:

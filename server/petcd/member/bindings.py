@@ -2,13 +2,17 @@
 
 from petcd.config import security
 from petcd.config.settings import Config
+from petcd.config.urls import one_for_each_port
 from petcd.net.sockets import Binding
 from petcd.net.tls import Tls
 
 
 def client_binding(config: Config) -> Binding:
     """For the client, HTTP and metrics URLs. Raises ConfigError for a bad TLS file."""
-    return Binding(Tls(config, security.client_side(config)), config.socket_reuse_port)
+    urls = config.listen_client_urls, config.listen_client_http_urls
+    shared = {url.address for each in urls for url in set(each) - set(one_for_each_port(each))}
+    tls = Tls(config, security.client_side(config))
+    return Binding(tls, config.socket_reuse_port, frozenset(shared))
 
 
 def peer_binding(config: Config) -> Binding:

@@ -12,6 +12,7 @@ from types import MappingProxyType
 from petcd import ETCD_VERSION, __version__
 from petcd.config import discovery, report
 from petcd.config.settings import Config, Url
+from petcd.config.urls import one_for_each_port
 from petcd.member.bindings import client_binding, peer_binding
 from petcd.member.bootstrap import bootstrap
 from petcd.member.forcing import check_force
@@ -154,8 +155,8 @@ class Member:
             for url in urls:
                 listeners.append(await Listener.bind(url, limits, binding))
 
-        await bind(config.listen_client_urls, self._client_listeners)
-        await bind(config.listen_client_http_urls, self._http_listeners)
+        await bind(one_for_each_port(config.listen_client_urls), self._client_listeners)
+        await bind(one_for_each_port(config.listen_client_http_urls), self._http_listeners)
         await bind(config.listen_metrics_urls, self._metrics_listeners)
         for url in config.listen_peer_urls:
             await network.listen(url)

@@ -30,8 +30,8 @@ class Binding:
 
     reuse_port: bool = False
 
-    plain_too: frozenset[Url] = frozenset()
-    """The TLS URLs whose port serves a plain URL as well."""
+    plain_too: frozenset[str] = frozenset()
+    """The addresses of the TLS URLs that stand for a plain URL as well."""
 
 
 PLAIN = Binding()
@@ -68,9 +68,10 @@ async def listen(
     port = 0 if url.is_unix else bound.getsockname()[1]
     loop = asyncio.get_running_loop()
     create = loop.create_unix_server if url.is_unix else loop.create_server
+    plain_too = url.address in binding.plain_too
 
     def factory() -> asyncio.Protocol:
-        protocol = tls.accepting(accept(), plain_too=url in binding.plain_too) if tls else accept()
+        protocol = tls.accepting(accept(), plain_too=plain_too) if tls else accept()
         return Paced(protocol, turns) if turns else protocol
 
     return Acceptor(url, port, await create(factory, sock=bound, backlog=_BACKLOG))
