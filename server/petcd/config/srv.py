@@ -2,9 +2,7 @@
 
 import asyncio
 import logging
-import ssl
 from dataclasses import dataclass
-from pathlib import Path
 
 import dns.asyncresolver
 import dns.exception
@@ -13,11 +11,9 @@ import dns.rcode
 import dns.resolver
 from dns.rdtypes.IN.SRV import SRV
 
-from petcd.config import resolver
 from petcd.config.urls import Url
 
 _ROUNDS = 3
-_HANDSHAKE_TIMEOUT_S = 5.0
 
 log = logging.getLogger(__name__)
 
@@ -120,57 +116,3 @@ def _record(scheme: str, found: SRV) -> Record:
     # Resolvers may change the case of a name, and member IDs are made from URLs.
     host = found.target.to_text(omit_final_dot=True).lower()
     return Record(Url.parse(f"{scheme}://{host}:{found.port}"), found.priority, found.weight)
-
-
-class DomainCheck:
-    """Anyone who can forge a record can name a host of theirs, but not certify the domain."""
-
-    def __init__(self, domain: str, ca_file: Path | None) -> None:
-        """Without `ca_file`, the system's authorities are trusted. Raises SrvError."""
-        self._domain = domain.rstrip(".")
-        self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        self._context.hostname_checks_common_name = False
-        try:
-            if ca_file:
-                self._context.load_verify_locations(ca_file)
-            else:
-                self._context.set_default_verify_paths()
-        except OSError as error:
-            raise SrvError(f"cannot use the CA file {ca_file}: {error.strerror}") from None
-
-    async def objection(self, url: Url) -> str | None:
-        """Why the server at `url` has not shown a certificate for the domain, if it has not."""
-        if not url.is_tls:
-            return "it has no TLS"
-        try:
-            async with asyncio.timeout(_HANDSHAKE_TIMEOUT_S):
-                transport, _ = await resolver.connect(
-                    asyncio.Protocol,
-                    await resolver.addresses(url.host),
-                    url.port,
-                    _HANDSHAKE_TIMEOUT_S,
-                    ssl=self._context,
-                    server_hostname=self._domain,
-                )
-        except ssl.SSLCertVerificationError as error:
-            return error.verify_message
-        except OSError as error:
-            return str(error) or "no answer"
-        transport.close()
-        return None
-
-    async def passing(self, records: list[Record]) -> list[Record]:
-        """At least one of `records`. Logs the others. Raises SrvError."""
-        objections = await asyncio.gather(*(self.objection(record.url) for record in records))
-        failed = {it: why for it, why in zip(records, objections, strict=True) if why}
-        reasons = "; ".join(f"{record.url}: {why}" for record, why in failed.items())
-        if passed := [record for record in records if record not in failed]:
-            if failed:
-                fields = {"error": reasons}
-                log.warning("failed to validate discovered endpoints", extra={"fields": fields})
-            return passed
-        raise SrvError(
-            f"no discovered endpoint has a trusted certificate for {self._domain} ({reasons}); "
-            "--insecure-discovery turns this check off"
-        )

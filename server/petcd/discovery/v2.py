@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException, HTTPSConnection, IncompleteRead
+from http.client import HTTPS_PORT, HTTPConnection, HTTPException, IncompleteRead
 from typing import Any
 from urllib.parse import unquote, urlencode
 
@@ -16,6 +16,8 @@ from petcd.config import discovery
 from petcd.config.settings import Config
 from petcd.discovery.faults import DiscoveryError, Unreachable
 from petcd.discovery.registry import Listing
+from petcd.net.tls_client import SecureSocket
+from petcd.net.tls_files import Trust
 
 _TIMEOUT_S = 5.0
 _MAX_BODY_BYTES = 2**20
@@ -28,6 +30,17 @@ class _Reply:
     status: int
     index: str
     body: bytes
+
+
+class _SecureConnection(HTTPConnection):
+    """Like HTTPSConnection, with the system's authorities and Go's rules for certificates."""
+
+    default_port = HTTPS_PORT
+    _tunnel_host: str | None
+
+    def connect(self) -> None:
+        super().connect()
+        self.sock = SecureSocket(self.sock, self._tunnel_host or self.host, Trust(None).rules())
 
 
 class V2Registry:
@@ -106,7 +119,7 @@ class V2Registry:
 
     def _exchange(self, method: str, suffix: str, form: str | None) -> _Reply:
         url, proxy = self._url, self._proxy
-        kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
+        kind = _SecureConnection if url.scheme == "https" else HTTPConnection
         host, port = url.hostname or "", url.port or kind.default_port
         target = url.path.rstrip("/") + suffix
         headers = {"Content-Type": "application/x-www-form-urlencoded"} if form else {}

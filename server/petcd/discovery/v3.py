@@ -3,7 +3,6 @@
 import asyncio
 import math
 import posixpath
-import ssl
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -15,11 +14,12 @@ from petcd.api.pb import rpc_pb2 as pb
 from petcd.client import unverified
 from petcd.client.channel import keepalive
 from petcd.client.connection import Connection, translated
-from petcd.client.security import Tls
-from petcd.config import discovery
+from petcd.config import ConfigError, discovery
 from petcd.config.settings import Config, Url
 from petcd.discovery.faults import DiscoveryError, Unreachable
 from petcd.discovery.registry import Listing
+from petcd.net import tls_client, tls_files
+from petcd.net.tls_files import KeyPair, Trust, Watched
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class V3Registry:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._urls = deque(discovery.endpoint_urls(config))
-        self._tls = _tls(config) if any(url.is_tls for url in self._urls) else None
+        self._tls = _tls_files(config) if any(url.is_tls for url in self._urls) else None
         root = posixpath.normpath(f"/_etcd/registry/{config.discovery_token}")
         self.size_key = f"{root}/_config/size"
         self._prefix, self._prefix_end = f"{root}/members/".encode(), f"{root}/members0".encode()
@@ -86,11 +86,14 @@ class V3Registry:
         raise Unreachable("; ".join(failures))
 
     async def _open(self, url: Url) -> Connection:
-        config, tls = self._config, self._tls if url.is_tls else None
-        if tls and config.discovery_insecure_skip_tls_verify:
-            pair = (config.discovery_cert, config.discovery_key)
-            timeout_s = config.discovery_dial_timeout_s or None
-            tls = await unverified.ask(str(url), *pair, timeout_s)
+        config, tls = self._config, None
+        if self._tls and url.is_tls:
+            (trust, pair), timeout_s = self._tls, config.discovery_dial_timeout_s or None
+            if config.discovery_insecure_skip_tls_verify:
+                files = (config.discovery_cert, config.discovery_key)
+                tls = await unverified.ask(str(url), *files, timeout_s)
+            else:
+                tls, _ = await tls_client.for_grpcio(str(url), trust.rules(), pair, timeout_s)
         pings = keepalive(config.discovery_keepalive_time_s, config.discovery_keepalive_timeout_s)
         return Connection(
             str(url),
@@ -130,17 +133,11 @@ def _is_lasting(error: EtcdError) -> bool:
     return error.code in _LASTING and not isinstance(error, errors.AuthOldRevision)
 
 
-def _tls(config: Config) -> Tls:
-    # As in etcd, the system's authorities by default, and not those that grpcio ships with.
-    authorities = config.discovery_cacert or ssl.get_default_verify_paths().cafile
+def _tls_files(config: Config) -> tuple[Trust, KeyPair | None]:
+    files = [it for it in (config.discovery_cert, config.discovery_key) if it]
     try:
-        tls = Tls.from_files(authorities, config.discovery_cert, config.discovery_key)
-        # grpcio would take a bad pair for a service that is down.
-        if config.discovery_cert:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            context.load_cert_chain(config.discovery_cert, config.discovery_key, password="")
-    except ValueError as error:
+        title = "--discovery-cert and --discovery-key"
+        pair = Watched(title, files, tls_files.key_pair).current() if files else None
+        return Trust(config.discovery_cacert), pair
+    except ConfigError as error:
         raise DiscoveryError(error) from None
-    except OSError as error:
-        raise DiscoveryError(f"--discovery-cert and --discovery-key are no pair: {error}") from None
-    return tls

@@ -16,7 +16,7 @@ from petcd.gateway.settings import GatewayError, Settings
 from petcd.net.sockets import PLAIN, Acceptor, listen
 
 if TYPE_CHECKING:
-    from petcd.config.srv import DomainCheck
+    from petcd.net.domain_check import DomainCheck
 
 # Long enough for one lost SYN, and short enough to try another within etcdctl's patience.
 _LOOK_UP_TIMEOUT_S = _CONNECT_TIMEOUT_S = 1.5
@@ -68,11 +68,12 @@ class Gateway:
 
     async def _discover(self) -> None:
         from petcd.config import srv
+        from petcd.net.domain_check import DomainCheck
 
         settings = self._settings
         try:
             insecure = settings.insecure_discovery
-            check = None if insecure else srv.DomainCheck(settings.domain, settings.ca_file)
+            check = None if insecure else DomainCheck(settings.domain, settings.ca_file)
         except srv.SrvError as error:
             raise GatewayError(error) from None
         try:

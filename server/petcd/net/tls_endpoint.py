@@ -4,11 +4,10 @@ from petcd.config import ciphers
 from petcd.config.security import Pair, Side
 from petcd.config.settings import Config
 from petcd.net import tls_files
-from petcd.net.tls_files import KeyPair, Watched
+from petcd.net.tls_files import KeyPair, Trust, Watched
 from petcd.net.tls_handshakes import Handshakes
 from petcd.net.tls_openssl import Context
 from petcd.net.tls_rechecks import Rechecks
-from petcd.net.tls_rules import Rules
 
 
 class Endpoint:
@@ -16,27 +15,12 @@ class Endpoint:
         """Raises ConfigError for a file that cannot be used."""
         self.side = side
         self.handshakes = Handshakes()
-        self.rechecks = Rechecks(self.rules, of_peers=side.name == "peer")
+        self.trust = Trust(side.ca_file, side.crl_file, side.allowed_cns, side.allowed_hostnames)
+        self.rechecks = Rechecks(self.trust.rules, between_servers=side.name == "peer")
         self._config = config
         self._pair = _watch_pair(_self_signed(config, side) if side.self_signed else side.pair)
         self._dialling_pair = _watch_pair(side.dialling_pair) or self._pair
-        self._authorities = side.ca_file and Watched(
-            "the CA file", [side.ca_file], tls_files.authorities
-        )
-        self._revoked = side.crl_file and Watched(
-            "the CRL file", [side.crl_file], tls_files.revoked_serials
-        )
         self._contexts: dict[bool, tuple[KeyPair | None, Context]] = {}
-        self._rules: Rules | None = None
-
-    def rules(self) -> Rules:
-        """The same object for as long as the files stay the same."""
-        side, rules = self.side, self._rules
-        trusted = self._authorities.current() if self._authorities else tls_files.system_pool()
-        revoked = self._revoked.current() if self._revoked else _NO_SERIALS
-        if not (rules and rules.trusted is trusted and rules.revoked_serials is revoked):
-            rules = self._rules = Rules(trusted, revoked, side.allowed_cns, side.allowed_hostnames)
-        return rules
 
     def context(self, *, server: bool) -> Context:
         own = self._pair if server else self._dialling_pair
@@ -57,9 +41,6 @@ class Endpoint:
         if self.side.name == "client":
             context.serve_http()
         return context
-
-
-_NO_SERIALS = frozenset[int]()
 
 
 def _watch_pair(pair: Pair | None) -> Watched[KeyPair] | None:

@@ -4,13 +4,14 @@ import logging
 import ssl
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from petcd.config import ConfigError
 from petcd.net.tls_openssl import Context
+from petcd.net.tls_rules import Rules
 from petcd.net.x509 import der, pem
 from petcd.net.x509.certificate import Certificate, parse
 from petcd.net.x509.chains import Pool
@@ -57,6 +58,31 @@ class Watched(Generic[T]):
             raise ValueError(f"{error.filename}: {error.strerror}") from None
 
 
+class Trust:
+    """Whom to let in, by the files as they are. Without a CA file, the system's counts."""
+
+    def __init__(
+        self,
+        ca_file: Path | None,
+        crl_file: Path | None = None,
+        allowed_cns: tuple[str, ...] = (),
+        allowed_hostnames: tuple[str, ...] = (),
+    ) -> None:
+        """Raises ConfigError."""
+        self._authorities = ca_file and Watched("the CA file", [ca_file], authorities)
+        self._revoked = crl_file and Watched("the CRL file", [crl_file], revoked_serials)
+        self._rules = Rules(Pool(()), frozenset(), allowed_cns, allowed_hostnames)
+
+    def rules(self) -> Rules:
+        """The same object for as long as the files stay the same."""
+        rules = self._rules
+        trusted = self._authorities.current() if self._authorities else _system_pool()
+        revoked = self._revoked.current() if self._revoked else rules.revoked_serials
+        if trusted is not rules.trusted or revoked is not rules.revoked_serials:
+            self._rules = replace(rules, trusted=trusted, revoked_serials=revoked)
+        return self._rules
+
+
 @dataclass(frozen=True)
 class KeyPair:
     """In DER, with the holder's certificate first."""
@@ -95,7 +121,7 @@ def authorities(bundle: bytes) -> Pool:
 
 
 @cache
-def system_pool() -> Pool:
+def _system_pool() -> Pool:
     """The system's authorities. SSL_CERT_FILE and SSL_CERT_DIR choose others, as in Go."""
     places = ssl.get_default_verify_paths()
     files = [Path(places.cafile)] if places.cafile else []

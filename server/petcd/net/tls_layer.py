@@ -10,7 +10,6 @@ import logging
 import time
 from typing import Any, cast
 
-from petcd.config.urls import is_ip
 from petcd.net.link import describe_address
 from petcd.net.tls_address import check_address
 from petcd.net.tls_alerts import Rejected
@@ -173,14 +172,14 @@ class TlsLayer(asyncio.Transport, asyncio.Protocol):
         self._session = Session(
             self._endpoint.context(server=self._accepted),
             self._judge if verifies else None,
-            host.rstrip(".") if host and not is_ip(host) else "",
+            host or "",
         )
         greeting, self._greeting = self._greeting, None
         self._shake_hands(greeting)
 
     def _judge(self, shown: list[bytes]) -> None:
         admission = Admission(read_shown(shown), self._dialled_host)
-        admission.check(self._endpoint.rules(), time.time())
+        admission.check(self._endpoint.trust.rules(), time.time())
         self._admission = admission
 
     def _shake_hands(self, data: bytes) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 
 from cryptography.hazmat.bindings.openssl.binding import Binding
 
+from petcd.config.urls import is_ip
 from petcd.net import tls_alerts
 from petcd.net.tls_alerts import Alert, Rejected
 
@@ -102,8 +103,8 @@ class Session:
         if judge:
             mode = _lib.SSL_VERIFY_PEER | _lib.SSL_VERIFY_FAIL_IF_NO_PEER_CERT
             _lib.SSL_set_verify(ssl, mode, _ON_CERTIFICATE)
-        if server_name:
-            _lib.SSL_set_tlsext_host_name(ssl, server_name.encode("idna"))
+        if server_name and not is_ip(server_name):
+            _lib.SSL_set_tlsext_host_name(ssl, server_name.rstrip(".").encode())
 
     def shake_hands(self, data: bytes) -> bool:
         """Returns whether the handshake is over, and the judge content."""

@@ -32,13 +32,13 @@ class Admission:
 
 
 class Rechecks:
-    def __init__(self, current_rules: Callable[[], Rules], *, of_peers: bool) -> None:
-        """Links between peers outlast their certificates' dates.
+    def __init__(self, current_rules: Callable[[], Rules], *, between_servers: bool) -> None:
+        """Links between peers, or from a proxy to a member, outlast their certificates' dates.
 
-        Those are often issued together, so their expiry would end the quorum in one instant.
+        Those are often issued together, so their expiry would stop all service in one instant.
         """
         self._current_rules = current_rules
-        self._of_peers = of_peers
+        self._between_servers = between_servers
         self._open: dict[Callable[[str], None], Admission] = {}
         self._rules: Rules | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -70,7 +70,7 @@ class Rechecks:
 
     def _check_some(self, rules: Rules) -> float:
         """Returns how long the rest should wait."""
-        now_s, began_s = None if self._of_peers else time.time(), time.monotonic()
+        now_s, began_s = None if self._between_servers else time.time(), time.monotonic()
         for end, admission in list(self._open.items()):
             if admission.rules is rules and (now_s is None or now_s <= admission.expires_s):
                 continue
@@ -79,7 +79,7 @@ class Rechecks:
             except Rejected as error:
                 del self._open[end]
                 end(str(error))
-                if self._of_peers:
+                if self._between_servers:
                     return _BETWEEN_PEERS_S
             if time.monotonic() - began_s > _SLICE_S:
                 return 0.0

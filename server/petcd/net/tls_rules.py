@@ -18,9 +18,10 @@ class Rules:
 
     def check(self, shown: Sequence[Certificate], host: str | None, now_s: float | None) -> Chain:
         """`host` is the name of a server, and None for a client. Raises Rejected."""
-        chain = chains.verify(shown, self.trusted, Usage.SERVER if host else Usage.CLIENT, now_s)
+        usage = Usage.CLIENT if host is None else Usage.SERVER
+        chain = chains.verify(shown, self.trusted, usage, now_s)
         name, sans = shown[0].common_name, shown[0].sans
-        if host and not sans.cover(host):
+        if host is not None and not sans.cover(host):
             raise Rejected(f"its SANs {sans} do not cover {host}")
         # As in etcd, a serial number counts whoever issued it.
         for each in shown:

@@ -6,9 +6,9 @@ from petcd.client import unverified
 from petcd.client.channel import keepalive, open_channel, target_of
 from petcd.client.security import Tls
 from petcd.config import ConfigError
-from petcd.net import tls_files
-from petcd.net.tls_files import KeyPair, Watched
-from petcd.net.x509 import pem
+from petcd.net import tls_client, tls_files
+from petcd.net.tls_files import KeyPair, Trust, Watched
+from petcd.net.tls_rechecks import Admission, Rechecks
 from petcd.net.x509.certificate import parse
 from petcd.proxy.link import Link
 from petcd.proxy.settings import Settings
@@ -26,9 +26,8 @@ class Dialer:
         """Raises ConfigError."""
         self.endpoints = () if settings.discovery_srv else settings.endpoints
         self._settings = settings
-        self._authorities = settings.cacert and Watched(
-            "--cacert", [settings.cacert], tls_files.authorities
-        )
+        self._trust = Trust(settings.cacert)
+        self._rechecks = Rechecks(self._trust.rules, between_servers=True)
         self._pair = (
             settings.cert
             and settings.key
@@ -64,11 +63,12 @@ class Dialer:
         if not settings.discovery_srv:
             return
         from petcd.config import srv
+        from petcd.net.domain_check import DomainCheck
 
         try:
             records = await srv.client_records(settings.discovery_srv, settings.discovery_srv_name)
             if not settings.insecure_discovery:
-                check = srv.DomainCheck(settings.discovery_srv, settings.cacert)
+                check = DomainCheck(settings.discovery_srv, settings.cacert)
                 records = await check.passing(records)
         except srv.SrvError as error:
             raise ConfigError(f"--discovery-srv: {error}") from None
@@ -84,21 +84,25 @@ class Dialer:
 
     async def dial(self, endpoint: str) -> Link:
         """With the TLS files as they are now. Raises OSError or ValueError."""
-        channel = open_channel(endpoint, await self._tls(endpoint), self._options)
-        return Link(endpoint, channel, self._settings.max_recv_bytes)
+        tls, admission = await self._tls(endpoint)
+        channel = open_channel(endpoint, tls, self._options)
+        link = Link(endpoint, channel, self._settings.max_recv_bytes)
+        if admission:
+            self._rechecks.add(link.distrust, admission)
+            link.on_leave = lambda: self._rechecks.discard(link.distrust)
+        return link
 
-    async def _tls(self, endpoint: str) -> Tls | None:
+    async def _tls(self, endpoint: str) -> tuple[Tls | None, Admission | None]:
         settings = self._settings
-        if not settings.dials_tls:
-            return None
-        certificate, key = self._pair.current().as_pem() if self._pair else (None, None)
-        if settings.insecure_skip_tls_verify:
-            shown = await unverified.ask(
-                endpoint, settings.cert, settings.key, _HANDSHAKE_TIMEOUT_S
-            )
-            return Tls(shown.ca, certificate, key, shown.server_name)
-        trusted = self._authorities.current() if self._authorities else ()
-        return Tls(pem.certificates(it.der for it in trusted) or None, certificate, key)
+        if not (settings.dials_tls or endpoint.lower().startswith("https://")):
+            return None, None
+        pair = self._pair.current() if self._pair else None
+        if not settings.insecure_skip_tls_verify:
+            rules = self._trust.rules()
+            return await tls_client.for_grpcio(endpoint, rules, pair, _HANDSHAKE_TIMEOUT_S)
+        shown = await unverified.ask(endpoint, settings.cert, settings.key, _HANDSHAKE_TIMEOUT_S)
+        certificate, key = pair.as_pem() if pair else (None, None)
+        return Tls(shown.ca, certificate, key, shown.server_name), None
 
 
 def _nameless_pair(chain: bytes, key: bytes) -> KeyPair:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
 
@@ -43,6 +43,7 @@ class Link:
         """Of the headers that have come this way, the one with the highest revision."""
         self.fault = ""
         """What grpcio last said of a failed connection."""
+        self.on_leave: Callable[[], None] = lambda: None
         self._channel = channel
         self._max_response_bytes = max_response_bytes
         self._calls: dict[grpc.aio.Call, Parting] = {}
@@ -86,9 +87,14 @@ class Link:
             async for response in call:
                 yield self._noted(response)
 
+    def distrust(self, cause: str) -> None:
+        """The member's certificate no longer passes."""
+        self._broken, self.fault = True, cause
+
     async def leave(self) -> None:
         """Closes the connection once the calls on it have ended."""
         self._broken = True
+        self.on_leave()
         try:
             self._cancel(Parting.AT_ONCE)
             if self._calls:

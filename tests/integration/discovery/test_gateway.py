@@ -178,7 +178,7 @@ def test_only_an_endpoint_that_certifies_the_domain_is_used(gateway, new_cluster
     assert f"no discovered endpoint has a trusted certificate for {DOMAIN}" in gateway.log()
 
     gateway.serve(*flags, f"--trusted-ca-file={pki.cert}")
-    assert f"not valid for '{DOMAIN}'" in gateway.log()
+    assert f"do not cover {DOMAIN}" in gateway.log()
     gateway.client_url, gateway.tls = f"https://{gateway.address}", good.tls
     assert gateway.connect().status().header.member_id == good.id
     late.start().wait_ready()

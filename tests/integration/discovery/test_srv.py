@@ -171,5 +171,5 @@ def test_without_a_ca_of_their_own_peers_must_certify_the_domain(
     if forms:
         cluster.start()[0].client.put("k", "v")
     else:
-        eventually(lambda: f"not valid for '{DOMAIN}'" in cluster[0].log())
+        eventually(lambda: f"do not cover {DOMAIN}" in cluster[0].log())
         assert not cluster[0].logged("ready to serve client requests")
