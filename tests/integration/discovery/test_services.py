@@ -206,7 +206,7 @@ def test_the_url_is_reached_through_the_proxy(service, seeking, pki, tmp_path, s
         for member in cluster:
             member.flags["discovery-proxy"] = f"http://me:s%65cret@{address}"
         if scheme == "https":
-            assert "CERTIFICATE_VERIFY_FAILED" in complaint(first.start())
+            assert "signed by an unknown authority" in complaint(first.start())
             first.kill()
         said(first.start(env=trust), WAITING)
         second.start(env=trust).wait_ready()
@@ -310,7 +310,7 @@ class TestGuardedService:
 
     def test_a_service_of_another_authority_is_not_trusted(self, pair, tmp_path):
         pair[0].flags["discovery-cacert"] = Authority(tmp_path, "other").cert
-        assert "CERTIFICATE_VERIFY_FAILED" in complaint(pair[0].start())
+        assert "signed by an unknown authority" in complaint(pair[0].start())
         assert all(line.startswith("{") for line in pair[0].log().splitlines())
 
     @pytest.mark.parametrize(
@@ -328,4 +328,4 @@ class TestGuardedService:
     @SOAK
     def test_a_key_of_another_certificate_is_refused(self, pair, pki):
         pair[0].flags["discovery-key"] = pki.issue("other").key
-        assert "are no pair" in refusal(pair[0])
+        assert "the key does not belong to the certificate" in refusal(pair[0])

@@ -76,3 +76,12 @@ def test_a_self_signed_pair_is_private_and_kept_until_it_expires(pki, tmp_path):
     shutil.copy(expired.cert, pair.cert_file)
     self_signed(tmp_path / "fixtures", ["localhost"], years=2)
     assert serial_of(pair.cert_file) not in (first.serial_number, serial_of(expired.cert))
+
+
+def test_blocks_that_are_not_wanted_are_passed_over(pki):
+    own = pki.issue("a")
+    cert, key = own.cert.read_bytes(), own.key.read_bytes()
+    broken = b"-----BEGIN CERTIFICATE-----\n!\n-----END CERTIFICATE-----\n"
+    assert tls_files.key_pair(broken + key + cert, cert + key) == tls_files.key_pair(cert, key)
+    [trusted] = tls_files.authorities(key + broken + pki.cert.read_bytes())
+    assert trusted.common_name == "ca"
