@@ -1,13 +1,17 @@
 """Enforces grpc-timeout by a periodic sweep.
 
-Most calls are over before a sweep sees them, so their header is never even parsed.
+Most calls are over before a sweep sees them, so their deadline is never even computed.
 """
 
 from itertools import takewhile
 
 from petcd.api.errors import Code, EtcdError, Status
-from petcd.net.exchange import Exchange, header
+from petcd.net.exchange import Exchange
 from petcd.net.framing import timeout_s
+
+
+def deadline_exceeded() -> EtcdError:
+    return Status(Code.DEADLINE_EXCEEDED, "context deadline exceeded")
 
 
 class Deadlines:
@@ -29,12 +33,12 @@ class Deadlines:
             self._newest_seen = unseen[0]
         for exchange, due_s in list(self._due_s.items()):
             if due_s <= now_s:
-                exchange.fail(Status(Code.DEADLINE_EXCEEDED, "context deadline exceeded"))
+                exchange.fail(deadline_exceeded())
             if exchange.ended:
                 del self._due_s[exchange]
 
     def _note(self, exchange: Exchange) -> None:
-        timeout = header(exchange.headers, b"grpc-timeout")
+        timeout = exchange.headers.get(b"grpc-timeout")
         if timeout is not None:
             try:
                 self._due_s[exchange] = exchange.arrived_s + timeout_s(timeout)

@@ -1,22 +1,16 @@
 """The contract between an HTTP/2 connection and the gRPC calls and web requests on its streams."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from petcd.api.errors import EtcdError
 
 Headers = Sequence[tuple[bytes, bytes]]
+RequestHeaders = Mapping[bytes, bytes]
+"""The first value of each name. Requests with the same headers share one mapping."""
 
 FRAME_BYTES = 16 * 1024
 """What every client takes in one DATA frame. A longer body must take turns with other streams."""
-
-
-def header(headers: Headers, name: bytes) -> bytes | None:
-    """The last of that name. Most calls are asked for none, so a dict of them would not pay."""
-    for each, value in reversed(headers):
-        if each == name:
-            return value
-    return None
 
 
 class Exchange(Protocol):
@@ -29,9 +23,10 @@ class Exchange(Protocol):
     """The request is complete."""
 
     arrived_s: float
-    headers: Headers
+    headers: RequestHeaders
 
-    def receive(self, data: bytes, last: bool) -> None: ...
+    def receive(self, data: bytes, last: bool) -> None:
+        """May raise a StreamError."""
 
     def fail(self, error: EtcdError) -> None: ...
 
@@ -48,27 +43,28 @@ class Carrier(Protocol):
     backlogged: bool
     """The client has many answers to read. New requests must be `park`ed."""
 
+    @property
+    def write(self) -> Callable[[int, bytes], None]:
+        """Add to the body of a stream."""
+
+    @property
+    def congested(self) -> Callable[[int], bool]:
+        """Whether a stream should send no more for now."""
+
     def has_room(self, size_bytes: int, *, streamed: bool) -> bool:
         """For a message of more than a frame. Not if too much is unread, here or on the port.
 
         The port's total does not count for a stream, which congestion already bounds.
         """
 
-    def respond(self, stream_id: int, headers: Headers, body: bytes, trailers: Headers) -> None:
-        """Send a whole answer of about one frame."""
+    def respond(self, stream_id: int, body: bytes) -> None:
+        """Send a whole gRPC answer of about one frame, with the status OK."""
 
     def begin(self, stream_id: int, headers: Headers) -> None:
         """Start an answer whose body takes turns with the others."""
 
-    def write(self, stream_id: int, data: bytes) -> None: ...
-
     def end(self, stream_id: int, trailers: Headers) -> None:
-        """Complete what `begin` started."""
-
-    def end_bodiless(self, stream_id: int, headers: Headers) -> None:
-        """Send an answer that is only headers."""
-
-    def congested(self, stream_id: int) -> bool: ...
+        """Complete what `begin` started. Without a `begin`, `trailers` is the whole answer."""
 
     def when_writable(self, stream_id: int, callback: Callable[[], None]) -> None:
         """Call back once, when the stream is no longer congested."""

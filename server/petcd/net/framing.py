@@ -12,13 +12,14 @@ from petcd.net.exchange import Headers
 PREFIX = struct.Struct(">BI")
 """Before each message: whether it is compressed, and its length."""
 
-RESPONSE_HEADERS = ((b":status", b"200"), (b"content-type", b"application/grpc"))
+CONTENT_TYPE = b"application/grpc"
+RESPONSE_HEADERS = ((b":status", b"200"), (b"content-type", CONTENT_TYPE))
 OK_TRAILERS = ((b"grpc-status", b"0"),)
 
 # Clients refuse trailers above 8 KiB, and escaping can triple a text.
 _MAX_STATUS_BYTES = 2048
 _UNESCAPED = bytes(range(0x20, 0x7F)).replace(b"%", b"")
-_TIMEOUT = re.compile(rb"(\d{1,8})([HMSmun])")
+_TIMEOUT = re.compile(rb"(\d{1,8}|[-+]\d{1,7})([HMSmun])")
 _UNIT_S = {b"H": 3600.0, b"M": 60.0, b"S": 1.0, b"m": 1e-3, b"u": 1e-6, b"n": 1e-9}
 _GZIP_WBITS = 16 + zlib.MAX_WBITS
 
@@ -31,7 +32,7 @@ def error_trailers(error: EtcdError) -> Headers:
 
 
 def timeout_s(header: bytes) -> float:
-    """The meaning of a grpc-timeout header."""
+    """The meaning of a grpc-timeout header. Go takes a sign in place of one of the digits."""
     match = _TIMEOUT.fullmatch(header)
     if match is None:
         raise Status(Code.INTERNAL, f'malformed grpc-timeout: "{header.decode("latin-1")}"')

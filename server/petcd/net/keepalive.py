@@ -13,20 +13,24 @@ _MIN_TIME_WITHOUT_STREAMS_S = 2 * 60 * 60.0
 class PingPolicy:
     def __init__(self, min_time_s: float) -> None:
         self.answered = False
-        """Headers or data went out since the last ping. Clients measure bandwidth by pinging."""
+        """An answer has ended since the last ping."""
         self._min_time_s = min_time_s
         self._last_ping_s = -math.inf
-        self._strikes = 0
+        self._strikes = self._sent_bytes = 0
 
-    def tolerates(self, now_s: float, has_streams: bool) -> bool:
-        """Count a ping. False at the third that came too soon."""
+    def tolerates(self, now_s: float, has_streams: bool, sent_bytes: int) -> bool:
+        """Count a ping. False at the third that came too soon.
+
+        `sent_bytes` is the total of all answers. A ping that follows more of them is never too
+        soon, since clients measure bandwidth by pinging.
+        """
         min_time_s = self._min_time_s if has_streams else _MIN_TIME_WITHOUT_STREAMS_S
-        if self.answered:
+        if self.answered or sent_bytes > self._sent_bytes:
             self._strikes = 0
         elif now_s - self._last_ping_s < min_time_s:
             self._strikes += 1
         self.answered = False
-        self._last_ping_s = now_s
+        self._last_ping_s, self._sent_bytes = now_s, sent_bytes
         return self._strikes <= _MAX_STRIKES
 
 

@@ -12,7 +12,7 @@ from petcd.api import errors
 from petcd.api.encoding import MAX_RESPONSE_BYTES
 from petcd.api.errors import Code, EtcdError, Status
 from petcd.net.call import Routes, Stream, StreamHandler, UnaryHandler
-from petcd.net.exchange import FRAME_BYTES, Carrier, Headers, header
+from petcd.net.exchange import FRAME_BYTES, Carrier, Headers, RequestHeaders
 from petcd.net.framing import OK_TRAILERS, PREFIX, RESPONSE_HEADERS, MessageReader, error_trailers
 from petcd.net.meter import Meter
 
@@ -25,7 +25,9 @@ _unpack_prefix = PREFIX.unpack_from
 
 
 def unimplemented(path: bytes, routes: Routes) -> EtcdError:
-    service, _, method = path.decode("latin-1").removeprefix("/").rpartition("/")
+    service, slash, method = path.decode("latin-1").removeprefix("/").rpartition("/")
+    if not slash:
+        return Status(Code.UNIMPLEMENTED, f'malformed method name: "/{method}"')
     prefix = f"/{service}/".encode("latin-1")
     if any(known.startswith(prefix) for known in (*routes.unary, *routes.streams)):
         return Status(Code.UNIMPLEMENTED, f"unknown method {method} for service {service}")
@@ -54,7 +56,7 @@ class _Rpc:
         self,
         carrier: Carrier,
         stream_id: int,
-        headers: Headers,
+        headers: RequestHeaders,
         arrived_s: float,
         meter: Meter,
     ) -> None:
@@ -72,7 +74,7 @@ class _Rpc:
         return self._carrier.common_name
 
     def metadata(self, name: bytes) -> bytes | None:
-        return header(self.headers, name)
+        return self.headers.get(name)
 
     def send(self, message: bytes) -> None:
         if self.ended:
@@ -134,10 +136,7 @@ class _Rpc:
         if self.ended:
             return
         self.abandon(code)
-        if self._begun:
-            self._carrier.end(self._id, trailers)
-        else:
-            self._carrier.end_bodiless(self._id, (*RESPONSE_HEADERS, *trailers))
+        self._carrier.end(self._id, trailers if self._begun else (*RESPONSE_HEADERS, *trailers))
 
     def _guard(self, action: Callable[..., None], *arguments: object) -> None:
         if not self.ended:
@@ -174,8 +173,7 @@ class UnaryRpc(_Rpc):
             self.finish()
         else:
             self.ended = True
-            body = _pack_prefix(0, size) + message
-            self._carrier.respond(self._id, RESPONSE_HEADERS, body, OK_TRAILERS)
+            self._carrier.respond(self._id, _pack_prefix(0, size) + message)
             meter = self._meter
             meter.sent_bytes += size
             took_s = monotonic() - self.arrived_s
@@ -236,7 +234,7 @@ class StreamingRpc(_Rpc):
         self,
         carrier: Carrier,
         stream_id: int,
-        headers: Headers,
+        headers: RequestHeaders,
         arrived_s: float,
         meter: Meter,
     ) -> None:

@@ -1,36 +1,48 @@
 """A plain HTTP request on an HTTP/2 stream."""
 
+import math
+
 from petcd.api.errors import EtcdError
 from petcd.net import web
 from petcd.net.call import HttpResponse
 from petcd.net.conversation import Conversation
-from petcd.net.exchange import Carrier, Headers
+from petcd.net.exchange import Carrier, Headers, RequestHeaders
+from petcd.net.http2_frames import StreamError
 from petcd.net.link import Link
 
 
 class WebExchange:
     def __init__(
-        self, carrier: Carrier, link: Link, stream_id: int, fields: Headers, arrived_s: float
+        self,
+        carrier: Carrier,
+        link: Link,
+        stream_id: int,
+        headers: RequestHeaders,
+        arrived_s: float,
     ) -> None:
-        self.headers, headers = fields, dict(fields)
+        self.headers = headers
         self.arrived_s = arrived_s
         self.ended = self.half_closed = False
         self._carrier = carrier
         self._id = stream_id
-        plain = [(name, value) for name, value in fields if not name.startswith(b":")]
-        if b":authority" in headers and b"host" not in headers:
-            plain.append((b"host", headers[b":authority"]))
-        request = web.parse_request(link, headers[b":method"], headers.get(b":path", b""), plain)
+        plain = {name: value for name, value in headers.items() if not name.startswith(b":")}
+        if authority := headers.get(b":authority"):
+            plain[b"host"] = authority
+        request = web.parse_request(link, headers[b":method"], headers[b":path"], plain.items())
         self._method = request.method
         self.conversation = Conversation(link, request, self)
         self._max_body_bytes = web.max_body_bytes(link.limits)
         self._body = bytearray()
         self._held_bytes = 0
+        self._announced_bytes = _announced_bytes(headers)
 
     # What the connection tells: see `Exchange`.
 
     def receive(self, data: bytes, last: bool) -> None:
         self.half_closed = last
+        self._announced_bytes -= len(data)
+        if self._announced_bytes < 0:
+            raise StreamError("a body is longer than its content-length says")
         try:
             if self.conversation.duplex:
                 self.conversation.feed(data, last)
@@ -102,3 +114,11 @@ class WebExchange:
 
     def _begin(self, response: HttpResponse, fields: Headers) -> None:
         self._carrier.begin(self._id, [(b":status", b"%d" % response.status), *fields])
+
+
+def _announced_bytes(headers: RequestHeaders) -> float:
+    """As in Go, a content-length that is not a number allows no body."""
+    length = headers.get(b"content-length")
+    if length is None:
+        return math.inf
+    return float(length) if length.isdigit() else 0

@@ -1,7 +1,7 @@
 """What a client's call takes along to the member, and how a failure gets back to it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.parse import quote_from_bytes
 
 from google.protobuf.message import DecodeError
@@ -23,7 +23,10 @@ def credentials_of(call: Call) -> Metadata:
 
 
 def metadata_of(call: Call) -> Metadata:
-    return _copied(call, _CREDENTIALS + _TRACING)
+    tracing: Metadata = ()
+    with suppress(errors.EtcdError):  # A trace that is too long is not worth failing a call for.
+        tracing = _copied(call, _TRACING)
+    return credentials_of(call) + tracing
 
 
 def _copied(call: Call, names: tuple[str, ...]) -> Metadata:

@@ -13,6 +13,7 @@ from petcd.api.encoding import varint
 from petcd.api.errors import Code
 from petcd.api.methods import METHODS
 from tests.harness.expect import refused
+from tests.harness.http2 import Http2Client
 from tests.harness.messages import get_op, put_op, txn_op
 from tests.harness.waiting import PATIENCE_S
 from tests.harness.web import Web, b64
@@ -95,7 +96,7 @@ def test_txn_width(member):
             member.client.txn(success=tree(*widths))
 
 
-def test_header_size(member, new_raw):
+def test_header_size(member):
     for size, status in ((60 << 10, 200), (65 << 10, 431)):
         with Web(member).open("/version", method="GET", headers={"X": "x" * size}) as response:
             assert response.status == status
@@ -105,13 +106,13 @@ def test_header_size(member, new_raw):
         endless.sendall(b"GET /version HTTP/1.1\r\nX: " + b"x" * (256 << 10))
         assert endless.recv(12) == b"HTTP/1.1 431"
 
-    raw = new_raw(member)
     # HTTP/2 compresses a repeated field to one byte.
-    fields = [(b":method", b"GET"), (b":scheme", b"http"), (b":authority", b"a"), (b":path", b"/")]
-    raw.engine.send_request([*fields, *[(b"x", b"x" * 1000)] * 64])
-    raw.flush()
-    raw.until_hung_up()
-    assert "header list exceeds" in member.log()
+    fields = [(b":method", b"GET"), (b":scheme", b"http"), (b":path", b"/version")]
+    with Http2Client(member.client_url) as client:
+        assert client.ask(fields + [(b"x", b"x" * 991)] * 1023).headers[b":status"] == b"200"
+        client.ask(fields + [(b"x", b"x" * 991)] * 1025)
+        assert client.closed
+    assert "a request has over 1048896 bytes of headers" in member.log()
 
 
 def test_json_depth(member):

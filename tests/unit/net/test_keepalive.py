@@ -11,7 +11,7 @@ from tests.unit.net.frames import framed
 )
 def test_third_early_ping_is_an_offence(gap_s, has_streams, tolerated):
     policy = PingPolicy(5)
-    assert sum(policy.tolerates(n * gap_s, has_streams) for n in range(10)) == tolerated
+    assert sum(policy.tolerates(n * gap_s, has_streams, 0) for n in range(10)) == tolerated
 
 
 def test_too_many_pings_end_the_connection(raw):

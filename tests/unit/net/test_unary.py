@@ -152,8 +152,8 @@ def test_deadline_ends_only_its_own_call(server, raw):
     assert raw.answer(patient).status == (0, "")
 
 
-def test_malformed_deadline_fails_a_call_that_waits(raw):
-    stream = raw.call("Hold", framed(b""), headers={b"grpc-timeout": b"soon"})
+def test_malformed_deadline_fails_a_call(raw):
+    stream = raw.call("Echo", framed(b""), headers={b"grpc-timeout": b"soon"})
     assert raw.answer(stream).status == (13, 'malformed grpc-timeout: "soon"')
 
 

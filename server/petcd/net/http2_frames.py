@@ -1,0 +1,53 @@
+"""The vocabulary of HTTP/2 (RFC 9113): frames, settings and errors."""
+
+import struct
+from enum import IntEnum
+
+PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+
+HEAD = struct.Struct(">IBI")
+"""Before each payload: its length times 256 plus the frame's type, the flags, and the stream."""
+SETTING = struct.Struct(">HI")
+
+# Types, flags and settings are plain numbers, since each frame is compared with several of them.
+DATA, HEADERS, PRIORITY, RST_STREAM, SETTINGS = range(5)
+PUSH_PROMISE, PING, GOAWAY, WINDOW_UPDATE, CONTINUATION = range(5, 10)
+
+END_STREAM = ACK = 0x01
+END_HEADERS = 0x04
+PADDED = 0x08
+WITH_PRIORITY = 0x20
+
+HEADER_TABLE_SIZE, ENABLE_PUSH, MAX_CONCURRENT_STREAMS = range(1, 4)
+INITIAL_WINDOW_SIZE, MAX_FRAME_SIZE, MAX_HEADER_LIST_SIZE = range(4, 7)
+
+DEFAULT_WINDOW_BYTES = 65_535
+MAX_31_BITS = 2**31 - 1
+"""The highest stream ID, and the largest window."""
+
+
+class ErrorCode(IntEnum):
+    NO_ERROR = 0
+    PROTOCOL_ERROR = 1
+    FLOW_CONTROL_ERROR = 3
+    STREAM_CLOSED = 5
+    FRAME_SIZE_ERROR = 6
+    REFUSED_STREAM = 7
+    COMPRESSION_ERROR = 9
+    ENHANCE_YOUR_CALM = 11
+
+
+class ProtocolError(Exception):
+    """The client broke a rule. The cause is logged, so it never quotes the value of a header."""
+
+    def __init__(self, cause: str, code: ErrorCode = ErrorCode.PROTOCOL_ERROR) -> None:
+        super().__init__(cause)
+        self.code = code
+
+
+class StreamError(ProtocolError):
+    """Only the stream is reset. Any other ProtocolError ends the connection."""
+
+
+def frame(kind: int, flags: int, stream_id: int, payload: bytes = b"") -> bytes:
+    return HEAD.pack(len(payload) << 8 | kind, flags, stream_id) + payload
