@@ -96,8 +96,10 @@ def files(module_cluster, tmp_path_factory):
 
 
 @pytest.fixture
-def restore(new_cluster, files):
+def restore(new_cluster, files, monkeypatch):
     """A cluster, not started, each of whose members was restored from the file of that name."""
+    # Founders with different data refuse each other. These stand for members that diverged later.
+    monkeypatch.setattr("petcd.node.founding._digest", lambda _: 1)
 
     def restore(names, flags):
         cluster = new_cluster(len(names), binary=PETCD, flags=flags)
@@ -105,7 +107,9 @@ def restore(new_cluster, files):
         for member, name in zip(cluster, names, strict=True):
             # The command is not what is tested here, and would take a process for each member.
             where = {"data_dir": member.data_dir, "name": member.name, "cluster": founders}
-            restore_directory(Plan(snapshot=files[name], token="etcd-cluster", **where))
+            restore_directory(
+                Plan(snapshot=files[name], token="etcd-cluster", bump_revision=0, **where)
+            )
         return cluster
 
     return restore
