@@ -143,7 +143,7 @@ class Disk:
         return self.stall_rate and self._rng.random() < self.stall_rate
 
     def open_state(self, generation, *, create=False):
-        if create:
+        if create or not (generation or self._states):
             self._install(generation, [{}, {}, {}])
         return self._states[generation]
 
@@ -158,7 +158,9 @@ class Disk:
     def generations(self):
         return list(self._states)
 
-    def export_state(self, generation):
+    def export_state(self, generation, at_cut=lambda: None):
+        self._states[generation].flush()
+        at_cut()
         return Reader(self._states[generation].tables)
 
     def import_state(self, generation):

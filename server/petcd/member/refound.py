@@ -36,7 +36,8 @@ def refound(data_dir: Path, own: Identity, name: str, peer_url: str) -> None:
         journal = Journal(old.log)
 
         def fill(disk: Disk) -> None:
-            _copy_state(old, journal.base.generation, disk)
+            if journal.base.index:
+                _copy_state(old, journal.base.generation, disk)
             founding.found(disk, local, [member], lambda machine: _catch_up(machine, journal))
 
         (data_dir / _STAGE).mkdir(mode=0o700, exist_ok=True)

@@ -31,7 +31,10 @@ def found(
     machine.roster.members = {member.id: member for member in members}
     machine.roster.save()
     machine.applied = Position(term=1, at=1)
-    _write(disk, local, machine)
+    if not machine.save():
+        raise StorageError("a new database accepts no writes")
+    machine.buffer.database.sync()
+    _write_log(disk, local, machine.applied)
 
 
 def _digest(buffer: Buffer) -> int:
@@ -47,15 +50,12 @@ def _digest(buffer: Buffer) -> int:
 
 def join(disk: Disk, local: Local) -> None:
     """For a member that was added to a running cluster. `local.seeds` says whom to talk to."""
-    _write(disk, local, finish(Machine.load(disk.open_state(0, create=True))))
+    _write_log(disk, local, Position(term=0, at=0))
 
 
-def _write(disk: Disk, local: Local, machine: Machine) -> None:
-    term, index = machine.applied
+def _write_log(disk: Disk, local: Local, base: Position) -> None:
+    term, index = base
     journal = Journal(disk.log)
-    if not machine.save():
-        raise StorageError("a new database accepts no writes")
     journal.write_local(local)
     journal.append(HardState(term=term, commit=index), [], LogBase(index=index, term=term))
-    machine.buffer.database.sync()
     journal.sync()

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from petcd.api.pb.raft_pb2 import Message
 from petcd.node.lane import Lane
-from petcd.node.machine import Machine
+from petcd.node.machine import Machine, applied_in
 from petcd.node.protocols import Network, Runtime
 from petcd.node.stats import Stats
 from petcd.raft.core import Raft
 from petcd.raft.log import Position
-from petcd.storage.protocols import Disk, SnapshotWriter, StorageError
+from petcd.storage.protocols import Database, Disk, SnapshotReader, SnapshotWriter, StorageError
 
 log = logging.getLogger(__name__)
 
@@ -58,14 +58,21 @@ class Snapshots:
         self._retired: list[Generation] = []
 
     def send(self, peer: int) -> None:
-        term = self._raft.term
-        flush = self.current.machine.buffer.database.flush
-        self._runtime.background(flush, lambda _: self._export(peer, term))
+        term, number = self._raft.term, self.current.number
+        database = self.current.machine.buffer.database
 
-    def _export(self, peer: int, term: int) -> None:
+        def export() -> tuple[SnapshotReader, Position]:
+            cuts: list[Position] = []
+            reader = self._disk.export_state(number, lambda: cuts.append(applied_in(database)))
+            return reader, cuts[-1]
+
+        self._runtime.background(export, lambda exported: self._transfer(peer, term, *exported))
+
+    def _transfer(self, peer: int, term: int, reader: SnapshotReader, position: Position) -> None:
         if not self._raft.leadership or self._raft.term != term:
+            self._runtime.background(reader.close, lambda _: None)
             return
-        log_term, index = self.current.machine.saved
+        log_term, index = position
         opening = Message(kind=Message.SNAPSHOT, term=term, index=index, log_term=log_term)
         fields = {"remote-peer-id": f"{peer:x}", "snapshot-index": index}
         log.info("sending database snapshot", extra={"fields": fields})
@@ -76,7 +83,6 @@ class Snapshots:
             self._raft.snapshot_ended(peer, term, index if adopted else None)
             self._wake()
 
-        reader = self._disk.export_state(self.current.number)
         self._network.send_snapshot(peer, opening.SerializeToString(), reader, ended)
 
     def receive(self, sender: int, opening: Message) -> Intake | None:
@@ -114,12 +120,19 @@ class Snapshots:
             self._discard(number)
             done(False)
 
-        try:
-            database = self._disk.open_state(number)
-        except StorageError as error:
-            refuse(str(error))
-        else:
-            Lane(self._runtime).run(Machine.load(database), loaded)
+        def open_state() -> Database | StorageError:
+            try:
+                return self._disk.open_state(number)
+            except StorageError as error:
+                return error
+
+        def opened(database: Database | StorageError) -> None:
+            if isinstance(database, StorageError):
+                refuse(str(database))
+            else:
+                Lane(self._runtime).run(Machine.load(database), loaded)
+
+        self._runtime.background(open_state, opened)
 
     def _discard(self, number: int) -> None:
         self._count_received(False)

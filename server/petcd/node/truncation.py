@@ -12,6 +12,8 @@ TRUNCATE_EVERY_BYTES = 64 << 20
 CATCH_UP_BYTES = 64 << 20
 # For followers that are alive and catching up. Past it, they start over from a snapshot.
 HOLD_BYTES = 1 << 30
+# The state is synced in between too, since one long sync of it would hold up those of the log.
+_SYNC_EVERY_BYTES = 8 << 20
 
 
 class Truncation:
@@ -20,7 +22,7 @@ class Truncation:
         self._raft = raft
         self._journal = journal
         self._runtime = runtime
-        self._durable = raft.log.base
+        self._durable = self._last_synced = raft.log.base
         self._syncing = False
 
     def tick(self, machine: Machine) -> None:
@@ -29,18 +31,26 @@ class Truncation:
             return
         self._durable = max(self._durable, log.base)
         saved = machine.saved.at
-        grown_bytes = log.bytes_after(self._durable) - log.bytes_after(saved)
-        due = saved - self._durable >= self._config.snapshot_count
-        if (
-            saved > self._durable
-            and not self._syncing
-            and (due or grown_bytes > TRUNCATE_EVERY_BYTES)
-        ):
-            self._syncing = True
-            self._runtime.background(machine.buffer.database.sync, lambda _: self._synced(saved))
+        if saved <= self._durable or self._syncing:
+            return
 
-    def _synced(self, index: int) -> None:
+        def grown_bytes(index: int) -> int:
+            return log.bytes_after(index) - log.bytes_after(saved)
+
+        due = (
+            saved - self._durable >= self._config.snapshot_count
+            or grown_bytes(self._durable) > TRUNCATE_EVERY_BYTES
+        )
+        if due or grown_bytes(self._last_synced) > _SYNC_EVERY_BYTES:
+            self._syncing, self._last_synced = True, saved
+            self._runtime.background(
+                machine.buffer.database.sync, lambda _: self._synced(saved, truncate=due)
+            )
+
+    def _synced(self, index: int, *, truncate: bool) -> None:
         self._syncing = False
+        if not truncate:
+            return
         self._durable = index
         log = self._raft.log
         if self._raft.restoring:

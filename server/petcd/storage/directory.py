@@ -18,6 +18,8 @@ from pathlib import Path
 
 from petcd.api.files import sync_directory
 from petcd.storage import wal_dir as wal
+from petcd.storage.empty_state import EmptyState
+from petcd.storage.journal import Journal
 from petcd.storage.log_files import LogFiles
 from petcd.storage.protocols import (
     Database,
@@ -141,6 +143,8 @@ class Directory:
         return self._path / f"state-{generation}"
 
     def open_state(self, generation: int, *, create: bool = False) -> Database:
+        if not (create or generation or Journal(self.log).base.index):
+            return EmptyState()
         state = Rocks(self._state_path(generation), self._on_fault, create=create)
         self._states[generation] = state
         return state
@@ -153,9 +157,11 @@ class Directory:
     def generations(self) -> list[int]:
         return [int(path.name.removeprefix("state-")) for path in self._path.glob("state-[0-9]*")]
 
-    def export_state(self, generation: int) -> SnapshotReader:
+    def export_state(
+        self, generation: int, at_cut: Callable[[], None] = lambda: None
+    ) -> SnapshotReader:
         path = self._path / f"export-{next(self._exports)}"
-        self._states[generation].checkpoint(path)
+        self._states[generation].checkpoint(path, at_cut)
         return CheckpointReader(path)
 
     def import_state(self, generation: int) -> SnapshotWriter:

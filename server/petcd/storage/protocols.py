@@ -95,15 +95,16 @@ class Disk(Protocol):
     @property
     def log(self) -> LogStore: ...
 
-    def open_state(self, generation: int, *, create: bool = False) -> Database: ...
+    def open_state(self, generation: int, *, create: bool = False) -> Database:
+        """Blocks; safe from another thread. A log that has no base yet goes with an empty state."""
 
     def drop_state(self, generation: int) -> None:
         """Close it, if it is open, and delete it. Blocks."""
 
     def generations(self) -> list[int]: ...
 
-    def export_state(self, generation: int) -> SnapshotReader:
-        """The state as it is now. Quick if it was flushed a moment ago."""
+    def export_state(self, generation: int, at_cut: Callable[[], None] = ...) -> SnapshotReader:
+        """The state as `at_cut` saw it when last called. Blocks; safe from another thread."""
 
     def import_state(self, generation: int) -> SnapshotWriter: ...
 

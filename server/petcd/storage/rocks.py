@@ -1,16 +1,21 @@
 """RocksDB as a Database. Every fault of rocksdict that we know of is worked around here."""
 
+import time
+from collections.abc import Callable
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import rocksdict
 
-from petcd.storage import records
+from petcd.storage import checkpoint, records
 from petcd.storage.protocols import SCAN_BYTES, Changes, OnFault, Row, StorageError
 
 # With the size of their blocks. A page of keys reads its values one by one, and a block for each.
 _TABLES = {"default": 16 << 10, "versions": 4 << 10, "keys": 16 << 10}
 _BLOCK_CACHE_BYTES = 64 << 20
+_FLUSH_POLL_S = 0.005
+_FEW_FILES = 20
 
 
 def _options(block_bytes: int, cache: rocksdict.Cache) -> rocksdict.Options:
@@ -26,9 +31,11 @@ def _options(block_bytes: int, cache: rocksdict.Cache) -> rocksdict.Options:
     options.set_manifest_preallocation_size(64 << 10)
     # Spreads out the writing of tables, which would otherwise hold up a sync of the log.
     options.set_bytes_per_sync(1 << 20)
-    options.set_wal_bytes_per_sync(4 << 20)
-    options.set_atomic_flush(True)
-    options.set_max_total_wal_size(256 << 20)
+    # Else the last cursor on an old table deletes its file, on the loop.
+    options.set_avoid_unnecessary_blocking_io(True)
+    # Tables are flushed one by one, since an atomic flush syncs under a lock that writes need.
+    # This flushes those that fill slowly, and so bounds what a restart replays.
+    options.set_max_total_wal_size(96 << 20)
     options.set_wal_recovery_mode(rocksdict.DBRecoveryMode.point_in_time())
     options.set_bottommost_compression_type(rocksdict.DBCompressionType.lz4())
     table = rocksdict.BlockBasedOptions()
@@ -45,11 +52,15 @@ def _manifest_in_use(path: Path) -> list[Path]:
     return [each for each in path.glob("MANIFEST-*") if each.name.encode() == name]
 
 
+def _wals(path: Path) -> list[Path]:
+    return sorted(path.glob("[0-9]*.log"), key=lambda wal: int(wal.stem))
+
+
 class Rocks:
     """Rarely synced: a crash leaves a whole, older state, which the log brings up to date.
 
-    That takes RocksDB's own journal. rocksdict can flush only one table at a time, whatever
-    `atomic_flush` says, so without it a crash could part the applied index from its effects.
+    That takes RocksDB's own journal. Tables are flushed one at a time, so without it a crash could
+    part the applied index from its effects.
     """
 
     def __init__(self, path: Path, on_fault: OnFault, *, create: bool) -> None:
@@ -64,7 +75,7 @@ class Rocks:
             raise StorageError(f"cannot open {path}: the database is missing")
         try:
             records.check_synced(_manifest_in_use(path))
-            records.stop_at_holes(sorted(path.glob("[0-9]*.log"), key=lambda wal: int(wal.stem)))
+            records.stop_at_holes(_wals(path))
             self._db = rocksdict.Rdict(str(path), options, tables)
             # Dropping a handle flushes with the GIL held, so all of them live until `close`.
             self._tables = [self._db.get_column_family(name) for name in tables]
@@ -74,6 +85,8 @@ class Rocks:
         # A stalled write would block with the GIL held, and so would a synced one.
         self._write_options = rocksdict.WriteOptions()
         self._write_options.no_slowdown = True
+        # `checkpoint` takes it to have writes refused.
+        self._writing = Lock()
 
     def _fault(self, action: str, cause: Exception) -> StorageError:
         error = StorageError(f"cannot {action} {self._path}: {cause}")
@@ -127,6 +140,14 @@ class Rocks:
         return rows
 
     def write(self, changes: Changes) -> bool:
+        if not self._writing.acquire(False):
+            return False
+        try:
+            return self._write(changes)
+        finally:
+            self._writing.release()
+
+    def _write(self, changes: Changes) -> bool:
         batch = rocksdict.WriteBatch(raw_mode=True)
         for handle, rows in zip(self._handles, changes, strict=True):
             batch.set_default_column_family(handle)
@@ -168,16 +189,66 @@ class Rocks:
         except Exception as error:
             raise self._fault("compact", error) from error
 
-    def checkpoint(self, path: Path) -> None:
+    def checkpoint(self, path: Path, at_cut: Callable[[], None]) -> None:
+        """Blocks; safe from another thread. RocksDB's own would hold the GIL through many syncs.
+
+        All tables are flushed as of one moment, the cut, and their files are then linked.
+        """
         try:
-            rocksdict.Checkpoint(self._db).create_checkpoint(str(path))
+            with self._writing:
+                wal = self._cut(at_cut)
+            self._link_when_flushed(path)
+            # Each flush begins a new write-ahead log. So a table may hold writes from after the
+            # cut, which the others lack. The second time, there are no such writes.
+            if _wals(self._path)[-1] != wal:
+                with self._writing:
+                    self._cut(at_cut)
+                    self._link_when_flushed(path)
+            _drop_unused_files(path)
         except Exception as error:
             raise self._fault("take a checkpoint of", error) from error
 
+    def _cut(self, at_cut: Callable[[], None]) -> Path:
+        """Starts to flush each table. Returns the write-ahead log that later writes go to."""
+        for table in self._tables:
+            table.flush(False)
+        at_cut()
+        return _wals(self._path)[-1]
+
+    def _link_when_flushed(self, path: Path) -> None:
+        def count(name: str) -> int:
+            return sum(table.property_int_value(f"rocksdb.{name}") or 0 for table in self._tables)
+
+        while count("num-immutable-mem-table"):
+            if count("background-errors"):
+                raise StorageError("a flush has failed")
+            time.sleep(_FLUSH_POLL_S)
+        checkpoint.link_files(self._path, path)
+
     def close(self) -> None:
+        """Only `close` flushes without the GIL, and only the last one closes the database."""
         self._handles.clear()
+        failures = []
+        for opened in (*self._tables, self._db):
+            try:
+                opened.close()
+            except Exception as error:
+                failures.append(error)
         self._tables.clear()
-        try:
-            self._db.close()
-        except Exception as error:
-            raise self._fault("close", error) from error
+        if failures:
+            raise self._fault("close", failures[0]) from failures[0]
+
+
+def _drop_unused_files(path: Path) -> None:
+    """From a checkpoint: those that a compaction was writing, or was about to delete."""
+    options = rocksdict.Options(raw_mode=True)
+    options.set_max_open_files(_FEW_FILES)
+    options.set_skip_stats_update_on_db_open(True)
+    tables = dict.fromkeys(_TABLES, options)
+    # Opening it to read takes no sync.
+    copy = rocksdict.Rdict(str(path), options, tables, rocksdict.AccessType.read_only())
+    try:
+        used = {file["name"].lstrip("/") for file in copy.live_files()}
+    finally:
+        copy.close()
+    checkpoint.keep_only(path, used)

@@ -3,7 +3,9 @@
 import os
 import re
 import shutil
+from collections import deque
 from collections.abc import Generator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
@@ -15,6 +17,7 @@ from petcd.api.pb.peer_pb2 import SnapshotChunk
 from petcd.storage.protocols import SnapshotError
 
 _CHUNK_BYTES = 1 << 20
+_SYNCS_AT_ONCE = 16
 _FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
 
@@ -47,11 +50,15 @@ class CheckpointReader:
 
 
 class CheckpointWriter:
+    """Each file is synced while the next ones arrive, so that slow syncs overlap."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._checksum = 0
         self._name = ""
         self._file: BinaryIO | None = None
+        self._pool = ThreadPoolExecutor(_SYNCS_AT_ONCE, "snapshot-sync")
+        self._syncs: deque[Future[None]] = deque()
 
     def write(self, chunk: bytes) -> bool:
         try:
@@ -65,11 +72,14 @@ class CheckpointWriter:
         if self._checksum != chunk.checksum:
             raise SnapshotError(f"wrong checksum in {name or 'the last chunk'}")
         if self._file and name != self._name:
-            os.fsync(self._file.fileno())
-            self.close()
+            self._syncs.append(self._pool.submit(_sync_and_close, self._file))
+            self._file = None
         if not name:
-            sync_directory(self._path)
-            sync_directory(self._path.parent)
+            directories = (self._path, self._path.parent)
+            self._syncs += (self._pool.submit(sync_directory, each) for each in directories)
+        while len(self._syncs) > (_SYNCS_AT_ONCE if name else 0):
+            self._syncs.popleft().result()
+        if not name:
             return True
         if self._file is None:
             if not _FILE_NAME.fullmatch(name):
@@ -81,6 +91,12 @@ class CheckpointWriter:
         return False
 
     def close(self) -> None:
+        self._pool.shutdown(wait=False)
         file, self._file = self._file, None
         if file:
             file.close()
+
+
+def _sync_and_close(file: BinaryIO) -> None:
+    with file:
+        os.fsync(file.fileno())

@@ -58,7 +58,7 @@ RECEIVING = {
     **_around("dropping the old state", Directory, "drop_state"),
 }
 SENDING = {
-    "after flush": Point(Rocks, "flush"),
+    "during the flush": Point(Rocks, "_cut"),
     "after checkpoint": Point(Rocks, "checkpoint"),
     "while sending": Point(CheckpointReader, "read"),
 }

@@ -10,6 +10,7 @@ import pytest
 
 from petcd.storage.protocols import META, StorageError
 from petcd.storage.rocks import Rocks
+from tests.harness.waiting import eventually
 from tests.integration.crashes.drive import unpack
 
 HEADER_BYTES, BLOCK_BYTES = 7, 32 << 10
@@ -43,6 +44,8 @@ class Sample:
                 else:
                     assert database.write([dict([next(rows)])] * TABLES)
                     self.bounds.append(max(path.glob("*.log")).stat().st_size)
+            # RocksDB deletes its earlier manifests and write-ahead logs in the background.
+            eventually(lambda: len([*path.glob("MANIFEST-*"), *path.glob("*.log")]) == 2)
             self.files = {Path(file.name): file.read_bytes() for file in path.iterdir()}
         self.wal = max(name for name in self.files if name.suffix == ".log")
 

@@ -59,6 +59,24 @@ def test_a_roll_can_be_undone_until_its_last_member_is_upgraded(new_cluster):
     traffic.check(cluster.agreed_contents())
 
 
+@pytest.mark.parametrize("sender", [0, 1], ids=["from this one", "from the last"])
+def test_a_snapshot_passes_between_the_releases_under_writes(new_cluster, sender):
+    cluster = new_cluster(2, binary=LAST_RELEASE, flags=SHORT_LOG | LENIENT)
+    cluster[0].binary = PETCD
+    if (leader := cluster.start().leader()) is not cluster[sender]:
+        leader.client.call("Maintenance.MoveLeader", targetID=cluster[sender].id)
+    with Traffic(cluster) as traffic:
+        traffic.wait_for_more()
+        joiner = cluster.add(learner=True)
+        joiner.binary = cluster[1 - sender].binary
+        cluster.promote(joiner.start().wait_ready())
+    assert cluster[sender].logged("sending database snapshot")
+    assert joiner.logged("applied snapshot")
+    joiner.kill()
+    traffic.check(cluster.start().agreed_contents())
+    assert len(hashes(cluster)) == 1
+
+
 def test_members_that_a_stale_peer_had_disabled_start_again(new_cluster, tmp_path):
     cluster = new_cluster(3, binary=LAST_RELEASE).start()
     *restored, stale = cluster

@@ -1,0 +1,49 @@
+"""Copies the files of an open RocksDB by linking them. Nothing is synced: the copy is short-lived.
+
+RocksDB never changes a finished table file, and deletes one only after its manifest has said so.
+So the files that were there while the manifest stayed the same are all that it names.
+"""
+
+import os
+import shutil
+from collections.abc import Set
+from contextlib import suppress
+from pathlib import Path
+
+# With IDENTITY there, whoever opens the copy has one file less to write and sync.
+_SMALL_FILES = ("CURRENT", "IDENTITY")
+
+
+def link_files(database: Path, copy: Path) -> None:
+    """The write-ahead logs are left out. Whatever was at `copy` is replaced."""
+    while True:
+        shutil.rmtree(copy, ignore_errors=True)
+        copy.mkdir(mode=0o700)
+        small_files = _read_small_files(database)
+        for file in database.glob("*.sst"):
+            with suppress(FileNotFoundError):
+                _link(file, copy / file.name)
+        if _read_small_files(database) == small_files:
+            break
+    for name, content in small_files.items():
+        (copy / name).write_bytes(content)
+
+
+def keep_only(copy: Path, table_files: Set[str]) -> None:
+    for file in copy.iterdir():
+        if not (file.name in table_files or file.name.startswith((*_SMALL_FILES, "MANIFEST-"))):
+            file.unlink()
+
+
+def _read_small_files(database: Path) -> dict[str, bytes]:
+    contents = {name: (database / name).read_bytes() for name in _SMALL_FILES}
+    manifest = contents["CURRENT"].decode().strip()
+    return contents | {manifest: (database / manifest).read_bytes()}
+
+
+def _link(file: Path, link: Path) -> None:
+    try:
+        os.link(file, link)
+    except OSError:
+        # Some file systems have no hard links.
+        shutil.copyfile(file, link)
