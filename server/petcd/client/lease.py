@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import sys
 import time
 from contextlib import suppress
 from typing import Self
@@ -11,6 +12,18 @@ from petcd.api.errors import EtcdError
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.client.endpoints import Endpoints
 from petcd.client.errors import LeaseLost, Unavailable
+
+# The loop's timers stand still while the machine is suspended, so a wait looks at the clock too.
+_LOOK_AGAIN_S = 1.0
+
+
+def _now_s() -> float:
+    """Unlike `time.monotonic`, it goes on while the machine is suspended, as a TTL does."""
+    if sys.platform == "linux":
+        return time.clock_gettime(time.CLOCK_BOOTTIME)
+    if sys.platform == "darwin":
+        return time.clock_gettime(time.CLOCK_MONOTONIC)
+    return time.monotonic()
 
 
 class AsyncLease:
@@ -41,7 +54,7 @@ class AsyncLease:
     def lost(self) -> bool:
         """Whether it has ended, or may have. Once true, it stays so."""
         # By the clock, so that it is right even after the process or its loop has stood still.
-        if not self._cause and time.monotonic() >= self._expires_at:
+        if not self._cause and _now_s() >= self._expires_at:
             self._cause = f"no renewal was confirmed within {self._ttl_s} s"
         if not self._cause and self._endpoints.closed:
             self._cause = "the client is closed"
@@ -49,11 +62,12 @@ class AsyncLease:
 
     async def wait_lost(self, timeout_s: float | None = None) -> bool:
         """Waits until it is lost, or for `timeout_s` at most. Returns `lost`."""
-        until = math.inf if timeout_s is None else time.monotonic() + timeout_s
-        while not self.lost and (now := time.monotonic()) < until:
+        until = math.inf if timeout_s is None else _now_s() + timeout_s
+        while not self.lost and (now := _now_s()) < until:
             ended = self._endpoints.spawn(self._ended.wait())  # closing the client ends it too
             try:
-                await asyncio.wait([ended], timeout=min(until, self._expires_at) - now)
+                wait_s = min(until - now, self._expires_at - now, _LOOK_AGAIN_S)
+                await asyncio.wait([ended], timeout=wait_s)
             finally:
                 ended.cancel()
         return self.lost
@@ -61,7 +75,7 @@ class AsyncLease:
     async def renew(self) -> None:
         """Starts its time to live afresh. Raises `LeaseLost` if it is too late."""
         self._check()
-        asked_at = time.monotonic()
+        asked_at = _now_s()
         try:
             await _renew(self._endpoints, self._id, self._ttl_s)
         except errors.LeaseNotFound:
@@ -109,7 +123,7 @@ class AsyncLease:
         cause = "it is no longer renewed"
         try:
             while True:
-                await asyncio.sleep(self._expires_at - self._ttl_s * 2 / 3 - time.monotonic())
+                await asyncio.sleep(self._expires_at - self._ttl_s * 2 / 3 - _now_s())
                 with suppress(Unavailable):
                     await self.renew()
         except EtcdError as error:
@@ -122,14 +136,14 @@ class AsyncLease:
 async def grant(endpoints: Endpoints, ttl_s: int, *, renew: bool) -> AsyncLease:
     if not isinstance(ttl_s, int) or ttl_s <= 0:
         raise ValueError(f"ttl_s is {ttl_s!r}; it must be a whole number of seconds, above 0")
-    asked_at = time.monotonic()
+    asked_at = _now_s()
     # A grant that is applied twice leaves an empty lease, which expires.
     granted = await endpoints.call(
         pb.LeaseGrantRequest(TTL=ttl_s), pb.LeaseGrantResponse, idempotent=True
     )
-    if time.monotonic() - asked_at > granted.TTL / 3:
+    if _now_s() - asked_at > granted.TTL / 3:
         # The time went on finding a member. It must not count against the lease.
-        asked_at = time.monotonic()
+        asked_at = _now_s()
         await _renew(endpoints, granted.ID, granted.TTL)
     lease = AsyncLease(endpoints, granted.ID, granted.TTL, asked_at)
     if renew and not endpoints.closed:

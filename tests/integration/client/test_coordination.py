@@ -1,6 +1,7 @@
 """Locks, elections and transactional memory, beside etcdctl's."""
 
 import asyncio
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -105,6 +106,15 @@ def test_a_lock_that_was_given_up_counts_as_lost_until_it_is_held_again(etcd):
         with lock:
             assert not lock.lost
         assert (lock.lost, lock.wait_lost()) == (True, True)
+
+
+def test_a_lease_is_lost_if_the_machine_sleeps_through_its_time(etcd, monkeypatch):
+    lease, read = etcd.lease(600), time.clock_gettime
+    assert not lease.lost
+    monkeypatch.setattr(
+        time, "clock_gettime", lambda clock: read(clock) + 601 * (clock == time.CLOCK_BOOTTIME)
+    )
+    assert lease.lost
 
 
 def test_a_holder_that_was_ousted_is_told_and_fenced(lone, etcd):
