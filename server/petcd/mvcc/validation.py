@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from petcd.api import errors
+from petcd.api import enums, errors
 from petcd.api.key_ranges import KeyRanges
 from petcd.api.pb.rpc_pb2 import DeleteRangeRequest, PutRequest, RangeRequest, RequestOp, TxnRequest
 
@@ -50,6 +50,9 @@ def _check_ops(request: TxnRequest, max_ops: int, room: int) -> int:
     for compare in compares:
         if not compare.key:
             raise errors.EmptyKey
+        # The ranges spare the usual compare a look at its descriptor.
+        if not (0 <= compare.result <= 3 and 0 <= compare.target <= 4):
+            enums.require_known(compare, "result", "target")
     for op in (*success, *failure):
         kind = op.WhichOneof("request")
         if kind == "request_put":

@@ -14,7 +14,6 @@ from petcd.net.link import Link, Session
 
 IDLE_S = 600.0
 _REQUESTS_PER_TURN = 64
-_PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
 @dataclass
@@ -233,7 +232,7 @@ class Http1Session:
     def _write(self, status: int, fields: Headers, body: bytes, keep_alive: bool) -> None:
         if not keep_alive:
             fields = [*fields, (b"connection", b"close")]
-        first = f"HTTP/1.1 {status:d} {_PHRASES.get(status, '')}".encode()
+        first = f"HTTP/1.1 {status:d} {web.PHRASES.get(status, '')}".encode()
         lines = [first, *(name.title() + b": " + value for name, value in fields), b"", body]
         self._link.write(b"\r\n".join(lines))
 

@@ -16,6 +16,9 @@ JSON = "application/json"
 
 _NOT_FOUND = HttpResponse(HTTPStatus.NOT_FOUND, b"404 page not found\n")
 _CLIENT_CLOSED_REQUEST = 499
+PHRASES = {status.value: status.phrase for status in HTTPStatus} | {
+    _CLIENT_CLOSED_REQUEST: "Client Closed Request"
+}
 _STATUS_BY_CODE: Mapping[Code, int] = {
     Code.CANCELLED: _CLIENT_CLOSED_REQUEST,
     Code.ALREADY_EXISTS: HTTPStatus.CONFLICT,
@@ -68,9 +71,16 @@ def status_of(error: EtcdError) -> int:
     return _STATUS_BY_CODE.get(error.code, HTTPStatus.INTERNAL_SERVER_ERROR)
 
 
-def error_json(error: EtcdError) -> bytes:
-    """etcd 3.6 sends `code` and `message`. Clients written for older releases read `error`."""
+def error_json(error: EtcdError, *, in_stream: bool = False) -> bytes:
+    """etcd 3.6 sends `code` and `message`. Clients written for older releases read the rest."""
     fields = {"error": error.message, "code": int(error.code), "message": error.message}
+    if in_stream:
+        status = status_of(error)
+        fields |= {
+            "grpc_code": int(error.code),
+            "http_code": status,
+            "http_status": PHRASES[status],
+        }
     return json.dumps(fields, separators=(",", ":")).encode()
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
-from petcd.api import errors
+from petcd.api import enums, errors
 from petcd.api.methods import METHODS
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb import state_pb2
@@ -73,6 +73,8 @@ class Auth:
             request: Any = METHODS[f"Auth.{name}"].request.FromString(encoded)
             # Wrapped for the log they would nest deeper, perhaps too deep to be parsed again.
             request.DiscardUnknownFields()
+            if name == "RoleGrantPermission":
+                enums.require_known(request.perm, "permType")
 
             def propose() -> None:
                 change = AuthChange(**{_CHANGES[name]: request}).SerializeToString()

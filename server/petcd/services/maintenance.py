@@ -1,7 +1,7 @@
 """Status, Alarm, MoveLeader and Downgrade."""
 
 from petcd import ETCD_VERSION
-from petcd.api import errors
+from petcd.api import enums, errors
 from petcd.api.pb import rpc_pb2, state_pb2
 from petcd.net.call import Call
 from petcd.node.node import Node
@@ -54,9 +54,7 @@ class Maintenance:
             self._access.require_signed_in(call)
         else:
             self._access.require_root(call)
-        alarm = request.alarm
-        if alarm not in rpc_pb2.AlarmType.values():
-            raise errors.Status(errors.Code.INVALID_ARGUMENT, f"etcdserver: unknown alarm {alarm}")
+        enums.require_known(request, "action", "alarm")
         self._propose(state_pb2.ALARM, encoded, call)
 
     def downgrade(self, call: Call, _: bytes) -> None:

@@ -19,10 +19,23 @@ def exception_for(step, world):
     parts = list(parts_of(request))
     return (
         _crashes_etcd(name, request, world)
+        or _misread_by_etcd(name, parts)
         or _changed_in_3_6(caller, name, parts, world)
         or _unchecked_in_3_5(caller, name, parts, world)
         or _auth_bug_of_etcd(caller, name, parts, world)
     )
+
+
+def may_end_watches(step, world, watcher):
+    """petcd cancels a watch whose user loses its right, and etcd does not. So these end first."""
+    _, name, request = step
+    if not world.enabled:
+        return name == "Auth.AuthEnable"
+    if watcher == ROOT:
+        return name == "Auth.UserChangePassword" and request.name == ROOT
+    if name in ("Auth.UserDelete", "Auth.UserChangePassword", "Auth.UserRevokeRole"):
+        return request.name == watcher
+    return name in ("Auth.RoleDelete", "Auth.RoleGrantPermission", "Auth.RoleRevokePermission")
 
 
 def etcd_may_have_slipped(ours, theirs):
@@ -39,6 +52,18 @@ def _crashes_etcd(name, request, world):
         return "a Txn that keeps part of a key which it has deleted crashes etcd"
     if name == "KV.Compact" and request.revision in world.recreations:
         return "compacting at such a Txn that put the key anew loses it, and then crashes etcd"
+    return None
+
+
+def _misread_by_etcd(name, parts):
+    request = parts[0]
+    compares = [it for part in parts for it in getattr(part, "compare", ())]
+    if (
+        any(it.result > 3 or it.target > 4 for it in compares)
+        or (name == "Watch.Watch" and any(it > 1 for it in request.create_request.filters))
+        or (name == "Auth.RoleGrantPermission" and request.perm.permType > 2)
+    ):
+        return "etcd serves a request with an unknown enum number"
     return None
 
 

@@ -12,7 +12,7 @@ from petcd.api import errors
 from petcd.api.methods import METHODS
 from petcd.api.pb import rpc_pb2 as pb
 from tests.integration.differential.answers import normalised
-from tests.integration.differential.exceptions import exception_for
+from tests.integration.differential.exceptions import exception_for, may_end_watches
 from tests.integration.differential.requests import LONG_TTL_S, PASSWORDS, Requests
 from tests.integration.differential.watches import Watches
 from tests.integration.differential.wire import Wire
@@ -67,13 +67,15 @@ class _Player:
             self._as_root("Auth.UserGrantRole", user=ROOT, role=ROOT)
         for _ in range(_ROUND_REQUESTS):
             self._take(self._requests.next())
-        while self._watches:
-            caller, watches = self._watches.popitem()
-            for response in watches.finish(self._world.revision):
-                outcome = normalised(None, response).SerializeToString()
-                self.lines.append(Line(caller, "Watch.Watch", None, outcome))
+        self._finish_watches(list(self._watches))
         while self._requests.odds(0.7):
             self._take(self._requests.compaction())
+
+    def _finish_watches(self, callers):
+        for caller in callers:
+            for response in self._watches.pop(caller).finish(self._world.revision):
+                outcome = normalised(None, response).SerializeToString()
+                self.lines.append(Line(caller, "Watch.Watch", None, outcome))
 
     def _as_root(self, name, /, **fields):
         self._take(Step(ROOT, name, METHODS[name].request(**fields)))
@@ -82,6 +84,7 @@ class _Player:
         world, (caller, name, request) = self._world, step
         if exception_for(step, world):
             return
+        self._finish_watches([it for it in self._watches if may_end_watches(step, world, it)])
         self.sent += 1
         try:
             response = self._send(*step)

@@ -86,6 +86,18 @@ def test_every_path_is_one_of_etcds_and_takes_the_same_request(ours_and_etcd):
                     assert web.post(path, {field.name: [[]]})[0] == 400, (path, field.name)
 
 
+@pytest.mark.parametrize(
+    ("mistake", "named"),
+    [
+        ({"compare": [{"key": A, "result": "NOTEQUAL"}]}, '"result" must be one of EQUAL, GREATER'),
+        ({"compair": [{"key": A, "result": "NOT_EQUAL"}]}, 'did you mean "compare"?'),
+    ],
+)
+def test_mistaken_txn_writes_nothing(web, client, mistake, named):
+    status, body = web.post("/v3/kv/txn", mistake | {"success": [{"request_put": {"key": A}}]})
+    assert (status, named in body["message"], client.get("a").count) == (400, True, 0)
+
+
 def test_error_has_all_three_keys(web):
     text = "etcdserver: key is not provided"
     assert web.post("/v3/kv/put", {}) == (400, {"error": text, "code": 3, "message": text})

@@ -122,7 +122,13 @@ def test_stopping_member_tells_its_streams(open_stream, new_cluster):
     stream.send(json.dumps(WATCH))
     assert result(stream)["created"]
     assert member.stop() == 0
-    assert json.loads(stream.receive())["error"]["code"] == 14
+    error = json.loads(stream.receive())["error"]
+    assert error == dict.fromkeys(("error", "message"), "etcdserver: server stopped") | {
+        "code": 14,
+        "grpc_code": 14,
+        "http_code": 503,
+        "http_status": "Service Unavailable",
+    }
 
 
 def test_events_outlast_the_request_body(web, client):

@@ -66,9 +66,12 @@ def test_any_value_in_any_field_is_read_or_refused(case):
     assert_read_or_refused(case[0].encode(), case[1])
 
 
-@pytest.mark.parametrize("text", [rb'{"\ud800": 1}', rb'{"action": "\ud800"}'])
-def test_half_a_surrogate_pair_is_an_unknown_name(text):
-    assert decode(text, pb.AlarmRequest, 1000) == b""
+def test_half_a_surrogate_pair_is_an_unknown_name():
+    assert decode(rb'{"\ud800": 1}', pb.AlarmRequest, 1000) == b""
+    for text in (rb'{"action": "\ud800"}', rb'{"action\ud800": 1}'):
+        with pytest.raises(EtcdError, match="action") as refusal:
+            decode(text, pb.AlarmRequest, 1000)
+        assert refusal.value.message.isascii()
 
 
 TXN = json_format.MessageToJson(

@@ -21,7 +21,7 @@ def values(field, depth):
     if field.message_type:
         return fields(field.message_type, depth + 1)
     if field.enum_type:
-        return st.sampled_from([*field.enum_type.values_by_number, 77])
+        return st.sampled_from([*field.enum_type.values_by_number])
     return {
         field.TYPE_BOOL: st.booleans(),
         field.TYPE_BYTES: st.binary(max_size=5),
@@ -37,7 +37,13 @@ def fields(descriptor, depth=0):
         it.name: st.lists(values(it, depth), max_size=2) if it.is_repeated else values(it, depth)
         for it in (descriptor.fields if depth < 3 else ())
     }
-    return st.fixed_dictionaries({}, optional=optional)
+    found = st.fixed_dictionaries({}, optional=optional)
+    return found.map(with_its_target) if descriptor is pb.Compare.DESCRIPTOR else found
+
+
+def with_its_target(compare):
+    operand = pb.Compare(**compare).WhichOneof("target_union") or "version"
+    return compare | {"target": operand.removesuffix("_revision").upper()}
 
 
 @given(st.one_of([fields(kind.DESCRIPTOR).map(lambda it, k=kind: k(**it)) for kind in KINDS]))
@@ -55,7 +61,11 @@ def test_any_message_reads_and_prints_as_protobuf_says(message):
         (b'\xef\xbb\xbf{"key": "-_8"}\r\n', {"key": b"\xfb\xff"}),
         (b'{"limit": 1e2, "revision": "-3.0"}', {"limit": 100, "revision": -3}),
         (b'{"limit": 9223372036854775807}', {"limit": 2**63 - 1}),
-        (b'{"key": null, "other": [{}], "sort_order": "SIDEWAYS"}', {}),
+        (b'{"key": null, "other": [{}], "sort_order": 2}\0', {"sort_order": "DESCEND"}),
+        (b'{"php-etcd-client": 1, "retry": {"a": 1}, "request_id": "7", "timeout": 5}', {}),
+        (b'{"range-end": "", "prefix": false, "Limit": 0}', {}),
+        (b'{"limit": 1, "Limit": 1}', {"limit": 1}),
+        (b'{"prefix": true, "range_end": "AA=="}', {"range_end": b"\0"}),
     ],
 )
 def test_lenient_where_etcd_is(text, expected):
@@ -74,6 +84,19 @@ def test_lenient_where_etcd_is(text, expected):
         (b'{"compare": [{"version": "1_0"}]}', "version"),
         (b'{"compare": [{"version": 1, "lease": 1}]}', "lease"),
         (b'{"compare": [{"result": []}]}', "EQUAL"),
+        (b'{"compare": [{"result": "NOTEQUAL"}]}', '"result" must be one of EQUAL, .*NOT_EQUAL'),
+        (b'{"compare": [{"result": "not_equal"}]}', "NOT_EQUAL"),
+        (b'{"compare": [{"result": "3"}]}', "NOT_EQUAL"),
+        (b'{"compare": [{"result": 4}]}', "NOT_EQUAL"),
+        (b'{"compare": [{"result": true}]}', "NOT_EQUAL"),
+        (b'{"compare": [{"target": "MODIFY"}]}', "MOD"),
+        (b'{"compare": [{"value": "YQ=="}]}', '"target" must be VALUE, not VERSION'),
+        (b'{"compare": [{"target": "MOD", "version": 7}]}', "must be VERSION, not MOD"),
+        (b'{"compare": [{"key": "bar"}]}', "base64"),
+        (b'{"compare": [{"range_end": "YQ==", "rangeEnd": "Yg=="}]}', "a second time"),
+        (b'{"compare": []}, "success": [{}]}', "not valid JSON"),
+        (b'{"success": [{"request_put": {}, "request_range": {}}]}', "a second time"),
+        (json.dumps({f"x{it}": 1 for it in range(65)}).encode(), "more than 64 unknown"),
         (b'{"compare": [null]}', "compare"),
         (b'{"compare": {}}', "array"),
         (b'{"success": [{"request_put": {"prev_kv": "yes"}}]}', "prev_kv"),
@@ -86,6 +109,35 @@ def test_bad_request_is_refused_by_name(text, named):
     with pytest.raises(EtcdError, match=named) as refusal:
         decode(text, pb.TxnRequest, 100)
     assert refusal.value.code is Code.INVALID_ARGUMENT
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "meant"),
+    [
+        (pb.DeleteRangeRequest, "range-end", "range_end"),
+        (pb.DeleteRangeRequest, "RangeEnd", "range_end"),
+        (pb.DeleteRangeRequest, "prefix", "range_end"),
+        (pb.RangeRequest, "end", "range_end"),
+        (pb.RangeRequest, "limt", "limit"),
+        (pb.TxnRequest, "sucess", "success"),
+        (pb.TxnRequest, "compares", "compare"),
+        (pb.TxnRequest, "else", "failure"),
+        (pb.PutRequest, "vaule", "value"),
+        (pb.PutRequest, "value\u200b", "value"),
+        (pb.PutRequest, "kye", "key"),
+        (pb.PutRequest, "ttl", "lease"),
+        (pb.Compare, "modrevision", "mod_revision"),
+        (pb.LeaseGrantRequest, "ttl", "TTL"),
+        (pb.LeaseKeepAliveRequest, "id", "ID"),
+        (pb.WatchCreateRequest, "revision", "start_revision"),
+        (pb.WatchRequest, "start_revision", "create_request"),
+        (pb.MemberAddRequest, "learner", "isLearner"),
+        (pb.AuthUserAddRequest, "no_password", "options"),
+    ],
+)
+def test_mistaken_name_is_refused_with_the_right_one(kind, name, meant):
+    with pytest.raises(EtcdError, match=f'unknown field "{name}"; .*"{meant}"'):
+        decode(json.dumps({name: "1"}).encode(), kind, 100)
 
 
 def test_text_that_is_not_unicode_is_refused():

@@ -55,7 +55,8 @@ class Answer:
         if error is not None:
             if not self._begun and not self._documents:
                 self._status = web.status_of(error)
-            self._queue("error", [web.error_json(error).decode()])
+            in_stream = self._method.kind is not Kind.UNARY
+            self._queue("error", [web.error_json(error, in_stream=in_stream).decode()])
         self._complete = True
         self._write()
 
