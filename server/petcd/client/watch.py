@@ -78,7 +78,7 @@ class _Feed:
         try:
             with translated():
                 await self._create(stream)
-                if _reports_progress_in_order(link.version):
+                if reports_progress_in_order(link.version):
                     asking = asyncio.create_task(self._ask_for_progress(stream))
                 while True:
                     await self._deliver(await _whole_response(stream))
@@ -161,7 +161,7 @@ def _refusal(reason: str) -> EtcdError:
     return error if reason else errors.WatchCanceled()
 
 
-def _reports_progress_in_order(version: str) -> bool:
+def reports_progress_in_order(version: str) -> bool:
     """Older releases answer ahead of events that are still to be sent."""
     numbers = tuple(map(int, re.findall(r"\d+", version)[:3]))
     # Only 3.6 and later keep their version from a caller who has not signed in.

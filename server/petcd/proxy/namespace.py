@@ -4,6 +4,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
+from petcd.api import errors
 from petcd.api.methods import Method
 from petcd.api.pb import election_pb2, kv_pb2, lock_pb2
 from petcd.api.pb import rpc_pb2 as pb
@@ -19,6 +20,11 @@ class Namespace:
         self._end = after(prefix) or _OPEN_END
 
     def request(self, method: Method, encoded: bytes) -> bytes:
+        if self._prefix and method.request is pb.SnapshotRequest:
+            raise errors.Status(
+                errors.Code.PERMISSION_DENIED,
+                "grpc-proxy: a snapshot would hold the keys outside --namespace; ask a member",
+            )
         if not (self._prefix and method.service.endswith(_SERVICES_WITH_KEYS)):
             return encoded
         request = method.request.FromString(encoded)

@@ -15,6 +15,7 @@ from time import monotonic
 from petcd.api import errors
 from petcd.api.methods import METHODS, Method
 from petcd.api.pb import rpc_pb2 as pb
+from petcd.client.watch import reports_progress_in_order
 from petcd.config import ConfigError
 from petcd.proxy.dialer import Dialer
 from petcd.proxy.link import Link, Lost, Metadata, Parting
@@ -62,6 +63,7 @@ class Upstream:
         self._needed = asyncio.Event()
         self._found = asyncio.Event()
         self._complaints: dict[str, str] = {}
+        self._too_old: set[tuple[str, str]] = set()
 
     @property
     def endpoint(self) -> str | None:
@@ -210,7 +212,28 @@ class Upstream:
             self._complain(endpoint, str(error))
             return _State.USELESS, None
         links.append(link)
-        return (await self._probe(link))[0], link
+        (state, _), is_recent = await asyncio.gather(self._probe(link), self._is_recent(link))
+        return state if is_recent else _State.USELESS, link
+
+    async def _is_recent(self, link: Link) -> bool:
+        """Feeds are merged on the strength of progress responses."""
+        try:
+            answer = await link.call(METHODS["Maintenance.Status"], b"", (), _PROBE_TIMEOUT_S)
+        except errors.EtcdError as error:
+            # Only recent releases keep their version from a caller who has not signed in.
+            return isinstance(error, _CAUGHT_UP)
+        version = pb.StatusResponse.FromString(answer).version
+        if reports_progress_in_order(version):
+            return True
+        # A probe that succeeds clears the last complaint, so this one would be logged at each try.
+        if (link.endpoint, version) not in self._too_old:
+            self._too_old.add((link.endpoint, version))
+            self._complain(
+                link.endpoint,
+                f"etcd {version} reports progress too early, so watchers would miss events; "
+                "upgrade it to 3.5.13 or later",
+            )
+        return False
 
     async def _probe(self, link: Link) -> tuple[_State, str | None]:
         try:

@@ -3,13 +3,16 @@
 import json
 import random
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from urllib.parse import urlsplit
 
+import grpc
 import pytest
 
 from petcd.api import errors
 from petcd.api.errors import Code
+from petcd.api.pb import rpc_pb2 as pb
 from tests.harness.client import HAS_LEADER
 from tests.harness.etcdctl import Etcdctl
 from tests.harness.expect import refused
@@ -206,3 +209,23 @@ def test_watchers_of_every_pace_see_every_write_once_while_members_die(cluster, 
         seen += revisions(stream.events(last - first + 1 - len(seen)))
         assert seen == list(range(first, last + 1))
     eventually(lambda: watches_at(proxy.member_among(cluster)) == 1)
+
+
+def test_an_etcd_that_reports_progress_too_early_is_not_used(new_proxy):
+    def answering(response):
+        return grpc.unary_unary_rpc_method_handler(lambda *_: response.SerializeToString())
+
+    old = grpc.server(ThreadPoolExecutor(2))
+    for service, handlers in {
+        "etcdserverpb.KV": {"Range": answering(pb.RangeResponse())},
+        "etcdserverpb.Maintenance": {"Status": answering(pb.StatusResponse(version="3.5.12"))},
+    }.items():
+        old.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, handlers)])
+    port = old.add_insecure_port(f"{HOST}:0")
+    old.start()
+    try:
+        proxy = new_proxy([], flags={"endpoints": f"{HOST}:{port}"}).start()
+        eventually(lambda: "etcd 3.5.12 reports progress too early" in proxy.log())
+        assert proxy.http("/health")[0] == 503
+    finally:
+        old.stop(None).wait()

@@ -5,6 +5,8 @@ import inspect
 
 import pytest
 
+from petcd.api.errors import Code
+from tests.harness.expect import refused
 from tests.harness.messages import EVERYTHING, compare, delete_op, get_op, put_op, txn_op
 from tests.integration import test_kv, test_lease, test_lock_and_election, test_txn, test_watch
 from tests.integration.test_kv import abcd  # noqa: F401 - a fixture
@@ -82,3 +84,9 @@ def test_a_lock_of_the_same_name_outside_is_another_lock(client, member):
     assert inside.key == b"lock/%x" % lease
     assert member.client.kv(b"ns/" + inside.key)
     member.client.call("Lock.Unlock", key=outside.key)
+
+
+def test_a_snapshot_does_not_show_the_other_keys(client):
+    with refused(Code.PERMISSION_DENIED) as caught:
+        client.stream("Maintenance.Snapshot").receive()
+    assert "outside --namespace" in caught.value.message
