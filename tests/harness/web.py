@@ -48,9 +48,9 @@ class Web:
         with self.open(path, body, **options) as response:
             return response.status, json.loads(response.readline())
 
-    def metrics(self):
+    def metrics(self, path="/metrics"):
         """A function from a series' name and some of its labels to the sum of what matches."""
-        with self.open("/metrics", method="GET") as response:
+        with self.open(path, method="GET") as response:
             families = text_string_to_metric_families(response.read().decode())
         samples = [sample for family in families for sample in family.samples]
 

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from petcd.cli import process, start_line, systemd
@@ -34,7 +35,12 @@ _START = Command(
     (
         Flag("listen-addr", ADDRESS, "127.0.0.1:23790", "where to listen"),
         Flag("metrics-addr", _URL, "", "a URL that serves only /health and /metrics"),
-        Flag("advertise-client-url", STRING, "127.0.0.1:23790", "this proxy, in MemberList"),
+        Flag(
+            "advertise-client-url",
+            STRING,
+            "",
+            "this proxy, in MemberList; by default where it listens",
+        ),
         Flag("namespace", _KEY, "", "a prefix for all keys"),
         Flag("resolver-prefix", _KEY, "", "register under this key prefix, with other proxies"),
         Flag("resolver-ttl", UINT32, "0", "the seconds that a registration outlasts its proxy"),
@@ -93,6 +99,10 @@ def parse(arguments: Sequence[str]) -> Settings:
     if line.flags.discovery_srv and "endpoints" in line.given:
         raise ConfigError("--discovery-srv and --endpoints both name the members; drop one")
     settings = Settings(**vars(line.flags))
+    if "advertise-client-url" not in line.given:
+        everywhere = settings.listen_addr.host in ("", "0.0.0.0", "::")
+        address = None if everywhere else settings.listen_addr.address
+        settings = replace(settings, advertise_client_url=address)
     if fault := next(settings.faults(), None):
         raise ConfigError(fault)
     return settings

@@ -1,6 +1,7 @@
-"""/health and /metrics."""
+"""/health and /metrics. As in etcd, the latter is the member's, and ours is under /proxy/."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from http import HTTPStatus
 
@@ -12,14 +13,23 @@ from petcd.api.methods import Method
 from petcd.net import web
 from petcd.net.call import HttpHandler, HttpResponse, Respond
 from petcd.net.meter import Meter
+from petcd.proxy import member_metrics
 from petcd.proxy.feeds import Feeds
 from petcd.proxy.renewals import Renewals
+from petcd.proxy.settings import Settings
+from petcd.proxy.upstream import NotSent
 from petcd.services.metrics.calls import CallCollector
 from petcd.services.metrics.families import counter, gauge
 
+# A Go member lists these too, as zeros.
+_OUR_SERIES = re.compile(rb"^(# [A-Z]+ )?etcd_grpc_proxy_.*\n", re.MULTILINE)
+
 
 class Monitoring:
-    def __init__(self, feeds: Feeds, renewals: Renewals, meters: Mapping[Method, Meter]) -> None:
+    def __init__(
+        self, settings: Settings, feeds: Feeds, renewals: Renewals, meters: Mapping[Method, Meter]
+    ) -> None:
+        self._settings = settings
         self._feeds = feeds
         self._upstream = feeds.upstream
         self._renewals = renewals
@@ -33,11 +43,30 @@ class Monitoring:
             self._feeds.tasks.start(self._health(respond))
 
         def metrics(_: object, respond: Respond) -> None:
+            self._feeds.tasks.start(self._member_metrics(respond))
+
+        def own_metrics(_: object, respond: Respond) -> None:
             body = generate_latest(self._registry)
             respond(HttpResponse(HTTPStatus.OK, body, CONTENT_TYPE_PLAIN_0_0_4))
 
-        routes: dict[str, HttpHandler] = {"/health": health, "/metrics": metrics}
-        return routes | {f"/proxy{path}": handler for path, handler in routes.items()}
+        return {
+            "/health": health,
+            "/metrics": metrics,
+            "/proxy/health": health,
+            "/proxy/metrics": own_metrics,
+        }
+
+    async def _member_metrics(self, respond: Respond) -> None:
+        try:
+            page = await member_metrics.fetch(
+                self._settings, (await self._upstream.link()).endpoint
+            )
+        except (OSError, NotSent) as error:
+            text = f"cannot get the member's metrics: {error}; the proxy's are at /proxy/metrics\n"
+            respond(HttpResponse(HTTPStatus.SERVICE_UNAVAILABLE, text.encode()))
+        else:
+            body = _OUR_SERIES.sub(b"", page) + generate_latest(self)
+            respond(HttpResponse(HTTPStatus.OK, body, CONTENT_TYPE_PLAIN_0_0_4))
 
     async def _health(self, respond: Respond) -> None:
         why = await self._upstream.objection()

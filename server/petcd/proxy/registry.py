@@ -8,6 +8,7 @@ import json
 import logging
 import socket
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from google.protobuf.message import Message
@@ -15,6 +16,8 @@ from google.protobuf.message import Message
 from petcd.api import errors
 from petcd.api.methods import METHODS
 from petcd.api.pb import rpc_pb2 as pb
+from petcd.config.urls import Url
+from petcd.net.call import Call
 from petcd.proxy.link import Metadata
 from petcd.proxy.relay import Relay
 from petcd.proxy.settings import Settings
@@ -31,11 +34,27 @@ class Registry:
         self._relay = relay
         self._prefix = settings.resolver_prefix and settings.resolver_prefix + b"/"
         self._ttl_s = settings.resolver_ttl
-        self._own = pb.Member(name=socket.gethostname(), clientURLs=[settings.advertise_client_url])
+        self._name = socket.gethostname()
+        self._advertised = settings.advertise_client_url or ""
+        self._port = settings.listen_addr.port
         self._lease = 0
 
-    async def member_list(
-        self, request: bytes, metadata: Metadata, timeout_s: float | None
+    def member_list(self, call: Call, request: bytes) -> None:
+        own = pb.Member(name=self._name, clientURLs=[self._advertised or self._dialled(call)])
+        self._relay.unary(METHODS["Cluster.MemberList"], partial(self._list, own))(call, request)
+
+    def _dialled(self, call: Call) -> str:
+        """The address by which the caller has reached us, or else our host's name."""
+        authority = (call.metadata(b":authority") or b"").decode("ascii", "replace")
+        # Go's client 3.5.0 sends "#initially=[http://HOST:PORT]", and others a URL.
+        address = authority.rpartition("://")[2].removesuffix("]")
+        try:
+            return Url.parse(f"http://{address}").address
+        except ValueError:
+            return f"{self._name}:{self._port}"
+
+    async def _list(
+        self, own: pb.Member, request: bytes, metadata: Metadata, timeout_s: float | None
     ) -> bytes:
         """The member says whether the caller may ask, and whether it may read the records."""
         answer = self._relay.answer(METHODS["Cluster.MemberList"])
@@ -50,7 +69,7 @@ class Registry:
             with suppress(errors.PermissionDenied, errors.UserEmpty):
                 found = await self._call("KV.Range", records, metadata)
                 members = [member for kv in found.kvs if (member := _member_in(kv.value))]
-        response = pb.MemberListResponse(header=header, members=members or [self._own])
+        response = pb.MemberListResponse(header=header, members=members or [own])
         return response.SerializeToString()
 
     async def stay_registered(self) -> None:
@@ -81,8 +100,8 @@ class Registry:
                     await self._call("Lease.LeaseRevoke", pb.LeaseRevokeRequest(ID=self._lease))
 
     async def _register(self) -> None:
-        address = self._own.clientURLs[0]
-        record = {"Op": 0, "Addr": address, "Metadata": _json({"name": self._own.name})}
+        address = self._advertised
+        record = {"Op": 0, "Addr": address, "Metadata": _json({"name": self._name})}
         if not self._lease:
             grant = pb.LeaseGrantRequest(TTL=self._ttl_s)
             self._lease = (await self._call("Lease.LeaseGrant", grant)).ID

@@ -30,6 +30,7 @@ from petcd.proxy.tasks import Tasks
 from petcd.proxy.upstream import Upstream
 from petcd.proxy.watch import WatchStream
 from petcd.services import profiles
+from petcd.services.browsers import Browsers, host_name
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +44,11 @@ async def serve(settings: Settings, on_serving: Callable[[], None], stop: asynci
     relay = Relay(upstream, namespace, tasks)
     registry = Registry(settings, relay)
     routes = _routes(
+        settings,
         relay,
         Feeds(upstream, namespace, tasks),
         Renewals(upstream, tasks),
-        registry if settings.advertise_client_url else None,
+        None if settings.advertise_client_url == "" else registry,
     )
     url = replace(settings.listen_addr, scheme="https" if settings.serves_tls else "http")
     async with AsyncExitStack() as stack:
@@ -61,7 +63,7 @@ async def serve(settings: Settings, on_serving: Callable[[], None], stop: asynci
             listener.serve(routes)
 
         if settings.metrics_addr:
-            await listen(settings.metrics_addr, Routes(http=routes.http))
+            await listen(settings.metrics_addr, Routes(http=routes.http, screen=routes.screen))
         if settings.enable_pprof:
             runtime = LoopRuntime()
             stack.push_async_callback(runtime.close)
@@ -80,7 +82,9 @@ async def serve(settings: Settings, on_serving: Callable[[], None], stop: asynci
         await stop.wait()
 
 
-def _routes(relay: Relay, feeds: Feeds, renewals: Renewals, registry: Registry | None) -> Routes:
+def _routes(
+    settings: Settings, relay: Relay, feeds: Feeds, renewals: Renewals, registry: Registry | None
+) -> Routes:
     unary: dict[bytes, UnaryHandler] = {}
     streams: dict[bytes, StreamHandler] = {}
     for name, method in METHODS.items():
@@ -90,16 +94,20 @@ def _routes(relay: Relay, feeds: Feeds, renewals: Renewals, registry: Registry |
         elif name == "Lease.LeaseKeepAlive":
             streams[path] = partial(KeepAliveStream, renewals)
         elif name == "Cluster.MemberList" and registry:
-            unary[path] = relay.unary(method, registry.member_list)
+            unary[path] = registry.member_list
         elif method.kind is Kind.UNARY:
             unary[path] = relay.unary(method, relay.answer(method))
         else:
             streams[path] = partial(relay.stream, method)
     meters = {method: Meter() for method in METHODS.values()}
+    own_names = [url.host for url in (settings.listen_addr, settings.metrics_addr) if url]
+    if settings.advertise_client_url:
+        own_names.append(host_name(settings.advertise_client_url.rpartition("://")[2]))
     return Routes(
         unary,
         streams,
-        Monitoring(feeds, renewals, meters).routes(),
+        Monitoring(settings, feeds, renewals, meters).routes(),
+        screen=Browsers(None, own_names).screen,
         meters={method.path.encode(): meter for method, meter in meters.items()},
     )
 

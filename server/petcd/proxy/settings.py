@@ -17,7 +17,8 @@ class Settings:
 
     listen_addr: Url
     metrics_addr: Url | None
-    advertise_client_url: str
+    advertise_client_url: str | None
+    """None: whichever address of this proxy the caller has used."""
     namespace: bytes
     resolver_prefix: bytes
     resolver_ttl: int
@@ -81,7 +82,7 @@ class Settings:
             yield "--resolver-ttl needs --resolver-prefix"
         if self.resolver_prefix and not self.advertise_client_url:
             yield "--resolver-prefix needs an --advertise-client-url to register"
-        if not self.advertise_client_url.isprintable():
+        if self.advertise_client_url and not self.advertise_client_url.isprintable():
             yield "--advertise-client-url is not text; write HOST:PORT or a URL"
         if self.permit_without_stream and not self.dial_keepalive_time:
             yield "--permit-without-stream needs --dial-keepalive-time"

@@ -17,9 +17,10 @@ _NOT_BROWSERS = ("PowerShell", "compatible;")
 
 
 class Browsers:
-    def __init__(self, cors: Iterable[str], own_names: Iterable[str]) -> None:
-        """`own_names` are the host names that the settings give to this server."""
-        self._origins = {origin.lower().removesuffix("/") for origin in cors}
+    def __init__(self, cors: Iterable[str] | None, own_names: Iterable[str]) -> None:
+        """`cors` is None where there is no such option. `own_names` are this server's hosts."""
+        self._has_cors = cors is not None
+        self._origins = {origin.lower().removesuffix("/") for origin in cors or ()}
         self._names = {name.lower() for name in own_names}
         self._names |= {host_name(origin.partition("://")[2]) for origin in self._origins}
 
@@ -31,20 +32,22 @@ class Browsers:
         if origin := headers.get("origin"):
             if origin.lower() in self._origins or _is_from_websocket_library(headers):
                 return None
-            text = f"the origin {origin!r} is not in cors; add it there to let its pages in\n"
-            return HttpResponse(HTTPStatus.FORBIDDEN, text.encode())
+            return self._refuse(HTTPStatus.FORBIDDEN, f"pages from {origin!r} are refused")
         if not _is_from_browser(headers):
             return None
         follows_link = request.method == "GET" and headers.get("sec-fetch-mode") == "navigate"
         if headers.get("sec-fetch-site") in ("cross-site", "same-site") and not follows_link:
-            text = "a page of another origin must send that origin, and cors must list it\n"
-            return HttpResponse(HTTPStatus.FORBIDDEN, text.encode())
+            return self._refuse(HTTPStatus.FORBIDDEN, "pages that hide their origin are refused")
         host = headers.get("host", "")
         # Under TLS the certificate ties the name to the server, so DNS rebinding cannot work.
         if request.is_tls or self._is_own(host_name(host)):
             return None
-        text = f"to use this server in a browser as {host!r}, add {'http://' + host!r} to cors\n"
-        return HttpResponse(HTTPStatus.MISDIRECTED_REQUEST, text.encode())
+        cause = f"a browser must use this server's address, not the origin {'http://' + host!r}"
+        return self._refuse(HTTPStatus.MISDIRECTED_REQUEST, cause)
+
+    def _refuse(self, status: HTTPStatus, cause: str) -> HttpResponse:
+        way_out = "; to allow an origin, list it in cors" if self._has_cors else ""
+        return HttpResponse(status, f"{cause}{way_out}\n".encode())
 
     def screen(self, request: HttpRequest) -> HttpResponse | Mapping[str, str]:
         """For a port that serves only monitoring. As in etcd, it sends no CORS headers."""

@@ -17,6 +17,8 @@ from tests.harness.expect import refused
 from tests.harness.waiting import eventually
 from tests.harness.web import Web
 from tests.integration.proxy.test_watch import SMALL_WINDOW
+from tests.integration.web.test_access import head
+from tests.integration.web.test_browsers import FIREFOX, PAGE, REBOUND
 
 
 def outcome(client, name):
@@ -60,7 +62,7 @@ def test_etcdctl_saves_a_snapshot(proxy, member, tmp_path):
 
 def test_a_snapshot_that_is_not_read_is_not_fetched(proxy, member):
     def sent_bytes(server):
-        return Web(server).metric("etcd_network_client_grpc_sent_bytes_total")
+        return Web(server).metrics("/proxy/metrics")("etcd_network_client_grpc_sent_bytes_total")
 
     member.client.put_all((f"big/{number}", bytes(1_000_000)) for number in range(12))
     before = sent_bytes(proxy)
@@ -114,6 +116,39 @@ def test_health_and_metrics(proxy, root):
     assert (status, json.loads(body)) == (200, {"health": "true", "reason": ""})
     assert "grpc_server_handled_total" in proxy.http(f"{root}/metrics")[1]
     assert proxy.http("/debug/pprof/")[0] == 404
+
+
+def test_metrics_are_the_members_and_the_proxys_own_are_apart(proxy):
+    members, own = (Web(proxy).metrics(path) for path in ("/metrics", "/proxy/metrics"))
+    assert (members("etcd_server_has_leader"), own("etcd_server_has_leader")) == (1, None)
+    assert members("etcd_grpc_proxy_member") == own("etcd_grpc_proxy_member") == 1
+    assert proxy.http("/metrics")[1].count("# TYPE etcd_grpc_proxy_events_coalescing") == 1
+
+
+def test_metrics_fail_with_the_cause_if_the_member_serves_none(new_cluster, new_proxy):
+    cluster = new_cluster()
+    member = cluster[0]
+    member.flags["listen-client-http-urls"] = member.flags.pop("listen-metrics-urls")
+    status, text = new_proxy(cluster.start()).start().wait_ready().http("/metrics")
+    assert (status, "it answers 404" in text) == (503, True)
+
+
+def test_web_pages_are_refused(proxy):
+    for headers, status in [(PAGE, 403), (FIREFOX | {"Host": REBOUND}, 421), (FIREFOX, 200)]:
+        assert head(Web(proxy), "/metrics", **headers).status == status
+    assert head(Web(proxy), "/metrics", Host=REBOUND).status == 200
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
+def test_with_no_advertised_url_the_member_list_has_an_address_that_works(new_proxy, member, host):
+    proxy = new_proxy([member])
+    del proxy.flags["advertise-client-url"]
+    proxy.flags["listen-addr"] = proxy.address.replace("127.0.0.1", host)
+    etcdctl = Etcdctl(proxy.start().wait_ready())
+    assert [it["clientURLs"] for it in etcdctl.json("member", "list")["members"]] == [
+        [proxy.address]
+    ]
+    assert etcdctl.json("endpoint", "status", "--cluster")[0]["Endpoint"] == proxy.address
 
 
 def test_the_lesser_flags_are_in_effect(new_proxy, member):

@@ -33,7 +33,9 @@ def head_of(name):
 
 def overflows(proxy, method):
     code = CODE_NAMES[errors.RequestTooManyRequests.code]
-    return Web(proxy).metric("grpc_server_handled_total", grpc_method=method, grpc_code=code)
+    return Web(proxy).metrics("/proxy/metrics")(
+        "grpc_server_handled_total", grpc_method=method, grpc_code=code
+    )
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +72,9 @@ def test_a_call_beyond_the_streams_of_a_connection_waits(new_proxy, member):
 
 def test_a_token_that_is_too_long_for_the_member_fails_only_its_call(proxy):
     def ended():
-        return Web(proxy).metric("grpc_server_handled_total", grpc_method="AuthStatus")
+        return Web(proxy).metrics("/proxy/metrics")(
+            "grpc_server_handled_total", grpc_method="AuthStatus"
+        )
 
     block = head_of("Auth.AuthStatus")
     # HPACK's way of saying 127 + 2 * 128 * 128 bytes, which triple when they are escaped.
@@ -126,6 +130,6 @@ def test_a_member_that_answers_no_ping_is_given_up(new_proxy, member):
     web = Web(proxy.start().wait_ready())
     member.pause()
     try:
-        eventually(lambda: web.metric("etcd_grpc_proxy_member") is None)
+        eventually(lambda: web.metrics("/proxy/metrics")("etcd_grpc_proxy_member") is None)
     finally:
         member.resume()

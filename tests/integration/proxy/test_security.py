@@ -13,6 +13,7 @@ from tests.harness.binaries import ETCD
 from tests.harness.expect import refused
 from tests.harness.pki import Credentials
 from tests.harness.waiting import eventually
+from tests.harness.web import Web
 from tests.integration.auth.realm import Realm, grant
 from tests.integration.proxy.test_watch import SMALL_WINDOW, watches_at
 from tests.integration.test_watch import revisions
@@ -85,6 +86,10 @@ def test_a_shared_watch_admits_only_those_whom_the_member_admits_now(realm, prox
     streams[0].close()
     assert [realm.root.put("shared").header.revision] == revisions(streams[1].events(1))
     streams[1].close()
+
+
+def test_the_members_metrics_come_over_tls(proxy):
+    assert Web(proxy).metric("etcd_server_has_leader") == 1
 
 
 def left_behind(realm, proxy):

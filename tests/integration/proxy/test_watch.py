@@ -168,7 +168,7 @@ def test_a_slow_watcher_holds_up_nobody_and_rejoins(connect, proxy, member):
 
 def test_a_new_watcher_does_not_wait_behind_a_slow_one(connect, proxy, member):
     def sent_bytes():
-        return Web(proxy).metric("etcd_network_client_grpc_sent_bytes_total")
+        return Web(proxy).metrics("/proxy/metrics")("etcd_network_client_grpc_sent_bytes_total")
 
     before = sent_bytes()
     slow = connect(options=SMALL_WINDOW).watch("held")

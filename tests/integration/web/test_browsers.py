@@ -53,7 +53,7 @@ def test_page_is_refused_over_http2(server):
         stream = raw.open("", headers)
         raw.send(stream, json.dumps(WATCH).encode())
         raw.until(lambda: raw.answers[stream].body)
-        assert b"is not in cors" in raw.answers[stream].body
+        assert b"list it in cors" in raw.answers[stream].body
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from petcd.proxy.dialer import Dialer
         ("--resolver-prefix=a", "needs a --resolver-ttl"),
         ("--resolver-ttl=5", "needs --resolver-prefix"),
         ("--resolver-ttl=5 --resolver-prefix=a --advertise-client-url=", "--advertise-client-url"),
+        ("--resolver-ttl=5 --resolver-prefix=a --listen-addr=0.0.0.0:1", "--advertise-client-url"),
         ("--permit-without-stream", "needs --dial-keepalive-time"),
         ("--dial-keepalive-time=1000h", "--dial-keepalive-time must be at most"),
         ("--dial-keepalive-time=10s --dial-keepalive-timeout=0", "--dial-keepalive-timeout must"),
