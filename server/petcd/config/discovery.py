@@ -15,6 +15,7 @@ _DOMAIN = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?")
 _NEEDS = {
     "discovery": "discovery",
     "discovery-proxy": "discovery",
+    "discovery-fallback": "discovery",
     "discovery-srv": "discovery-srv",
     "discovery-srv-name": "discovery-srv",
 }

@@ -87,8 +87,10 @@ def _whole_units(name: str, per_second: int) -> Kind[float]:
 
 
 def _yaml_duration(text: str) -> str:
-    number = _yaml_number(text)
-    return f"{number}ns" if number.isdecimal() else text
+    try:
+        return f"{UINT.parse(_yaml_number(text))}ns"
+    except ValueError:
+        return text
 
 
 def _parse_some_urls(text: str) -> urls.Urls:

@@ -34,7 +34,7 @@ VALUES = {
     "initial-cluster-state": ["new", "new", "old"],
     "auto-compaction-retention": ["0", "5", "+2", "30m", "1h0m1s", "1d"],
     "auto-compaction-mode": ["periodic", "revision", "daily"],
-    "cors": ["*", "https://a.example,https://b.example"],
+    "cors": ["*", "https://a.example:443,http://b.example:80"],
     "host-whitelist": ["*", "127.0.0.1,localhost"],
     "log-level": ["info", "INFO", "Debug", "", "loud"],
     "log-outputs": [("stderr", ["stderr"]), ("stdout", ["stdout"]), ("default", ["default"])],
@@ -127,6 +127,8 @@ def _flag_text(rng, value):
 def _as_file(rng, drawn, fixed, settings):
     def key(name):
         cased = rng.choice([name, name, name.title(), name.upper()])
+        # In another case, etcd takes it for a field of its own, and fails.
+        cased = name if name == "cors" else cased
         return rng.choice([cased, cased, f'"{cased}"']) + rng.choice([":", ":", " :", "\t:"])
 
     def pair(name, value):

@@ -4,6 +4,7 @@ import pytest
 
 from tests.harness.dns import DOMAIN
 from tests.harness.ports import HOST
+from tests.harness.slow_dns import NEVER, SlowDns
 from tests.harness.waiting import eventually
 
 
@@ -48,3 +49,18 @@ def test_a_name_that_leads_elsewhere_is_refused(new_cluster, dns):
     )
     assert joiner.start().wait_exit() != 0
     assert f"no match found for existing member ({added_id:x}," in joiner.log()
+
+
+def test_a_name_that_hangs_delays_neither_the_next_one_nor_a_stop(new_cluster, tmp_path):
+    member = new_cluster()[0]
+    hosts = [f"{letter}.{DOMAIN}" for letter in "abc"]
+    member.flags["initial-cluster"] = ",".join(
+        f"{member.name}={by_name(member.peer_url, host)}" for host in hosts
+    )
+    with SlowDns(tmp_path) as names:
+        names.delays_s = dict.fromkeys(hosts, NEVER)
+        member.wrapper = names.wrapper
+        member.start()
+        eventually(lambda: all(names.asked[host] for host in hosts))
+        # A look-up lasts for a minute, which is longer than this waits.
+        assert member.stop() == 0

@@ -44,7 +44,7 @@ def test_text_stays_text(load_yaml, text):
     assert load_yaml(f"name: {text}").name == text
 
 
-@pytest.mark.parametrize("text", ["5s", "5000000000", "5e+09"])
+@pytest.mark.parametrize("text", ["5s", "5000000000", "5e+09", "0x12a05f200"])
 def test_a_duration_is_nanoseconds_or_has_a_unit(load_yaml, text):
     assert load_yaml(f"grpc-keepalive-timeout: {text}").grpc_keepalive_timeout_s == 5
 
