@@ -10,7 +10,7 @@ from functools import partial
 from petcd.cli import process, start_line, systemd
 from petcd.cli.ctl.syntax import BadSyntax, Command, Flag, HelpWanted, switch
 from petcd.config import ConfigError, logs
-from petcd.config.kinds import ADDRESS, DIRECTORY, DURATION, LIST, PATH, STRING, UINT32, Kind
+from petcd.config.kinds import ADDRESS, DIRECTORY, DURATION, LIST, PATH, STRING, UINT32, Kind, word
 from petcd.config.settings import Config
 from petcd.config.urls import Url
 from petcd.proxy.server import serve
@@ -26,6 +26,7 @@ def _number(zero_means: int) -> Kind[int]:
 
 
 _URL = Kind("URL", lambda text: Url.parse(text) if text else None)
+_VERSION = word("TLS1.2", "TLS1.3", optional=True)
 _KEY = Kind("key", os.fsencode)
 
 _START = Command(
@@ -58,6 +59,8 @@ _START = Command(
         Flag("trusted-ca-file", PATH, "", "demand of clients a certificate from this CA"),
         Flag("client-crl-file", PATH, "", "revoked certificates of clients"),
         Flag("listen-cipher-suites", LIST, "", "the TLS 1.2 cipher suites for clients"),
+        Flag("tls-min-version", _VERSION, "TLS1.2", "the oldest TLS version for clients"),
+        Flag("tls-max-version", _VERSION, "", "the newest"),
         switch("auto-tls", "serve TLS with a self-signed certificate"),
         Flag("self-signed-cert-validity", UINT32, "1", "its lifetime in years"),
         Flag("data-dir", DIRECTORY, "default.proxy", "where it is kept"),

@@ -1,6 +1,6 @@
 """The TLS options as two sides of one shape, and the checks that they protect what they seem to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -85,7 +85,9 @@ def _pair(cert_file: Path | None, key_file: Path | None) -> Pair | None:
 
 
 def faults(config: Config) -> Iterator[str]:
-    yield from _protocol_faults(config)
+    yield from protocol_faults(
+        config.tls_min_version, config.tls_max_version, config.cipher_suites, "--cipher-suites"
+    )
     for key, cert in (
         (config.key_file, config.cert_file),
         (config.client_key_file, config.client_cert_file),
@@ -112,8 +114,8 @@ def faults(config: Config) -> Iterator[str]:
         )
 
 
-def _protocol_faults(config: Config) -> Iterator[str]:
-    oldest, newest, suites = config.tls_min_version, config.tls_max_version, config.cipher_suites
+def protocol_faults(oldest: str, newest: str, suites: Sequence[str], flag: str) -> Iterator[str]:
+    """Of the TLS versions and the cipher suites, which `flag` has named."""
     if newest and oldest > newest:
         yield f"min version ({oldest}) is greater than max version ({newest})"
     if oldest == "TLS1.3" and suites:
@@ -122,9 +124,9 @@ def _protocol_faults(config: Config) -> Iterator[str]:
         if suite not in ciphers.KNOWN:
             iana = {openssl: iana for iana, openssl in ciphers.TLS_1_2.items()}.get(suite)
             hint = names.nearest(iana or suite, ciphers.KNOWN)
-            yield f'--cipher-suites: unexpected TLS cipher suite "{suite}"{hint}'
+            yield f'{flag}: unexpected TLS cipher suite "{suite}"{hint}'
     if suites and newest == "TLS1.2" and not ciphers.TLS_1_2.keys() & suites:
-        yield "--cipher-suites names no usable suite of TLS1.2, the only version allowed"
+        yield f"{flag} names no usable suite of TLS1.2, the only version allowed"
 
 
 def _side_faults(side: Side) -> Iterator[str]:

@@ -138,6 +138,6 @@ def _tls_files(config: Config) -> tuple[Trust, KeyPair | None]:
     try:
         title = "--discovery-cert and --discovery-key"
         pair = Watched(title, files, tls_files.key_pair).current() if files else None
-        return Trust(config.discovery_cacert), pair
+        return Trust(config.discovery_cacert, ca_title="--discovery-cacert"), pair
     except ConfigError as error:
         raise DiscoveryError(error) from None

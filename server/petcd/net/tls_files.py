@@ -67,9 +67,11 @@ class Trust:
         crl_file: Path | None = None,
         allowed_cns: tuple[str, ...] = (),
         allowed_hostnames: tuple[str, ...] = (),
+        *,
+        ca_title: str = "the CA file",
     ) -> None:
         """Raises ConfigError."""
-        self._authorities = ca_file and Watched("the CA file", [ca_file], authorities)
+        self._authorities = ca_file and Watched(ca_title, [ca_file], authorities)
         self._revoked = crl_file and Watched("the CRL file", [crl_file], revoked_serials)
         self._rules = Rules(Pool(()), frozenset(), allowed_cns, allowed_hostnames)
 

@@ -26,7 +26,7 @@ class Dialer:
         """Raises ConfigError."""
         self.endpoints = () if settings.discovery_srv else settings.endpoints
         self._settings = settings
-        self._trust = Trust(settings.cacert)
+        self._trust = Trust(settings.cacert, ca_title="--cacert")
         self._rechecks = Rechecks(self._trust.rules, between_servers=True)
         self._pair = (
             settings.cert

@@ -139,5 +139,7 @@ def _binding(settings: Settings) -> Binding:
             trusted_ca_file=settings.trusted_ca_file,
             client_crl_file=settings.client_crl_file,
             cipher_suites=settings.listen_cipher_suites,
+            tls_min_version=settings.tls_min_version or "TLS1.2",
+            tls_max_version=settings.tls_max_version,
         )
     )

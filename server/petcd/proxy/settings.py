@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from petcd.config import ciphers, names
+from petcd.config import security
 from petcd.config.urls import Url
 
 # grpcio counts these in 31 bits of milliseconds.
@@ -41,6 +41,8 @@ class Settings:
     trusted_ca_file: Path | None
     client_crl_file: Path | None
     listen_cipher_suites: tuple[str, ...]
+    tls_min_version: str
+    tls_max_version: str
     auto_tls: bool
     self_signed_cert_validity: int
     data_dir: Path
@@ -102,6 +104,8 @@ class Settings:
         for flag, given in (
             ("--trusted-ca-file", self.trusted_ca_file),
             ("--listen-cipher-suites", self.listen_cipher_suites),
+            ("--tls-min-version", self.tls_min_version == "TLS1.3"),
+            ("--tls-max-version", self.tls_max_version),
             ("an https --metrics-addr", self.metrics_addr and self.metrics_addr.is_tls),
         ):
             if given and not self.serves_tls:
@@ -110,7 +114,9 @@ class Settings:
             yield "--client-crl-file would keep nobody out; set --trusted-ca-file"
         if self.auto_tls and not 0 < self.self_signed_cert_validity <= 1000:
             yield "--self-signed-cert-validity must be from 1 to 1000 years"
-        for suite in self.listen_cipher_suites:
-            if suite not in ciphers.KNOWN:
-                hint = names.nearest(suite, ciphers.KNOWN)
-                yield f'--listen-cipher-suites: unexpected TLS cipher suite "{suite}"{hint}'
+        yield from security.protocol_faults(
+            self.tls_min_version,
+            self.tls_max_version,
+            self.listen_cipher_suites,
+            "--listen-cipher-suites",
+        )

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from petcd.api.files import sync_directory
+from petcd.api.files import sync_directory, sync_file
 from petcd.storage import wal_dir as wal
 from petcd.storage.empty_state import EmptyState
 from petcd.storage.journal import Journal
@@ -98,7 +98,7 @@ def create_member(
     try:
         with (draft / "format").open("w") as file:
             print(FORMAT, file=file, flush=True)
-            os.fsync(file.fileno())
+            sync_file(file.fileno())
         if wal_dir := wal.apart(wal_dir, data_dir):
             wal.claim(wal_dir, draft, beside_etcd=beside_etcd)
         directory = Directory(draft, create=True, wal_dir=wal_dir)

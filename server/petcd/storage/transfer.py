@@ -1,6 +1,5 @@
 """A checkpoint's files as a stream of checksummed chunks, and back."""
 
-import os
 import re
 import shutil
 from collections import deque
@@ -12,7 +11,7 @@ from zlib import crc32
 
 from google.protobuf.message import DecodeError
 
-from petcd.api.files import sync_directory
+from petcd.api.files import sync_directory, sync_file
 from petcd.api.pb.peer_pb2 import SnapshotChunk
 from petcd.storage.protocols import SnapshotError
 
@@ -99,4 +98,4 @@ class CheckpointWriter:
 
 def _sync_and_close(file: BinaryIO) -> None:
     with file:
-        os.fsync(file.fileno())
+        sync_file(file.fileno())

@@ -4,12 +4,11 @@ The log has a random name, which the member's directory records. So both may mov
 creates the member or sets it aside, and a member can never open the log of another.
 """
 
-import os
 import secrets
 import shutil
 from pathlib import Path
 
-from petcd.api.files import sync_directory
+from petcd.api.files import sync_directory, sync_file
 from petcd.storage.protocols import StorageError
 
 _RECORD = "log-name"
@@ -59,7 +58,7 @@ def claim(wal_dir: Path, draft: Path, *, beside_etcd: bool = False) -> None:
     name = _PREFIX + secrets.token_hex(8)
     with (draft / _RECORD).open("w") as file:
         print(name, file=file, flush=True)
-        os.fsync(file.fileno())
+        sync_file(file.fileno())
     # The record reaches the disk first, so that a crash leaves no log that nobody names.
     for directory in (draft, draft.parent):
         sync_directory(directory)

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.harness.binaries import SERVER
 from tests.harness.etcdctl import Etcdctl
 from tests.harness.handshakes import (
     GET_VERSION,
@@ -18,6 +19,7 @@ from tests.harness.handshakes import (
     shake_hands,
 )
 from tests.harness.pki import SERVER_AUTH, Authority, Credentials
+from tests.harness.proxy import Proxy
 from tests.harness.waiting import eventually
 
 pytestmark = pytest.mark.unlike_etcd_3_5("its log lines differ, and it never reloads a CA")
@@ -200,6 +202,21 @@ def test_a_new_ca_holds_from_the_next_connection_even_beside_a_broken_pair(start
 def test_versions(start, flags, admitted):
     member = start(flags)
     assert [lets_in(member.client_url, only(member, it)) for it in (TLS_1_2, TLS_1_3)] == admitted
+
+
+@pytest.mark.parametrize(
+    ("flags", "admitted"),
+    [
+        ({"tls-min-version": "TLS1.3"}, [False, True]),
+        ({"tls-max-version": "TLS1.2"}, [True, False]),
+    ],
+)
+def test_versions_of_the_proxy(server, pki, tmp_path, flags, admitted):
+    own = pki.issue("proxy")
+    flags = flags | {"cert-file": own.cert, "key-file": own.key}
+    with Proxy(tmp_path, [server], flags=flags, tls=pki.anonymous, binary=SERVER) as proxy:
+        url = proxy.start().wait_ready().client_url
+        assert [lets_in(url, only(proxy, it)) for it in (TLS_1_2, TLS_1_3)] == admitted
 
 
 def test_cipher_suites(start, pki):

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import pytest
 
+from tests.harness.binaries import SERVER
 from tests.harness.handshakes import GET_VERSION, shake_hands
 from tests.harness.pki import Authority, Credentials
 from tests.harness.proxy import Proxy
@@ -83,7 +84,7 @@ def test_the_proxy_closes_a_revoked_clients_connection(server, pki, tmp_path):
     serving, alice = pki.issue("proxy"), pki.issue(None)
     flags = {"cert-file": serving.cert, "key-file": serving.key, "trusted-ca-file": pki.cert}
     flags["client-crl-file"] = pki.revoke()
-    with Proxy(tmp_path, [server], flags=flags, tls=pki.issue(None)) as proxy:
+    with Proxy(tmp_path, [server], flags=flags, tls=pki.issue(None), binary=SERVER) as proxy:
         doomed = opened(proxy.start().wait_ready(), alice, STREAMS[2])
         pki.revoke(alice)
         wait_closed(doomed)
