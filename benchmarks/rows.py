@@ -17,6 +17,7 @@ from benchmarks import (
     resume,
     surroundings,
     throughput,
+    tls_crowd,
     update,
     versions,
 )
@@ -86,6 +87,7 @@ def _rows() -> Iterator[Row]:
     for name in mass_delete.ROWS:
         yield Row(name, "s", _TWICE, partial(mass_delete.rounds, name))
     yield Row("list-beside-long", "ms", _TWICE, listing.beside_long_reads)
+    yield Row("tls-crowd", "s", _TWICE, tls_crowd.rounds)
     yield Row("idle-cpu", "% of a core", _own_at_most(2), idle.empty_member)
     yield Row("idle-rss", "MiB", _own_at_most(100), idle.empty_member)
 

@@ -1,0 +1,98 @@
+"""Many TLS clients that connect at once, as after a restart, to a member that is short of CPU."""
+
+import resource
+import selectors
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from petcd.net import tls_files
+from petcd.net.tls_openssl import Context, Session
+from tests.harness.handshakes import GET_VERSION
+
+
+@contextmanager
+def short_of_cpu(member, share):
+    """It runs for this share of each tenth of a second, as under a container's CPU limit."""
+    script = "while kill -STOP $0 && sleep $1 && kill -CONT $0; do sleep $2; done"
+    arguments = (member.process.pid, 0.1 * (1 - share), 0.1 * share)
+    with subprocess.Popen(["sh", "-c", script, *map(str, arguments)]) as throttle:
+        try:
+            yield
+        finally:
+            throttle.kill()
+    member.resume()
+
+
+@dataclass
+class Outcome:
+    #: For each client that was answered, the time since all began.
+    served_s: list = field(default_factory=list)
+    attempts: int = 0
+
+
+class _Attempt:
+    """On petcd's own TLS, since the standard library's would be slower than the servers."""
+
+    def __init__(self, address, context, timeout_s):
+        self.due_s = time.monotonic() + timeout_s
+        self.socket = socket.create_connection(address)
+        self._session, self._has_asked = Session(context, None), False
+        self._shake_hands(b"")
+
+    def receive(self):
+        """Returns whether its request has been answered."""
+        if not (data := self.socket.recv(1 << 16)):
+            raise ConnectionError
+        if self._has_asked:
+            return bool(self._session.decrypt(data))
+        self._shake_hands(data)
+        return False
+
+    def _shake_hands(self, data):
+        self._has_asked = self._session.shake_hands(data)
+        output = self._session.output()
+        self.socket.sendall(
+            output + self._session.encrypt(GET_VERSION) if self._has_asked else output
+        )
+
+
+def rush(member, count, *, dial_timeout_s, within_s):
+    """Each client tries until a request of its own is answered, and then stays connected."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    url, context = (
+        urlsplit(member.client_url),
+        Context(server=False, oldest="", newest="", suites=()),
+    )
+    pair = tls_files.key_pair(member.tls.cert.read_bytes(), member.tls.key.read_bytes())
+    context.show(pair.chain, pair.key)
+    outcome, began_s = Outcome(), time.monotonic()
+    served, trying = [], {}  # The second is a set, with the oldest first.
+
+    def end(attempt):
+        del trying[attempt]
+        selector.unregister(attempt.socket)
+        return attempt.socket
+
+    with selectors.DefaultSelector() as selector:
+        while len(served) < count and time.monotonic() - began_s < within_s:
+            for _ in range(count - len(served) - len(trying)):
+                attempt = _Attempt((url.hostname, url.port), context, dial_timeout_s)
+                trying[attempt] = selector.register(attempt.socket, selectors.EVENT_READ, attempt)
+                outcome.attempts += 1
+            for key, _ in selector.select(0.01):
+                try:
+                    if key.data.receive():
+                        served.append(end(key.data))
+                        outcome.served_s.append(time.monotonic() - began_s)
+                except ConnectionError:
+                    end(key.data).close()
+            while trying and (oldest := next(iter(trying))).due_s < time.monotonic():
+                end(oldest).close()
+    for connection in (*served, *(attempt.socket for attempt in trying)):
+        connection.close()
+    return outcome
