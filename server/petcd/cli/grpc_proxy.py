@@ -9,9 +9,8 @@ from functools import partial
 
 from petcd.cli import process, start_line, systemd
 from petcd.cli.ctl.syntax import BadSyntax, Command, Flag, HelpWanted, switch
-from petcd.config import ConfigError, logs
+from petcd.config import ConfigError
 from petcd.config.kinds import ADDRESS, DIRECTORY, DURATION, LIST, PATH, STRING, UINT32, Kind, word
-from petcd.config.settings import Config
 from petcd.config.urls import Url
 from petcd.proxy.server import serve
 from petcd.proxy.settings import Settings
@@ -82,7 +81,6 @@ _START = Command(
 def main(arguments: Sequence[str]) -> int:
     try:
         settings = parse(arguments)
-        logs.configure(Config())
         if settings.debug:
             logging.getLogger("petcd").setLevel(logging.DEBUG)
         if settings.insecure_skip_tls_verify:

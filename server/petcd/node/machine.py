@@ -122,6 +122,10 @@ class Machine:
         store = yield from Store.load(buffer, leases)
         return cls(buffer, leases, store)
 
+    def count_in(self, stats: Stats) -> None:
+        """A node's counts outlast a snapshot, which replaces its machine."""
+        self.stats, self.store.counts = stats, stats.store
+
     @property
     def midway(self) -> bool:
         """The entry after `applied` has been begun. Reads see the requests that have ended."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from petcd.api.pb.state_pb2 import TXN
+from petcd.mvcc.counts import Counts
 
 
 class Timings:
@@ -63,6 +64,7 @@ class Stats:
     watch_streams: int = 0
     log_bytes: int = 0
     defragmenting: bool = False
+    store: Counts = field(default_factory=Counts)
     #: The answers of /health, by whether they said healthy.
     health: Counter[bool] = field(default_factory=Counter)
     #: The same for each check of /livez and /readyz, by probe and name, and its latest result.

@@ -34,7 +34,7 @@ VALUES = {
     "initial-cluster-state": ["new", "new", "old"],
     "auto-compaction-retention": ["0", "5", "+2", "30m", "1h0m1s", "1d"],
     "auto-compaction-mode": ["periodic", "revision", "daily"],
-    "cors": ["*", "https://a.example:443,http://b.example:80"],
+    "cors": ["*", "http://a.example:80,https://b.example:443"],
     "host-whitelist": ["*", "127.0.0.1,localhost"],
     "log-level": ["info", "INFO", "Debug", "", "loud"],
     "log-outputs": [("stderr", ["stderr"]), ("stdout", ["stdout"]), ("default", ["default"])],

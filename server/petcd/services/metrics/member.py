@@ -148,16 +148,16 @@ class MemberCollector:
         )
 
     def _leases(self) -> Iterator[Metric]:
-        stats, applied = self._node.stats, self._node.machine.stats
+        stats = self._node.stats
         for name, meaning, value in (
-            ("lease_granted", "Leases granted.", sum(applied.granted_ttls.counts)),
-            ("lease_revoked", "Leases revoked, the expired ones too.", applied.leases_revoked),
+            ("lease_granted", "Leases granted.", sum(stats.granted_ttls.counts)),
+            ("lease_revoked", "Leases revoked, the expired ones too.", stats.leases_revoked),
             ("lease_renewed", "Renewals while this member led.", stats.leases_renewed),
             ("server_lease_expired", "Leases that ran out while it led.", stats.leases_expired),
         ):
             yield counter(f"etcd_debugging_{name}_total", meaning, value)
         yield histogram(
-            "etcd_debugging_lease_ttl_total", "The TTLs granted, in seconds.", applied.granted_ttls
+            "etcd_debugging_lease_ttl_total", "The TTLs granted, in seconds.", stats.granted_ttls
         )
 
     def _compaction(self) -> Iterator[Metric]:
