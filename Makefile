@@ -7,6 +7,7 @@ PROMTOOL := .cache/prometheus/bin/promtool
 H2LOAD := .cache/h2load/bin/h2load
 KUBE_APISERVER := .cache/kubernetes/bin/kube-apiserver
 STRACE := .cache/strace/bin/strace
+COREDNS := .cache/coredns/bin/coredns
 TINYPROXY := .cache/dns-and-proxy/bin/tinyproxy
 LAST_RELEASE := .cache/last-release/bin/petcd
 export PATH := $(BIN):$(PATH)
@@ -33,7 +34,7 @@ check: $(VENV) ## Lint, types, layers and the fast tests
 
 test: check test-integration test-e2e ## Every test but the long ones
 
-test-integration: $(VENV) $(ETCD) $(WEED) $(PROMTOOL) $(TINYPROXY) $(LAST_RELEASE) ## Real processes, judged by etcdctl and a gRPC client
+test-integration: $(VENV) $(ETCD) $(COREDNS) $(WEED) $(PROMTOOL) $(TINYPROXY) $(LAST_RELEASE) ## Real processes, judged by etcdctl and a gRPC client
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder tests/integration
 
 test-e2e: $(VENV) $(ETCD) ## The operator and kube-apiserver, on a real Kubernetes
@@ -86,6 +87,9 @@ $(WEED):
 
 $(PROMTOOL):
 	scripts/get-prometheus .cache/prometheus
+
+$(COREDNS):
+	scripts/get-coredns .cache/coredns
 
 $(TINYPROXY):
 	scripts/get-dns-and-proxy .cache/dns-and-proxy

@@ -74,7 +74,8 @@ def _encode_integer(number: int, mask: int) -> bytes:
 class Decoder:
     """Decodes one connection's blocks, in the order in which they were sent."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_fields: int) -> None:
+        self._max_fields = max_fields
         self._table = _STATIC_TABLE.copy()
         self._max_bytes = self._free_bytes = TABLE_BYTES
 
@@ -87,7 +88,7 @@ class Decoder:
         changed = False
         rest = iter(block)
         try:
-            for first in rest:
+            for first in rest if len(block) <= self._max_fields else self._bounded(rest):
                 if 0x80 < first < 0xFF:
                     fields.append(table[first - 0x80])
                 elif 0x40 <= first < 0x80:
@@ -119,6 +120,13 @@ class Decoder:
             cause = _CAUSES.get(type(error)) or str(error)
             raise ProtocolError(cause, ErrorCode.COMPRESSION_ERROR) from None
         return fields, not changed
+
+    def _bounded(self, rest: Iterator[int]) -> Iterator[int]:
+        """The first byte of each field. A long block of tiny ones would hold up the loop."""
+        yield from islice(rest, self._max_fields)
+        if length_hint(rest):
+            cause = f"a header block has over {self._max_fields} fields"
+            raise ProtocolError(cause, ErrorCode.ENHANCE_YOUR_CALM)
 
     def _resize(self, size_bytes: int) -> None:
         if size_bytes > TABLE_BYTES:

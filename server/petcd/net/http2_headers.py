@@ -22,6 +22,8 @@ from petcd.net.http2_frames import ErrorCode, ProtocolError, StreamError
 MAX_LIST_BYTES = (1 << 20) + 320
 """Go's limit, for names and values with `hpack.FIELD_OVERHEAD_BYTES` for each field."""
 
+# Parsing a longer query would hold up the loop.
+_MAX_PATH_BYTES = 64 * 1024
 _MAX_KNOWN = 64
 _SHORT_BLOCK_BYTES = 1024
 _FEW_FIELDS = 32
@@ -64,7 +66,7 @@ class HeaderReader:
     def __init__(self) -> None:
         self.known: dict[bytes, RequestHeaders] = {}
         """Blocks that need no `read`."""
-        self._decoder = hpack.Decoder()
+        self._decoder = hpack.Decoder(MAX_LIST_BYTES // hpack.FIELD_OVERHEAD_BYTES)
         # By its number of fields, the last gRPC call that was accepted and repeats no name.
         self._last_calls: dict[int, _LastCall] = {}
 
@@ -116,10 +118,8 @@ class _LastCall:
 
 
 def _accepted(fields: Headers) -> dict[bytes, bytes]:
-    size_bytes = len(fields) * hpack.FIELD_OVERHEAD_BYTES
-    if size_bytes > MAX_LIST_BYTES or (
-        size_bytes + sum(map(len, chain.from_iterable(fields))) > MAX_LIST_BYTES
-    ):
+    overhead_bytes = len(fields) * hpack.FIELD_OVERHEAD_BYTES
+    if overhead_bytes + sum(map(len, chain.from_iterable(fields))) > MAX_LIST_BYTES:
         raise too_long()
     # One byte can repeat a long field, so each is searched only once.
     distinct = list(dict.fromkeys(fields))
@@ -131,6 +131,9 @@ def _accepted(fields: Headers) -> dict[bytes, bytes]:
             raise StreamError(f"the header {_quoted(name)} holds a control character")
     headers = dict(reversed(distinct))
     headers[b":path"] = _SCHEME_AND_HOST.sub(b"", headers.get(b":path", b""))
+    if len(headers[b":path"]) > _MAX_PATH_BYTES:
+        cause = f"a :path has over {_MAX_PATH_BYTES} bytes"
+        raise Refusal(cause, HTTPStatus.REQUEST_URI_TOO_LONG)
     if headers.get(_TIMEOUT) == b"":
         del headers[_TIMEOUT]
     if any(name == b"content-type" and _GRPC.match(value) for name, value in distinct):

@@ -166,7 +166,7 @@ class Sender:
             return
         size = len(data)
         if not body.size_bytes:
-            if not self.ready:
+            if not self.ready:  # Whoever adds to `ready` sees to a `take`.
                 self._on_output()
             if (
                 # A run of messages on one stream is queued, so that they share frames.

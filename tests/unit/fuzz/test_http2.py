@@ -27,11 +27,13 @@ def test_every_byte_and_every_static_field_is_decoded():
     coded = reference.Encoder().huffman_coder.encode(bytes(range(256)))
     assert huffman.decode(coded) == bytes(range(256))
     block = bytes(range(0x81, 0x81 + 61))
-    assert hpack.Decoder().decode(block)[0] == reference.Decoder().decode(block, raw=True)
+    assert hpack.Decoder(max_fields=200).decode(block)[0] == reference.Decoder().decode(
+        block, raw=True
+    )
 
 
 def test_the_oldest_field_of_a_full_table_is_reached():
-    encoder, decoder = reference.Encoder(), hpack.Decoder()
+    encoder, decoder = reference.Encoder(), hpack.Decoder(max_fields=200)
     fields = [(b"x", b"%d" % number) for number in range(110)]
     decoder.decode(encoder.encode(fields))
     assert decoder.decode(encoder.encode(fields)) == (fields, True)
@@ -49,7 +51,7 @@ def test_what_is_encoded_needs_no_table(fields):
     edits(),
 )
 def test_blocks_are_decoded_as_the_reference_does_even_when_damaged(blocks, changes):
-    encoder, ours = reference.Encoder(), hpack.Decoder()
+    encoder, ours = reference.Encoder(), hpack.Decoder(max_fields=200)
     theirs = reference.Decoder(max_header_list_size=1 << 30)
     for fields, coded, table_bytes in blocks:
         if table_bytes != encoder.header_table_size:

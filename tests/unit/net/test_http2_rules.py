@@ -110,6 +110,7 @@ FATAL = {
     "after a field": (COMPRESSION, header_frames(1, BLOCK + b"\x20")),
     "CONTINUATION frames": (CALM, frame(HEADERS, 0, 1) + frame(CONTINUATION, 0, 1) * 1025),
     "bytes of headers": (CALM, header_frames(1, bytes(2 << 20))[:-FRAME_BYTES]),
+    "over 32778 fields": (CALM, header_frames(1, bytes(3) * 32_779)),
     "acknowledged": (CALM, frame(SETTINGS, 0, 0) * 3000),
     "too_many_pings": (CALM, frame(PING, 0, 0, bytes(8)) * 4),
 }
@@ -159,10 +160,11 @@ def test_a_malformed_request_is_reset_each_time_and_is_logged(client, logged, ca
         ([*ECHO, (b"grpc-timeout", b"5s")], b"400", b"13"),
         ([*ECHO, (b"grpc-timeout", b"0S")], b"200", b"4"),
         ([*WEB, (b"transfer-encoding", b"chunked")], b"400", None),
+        ([*WEB[:2], (b":path", b"/?" + b"a&" * 40_000)], b"414", None),
     ],
 )
 def test_some_headers_are_refused_with_a_status(client, logged, headers, status, code):
-    answer = client.ask(headers, MESSAGE)
+    answer = client.ask(headers, MESSAGE, huffman=False)
     assert (answer.headers[b":status"], answer.headers.get(b"grpc-status")) == (status, code)
     assert (answer.body, len(logged())) == (b"", 1)
 
