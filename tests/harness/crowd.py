@@ -34,13 +34,15 @@ class Outcome:
     attempts: int = 0
 
 
-class _Attempt:
+class Attempt:
     """On petcd's own TLS, since the standard library's would be slower than the servers."""
 
     def __init__(self, address, context, timeout_s):
         self.due_s = time.monotonic() + timeout_s
-        self.socket = socket.create_connection(address)
+        self.socket = socket.create_connection(address, timeout_s)
         self._session, self._has_asked = Session(context, None), False
+
+    def greet(self):
         self._shake_hands(b"")
 
     def receive(self):
@@ -60,16 +62,20 @@ class _Attempt:
         )
 
 
-def rush(member, count, *, dial_timeout_s, within_s):
-    """Each client tries until a request of its own is answered, and then stays connected."""
+def attempts(member, timeout_s):
+    """A function that opens one more connection."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    url, context = (
-        urlsplit(member.client_url),
-        Context(server=False, oldest="", newest="", suites=()),
-    )
+    url = urlsplit(member.client_url)
+    context = Context(server=False, oldest="", newest="", suites=())
     pair = tls_files.key_pair(member.tls.cert.read_bytes(), member.tls.key.read_bytes())
     context.show(pair.chain, pair.key)
+    return lambda: Attempt((url.hostname, url.port), context, timeout_s)
+
+
+def rush(member, count, *, dial_timeout_s, within_s):
+    """Each client tries until a request of its own is answered, and then stays connected."""
+    new_attempt = attempts(member, dial_timeout_s)
     outcome, began_s = Outcome(), time.monotonic()
     served, trying = [], {}  # The second is a set, with the oldest first.
 
@@ -81,7 +87,8 @@ def rush(member, count, *, dial_timeout_s, within_s):
     with selectors.DefaultSelector() as selector:
         while len(served) < count and time.monotonic() - began_s < within_s:
             for _ in range(count - len(served) - len(trying)):
-                attempt = _Attempt((url.hostname, url.port), context, dial_timeout_s)
+                attempt = new_attempt()
+                attempt.greet()
                 trying[attempt] = selector.register(attempt.socket, selectors.EVENT_READ, attempt)
                 outcome.attempts += 1
             for key, _ in selector.select(0.01):
