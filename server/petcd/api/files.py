@@ -20,6 +20,12 @@ def sync_file(descriptor: int, *, data_only: bool = False) -> None:
     (getattr(os, "fdatasync", os.fsync) if data_only else os.fsync)(descriptor)
 
 
+def finish_plain_syncs(directory: Path) -> None:
+    """For files that a library has synced with fsync alone, which is not enough on macOS."""
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        sync_directory(directory)
+
+
 def sync_directory(path: Path) -> None:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)

@@ -8,6 +8,7 @@ from typing import Any
 
 import rocksdict
 
+from petcd.api.files import finish_plain_syncs
 from petcd.storage import checkpoint, records
 from petcd.storage.protocols import SCAN_BYTES, Changes, OnFault, Row, StorageError
 
@@ -167,6 +168,7 @@ class Rocks:
     def sync(self) -> None:
         try:
             self._db.flush_wal(True)
+            finish_plain_syncs(self._path)
         except Exception as error:
             raise self._fault("sync", error) from error
 
