@@ -1,5 +1,7 @@
 """Lists: of 100,000 keys in pages at one revision, and of 2,000 while long reads run."""
 
+import asyncio
+
 from benchmarks import dataset
 from benchmarks.generator import Generator
 from benchmarks.meter import settle
@@ -12,6 +14,7 @@ _VALUE_BYTES = 1024
 _SHORT_KEYS = 2000
 _SMALL_VALUE_BYTES = 64
 _LONG_READS = 16
+_HEAD_START_S = 0.03
 
 
 def rounds(rig: Rig) -> Rounds:
@@ -39,12 +42,16 @@ def beside_long_reads(rig: Rig) -> Rounds:
         # It goes through every key and returns none, so the generator has nothing to receive.
         long = pb.RangeRequest(**dataset.EVERY_KEY, min_mod_revision=member.client.revision() + 1)
         short = pb.RangeRequest(key=dataset.key(0), range_end=dataset.key(_SHORT_KEYS))
-        requests = [(0, it.SerializeToString()) for it in [long] * _LONG_READS]
-        requests.append((1, short.SerializeToString()))
+        request = 0, short.SerializeToString()
         while True:
             with rig.meter(cluster, "list-beside-long") as meter:
-                calls = generator.drive([connection], "KV.Range", requests, len(requests))
-            *others, own = sorted(calls, key=lambda call: call.tag)
+                others = [
+                    connection.call("KV.Range", long.SerializeToString())
+                    for _ in range(_LONG_READS)
+                ]
+                generator.loop.run_until_complete(asyncio.sleep(_HEAD_START_S))
+                (own,) = generator.drive([connection], "KV.Range", [request], in_flight=1)
+                generator.wait(lambda others=others: all(call.ended_s for call in others))
             expect("counts", {call.answer().count for call in others}, {total})
             dataset.verify_keys(own.answer().kvs, range(_SHORT_KEYS), _SMALL_VALUE_BYTES)
             yield {"list-beside-long": meter.sample(own.latency_s * 1e3)}
