@@ -6,8 +6,8 @@ from tests.harness.crowd import rush, short_of_cpu
 
 _CLIENTS = 2000
 _CPU_SHARE = 0.2
-# The usual one among etcd's clients. A client that runs out of it dials again.
-_DIAL_TIMEOUT_S = 5
+# That of gRPC's clients. One that runs out of it dials again.
+_DIAL_TIMEOUT_S = 20
 _LIMIT_S = 180
 
 

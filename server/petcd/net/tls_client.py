@@ -27,11 +27,12 @@ class SecureSocket:
     admission: Admission
 
     def __init__(
-        self, plain: socket.socket, name: str, rules: Rules, pair: KeyPair | None = None
+        self, plain: socket.socket, name: str, rules: Rules | None, pair: KeyPair | None = None
     ) -> None:
-        """Shakes hands with the server, whose certificate must be for `name`."""
+        """Shakes hands with the server, whose certificate must be for `name`, given `rules`."""
 
         def judge(shown: list[bytes]) -> None:
+            assert rules
             self.admission = Admission(read_shown(shown), name)
             self.admission.check(rules, time.time())
 
@@ -39,7 +40,7 @@ class SecureSocket:
         if pair:
             context.show(pair.chain, pair.key)
         self._plain, self.close = plain, plain.close
-        self._session = session = Session(context, judge, name)
+        self._session = session = Session(context, judge if rules else None, name)
         data = b""
         try:
             while not session.shake_hands(data):

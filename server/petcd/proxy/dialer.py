@@ -9,6 +9,7 @@ from petcd.config import ConfigError
 from petcd.net import tls_client, tls_files
 from petcd.net.tls_files import KeyPair, Trust, Watched
 from petcd.net.tls_rechecks import Admission, Rechecks
+from petcd.net.tls_rules import Rules
 from petcd.net.x509.certificate import parse
 from petcd.proxy.link import Link
 from petcd.proxy.settings import Settings
@@ -25,7 +26,7 @@ class Dialer:
     def __init__(self, settings: Settings) -> None:
         """Raises ConfigError."""
         self.endpoints = () if settings.discovery_srv else settings.endpoints
-        self._settings = settings
+        self.settings = settings
         self._trust = Trust(settings.cacert, ca_title="--cacert")
         self._rechecks = Rechecks(self._trust.rules, between_servers=True)
         self._pair = (
@@ -55,11 +56,11 @@ class Dialer:
             )
 
     def _is_exposed(self, endpoint: str) -> bool:
-        return self._settings.dials_tls and endpoint.lower().startswith("http://")
+        return self.settings.dials_tls and endpoint.lower().startswith("http://")
 
     async def discover(self) -> None:
         """Look the endpoints up, if they come from DNS. Raises ConfigError."""
-        settings = self._settings
+        settings = self.settings
         if not settings.discovery_srv:
             return
         from petcd.config import srv
@@ -86,19 +87,23 @@ class Dialer:
         """With the TLS files as they are now. Raises OSError or ValueError."""
         tls, admission = await self._tls(endpoint)
         channel = open_channel(endpoint, tls, self._options)
-        link = Link(endpoint, channel, self._settings.max_recv_bytes)
+        link = Link(endpoint, channel, self.settings.max_recv_bytes)
         if admission:
             self._rechecks.add(link.distrust, admission)
             link.on_leave = lambda: self._rechecks.discard(link.distrust)
         return link
 
+    def tls_files(self) -> tuple[Rules | None, KeyPair | None]:
+        """As they are now. There are no rules under --insecure-skip-tls-verify."""
+        rules = None if self.settings.insecure_skip_tls_verify else self._trust.rules()
+        return rules, self._pair.current() if self._pair else None
+
     async def _tls(self, endpoint: str) -> tuple[Tls | None, Admission | None]:
-        settings = self._settings
+        settings = self.settings
         if not (settings.dials_tls or endpoint.lower().startswith("https://")):
             return None, None
-        pair = self._pair.current() if self._pair else None
-        if not settings.insecure_skip_tls_verify:
-            rules = self._trust.rules()
+        rules, pair = self.tls_files()
+        if rules:
             return await tls_client.for_grpcio(endpoint, rules, pair, _HANDSHAKE_TIMEOUT_S)
         shown = await unverified.ask(endpoint, settings.cert, settings.key, _HANDSHAKE_TIMEOUT_S)
         certificate, key = pair.as_pem() if pair else (None, None)

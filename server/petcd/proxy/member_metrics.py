@@ -2,29 +2,32 @@
 
 import http.client
 import socket
-import ssl
 from contextlib import closing
 from http import HTTPStatus
 
 from petcd.config import resolver
 from petcd.config.urls import Url
-from petcd.proxy.settings import Settings
+from petcd.net.tls_client import SecureSocket
+from petcd.net.tls_files import KeyPair
+from petcd.net.tls_rules import Rules
+from petcd.proxy.dialer import Dialer
 
 _TIMEOUT_S = 5.0
 
 
-async def fetch(settings: Settings, endpoint: str) -> bytes:
+async def fetch(dialer: Dialer, endpoint: str) -> bytes:
     """Scrapes that come together share one request. Raises OSError."""
+    if "://" not in endpoint:
+        endpoint = f"{'https' if dialer.settings.dials_tls else 'http'}://{endpoint}"
     try:
-        return await resolver.shared(("metrics", endpoint), lambda: _get(settings, endpoint))
+        url = Url.parse(endpoint.removesuffix("/"))
+        tls = dialer.tls_files() if url.is_tls or dialer.settings.dials_tls else None
+        return await resolver.shared(("metrics", endpoint), lambda: _get(url, tls))
     except (http.client.HTTPException, ValueError) as error:
         raise OSError(f"{type(error).__name__}: {error}") from None
 
 
-def _get(settings: Settings, endpoint: str) -> bytes:
-    if "://" not in endpoint:
-        endpoint = f"{'https' if settings.dials_tls else 'http'}://{endpoint}"
-    url = Url.parse(endpoint.removesuffix("/"))
+def _get(url: Url, tls: tuple[Rules | None, KeyPair | None] | None) -> bytes:
     with closing(http.client.HTTPConnection(url.tls_name, url.port)) as connection:
         if url.is_unix:
             connection.sock = socket.socket(socket.AF_UNIX)
@@ -32,26 +35,10 @@ def _get(settings: Settings, endpoint: str) -> bytes:
             connection.sock.connect(url.host)
         else:
             connection.sock = socket.create_connection((url.host, url.port), _TIMEOUT_S)
-        if url.is_tls or settings.dials_tls:
-            context = _context(settings)
-            connection.sock = context.wrap_socket(connection.sock, server_hostname=url.tls_name)
+        if tls:
+            connection.sock = SecureSocket(connection.sock, url.tls_name, *tls)
         connection.request("GET", "/metrics")
         response = connection.getresponse()
         if response.status != HTTPStatus.OK:
             raise OSError(f"it answers {response.status} {response.reason}")
         return response.read()
-
-
-def _context(settings: Settings) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    # As with grpcio, --cacert may hold an intermediate CA.
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    if settings.insecure_skip_tls_verify:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    elif settings.cacert:
-        context.load_verify_locations(settings.cacert)
-    else:
-        context.load_default_certs()
-    if settings.cert:
-        context.load_cert_chain(settings.cert, settings.key)
-    return context

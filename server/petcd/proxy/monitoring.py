@@ -14,9 +14,9 @@ from petcd.net import web
 from petcd.net.call import HttpHandler, HttpResponse, Respond
 from petcd.net.meter import Meter
 from petcd.proxy import member_metrics
+from petcd.proxy.dialer import Dialer
 from petcd.proxy.feeds import Feeds
 from petcd.proxy.renewals import Renewals
-from petcd.proxy.settings import Settings
 from petcd.proxy.upstream import NotSent
 from petcd.services.metrics.calls import CallCollector
 from petcd.services.metrics.families import counter, gauge
@@ -27,9 +27,9 @@ _OUR_SERIES = re.compile(rb"^(# [A-Z]+ )?etcd_grpc_proxy_.*\n", re.MULTILINE)
 
 class Monitoring:
     def __init__(
-        self, settings: Settings, feeds: Feeds, renewals: Renewals, meters: Mapping[Method, Meter]
+        self, dialer: Dialer, feeds: Feeds, renewals: Renewals, meters: Mapping[Method, Meter]
     ) -> None:
-        self._settings = settings
+        self._dialer = dialer
         self._feeds = feeds
         self._upstream = feeds.upstream
         self._renewals = renewals
@@ -58,9 +58,7 @@ class Monitoring:
 
     async def _member_metrics(self, respond: Respond) -> None:
         try:
-            page = await member_metrics.fetch(
-                self._settings, (await self._upstream.link()).endpoint
-            )
+            page = await member_metrics.fetch(self._dialer, (await self._upstream.link()).endpoint)
         except (OSError, NotSent) as error:
             text = f"cannot get the member's metrics: {error}; the proxy's are at /proxy/metrics\n"
             respond(HttpResponse(HTTPStatus.SERVICE_UNAVAILABLE, text.encode()))

@@ -44,7 +44,7 @@ async def serve(settings: Settings, on_serving: Callable[[], None], stop: asynci
     relay = Relay(upstream, namespace, tasks)
     registry = Registry(settings, relay)
     routes = _routes(
-        settings,
+        dialer,
         relay,
         Feeds(upstream, namespace, tasks),
         Renewals(upstream, tasks),
@@ -83,7 +83,7 @@ async def serve(settings: Settings, on_serving: Callable[[], None], stop: asynci
 
 
 def _routes(
-    settings: Settings, relay: Relay, feeds: Feeds, renewals: Renewals, registry: Registry | None
+    dialer: Dialer, relay: Relay, feeds: Feeds, renewals: Renewals, registry: Registry | None
 ) -> Routes:
     unary: dict[bytes, UnaryHandler] = {}
     streams: dict[bytes, StreamHandler] = {}
@@ -100,13 +100,14 @@ def _routes(
         else:
             streams[path] = partial(relay.stream, method)
     meters = {method: Meter() for method in METHODS.values()}
+    settings = dialer.settings
     own_names = [url.host for url in (settings.listen_addr, settings.metrics_addr) if url]
     if settings.advertise_client_url:
         own_names.append(host_name(settings.advertise_client_url.rpartition("://")[2]))
     return Routes(
         unary,
         streams,
-        Monitoring(settings, feeds, renewals, meters).routes(),
+        Monitoring(dialer, feeds, renewals, meters).routes(),
         screen=Browsers(None, own_names).screen,
         meters={method.path.encode(): meter for method, meter in meters.items()},
     )

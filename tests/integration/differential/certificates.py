@@ -66,6 +66,9 @@ def _case(rng, number):
         draft = rng.choice(chain)
         detail = oddity(rng, case, draft)
         case.oddities.append(f"{oddity.__name__} at {chain.index(draft)}/{len(chain)}: {detail}")
+    # Go would find so many chains through the root itself that etcd fails to store the session.
+    if any(draft.key is chain[-1].key for draft in chain[:-1]):
+        case.shown = [draft for draft in case.shown if draft is not chain[-1]]
     return case
 
 

@@ -31,6 +31,7 @@ def complaint(proxy):
 def test_one_with_its_authoritys_subject_serves_until_that_is_taken_out(member, tmp_path):
     with proxy_of(member, x.leaf("same", x.authority("same")), tmp_path) as proxy:
         proxy.start().wait_ready()
+        assert "etcd_server_has_leader 1" in proxy.http("/metrics")[1]
         shutil.copy(member.tls.ca, tmp_path / "ca")
         assert "unknown authority" in complaint(proxy)
         assert proxy.http("/health")[0] != 200
