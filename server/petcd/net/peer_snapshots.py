@@ -43,7 +43,8 @@ async def receive(frames: Frames, intake: Intake) -> None:
     try:
         try:
             while not await _store_chunk(frames, intake):
-                pass
+                # On a thin link, the sender writes its last chunk long before that arrives.
+                frames.write(PING)
         finally:
             intake.writer.close()
     except BaseException:
