@@ -1,5 +1,6 @@
 """Many TLS clients that connect at once, as after a restart, to a member that is short of CPU."""
 
+import os
 import resource
 import selectors
 import socket
@@ -16,7 +17,10 @@ from tests.harness.handshakes import GET_VERSION
 
 @contextmanager
 def short_of_cpu(member, share):
-    """It runs for this share of each tenth of a second, as under a container's CPU limit."""
+    """It has one core for this share of each tenth of a second, as under a container's limit."""
+    core = max(os.sched_getaffinity(0))
+    command = ["taskset", "--all-tasks", "--cpu-list", "--pid", core, member.process.pid]
+    subprocess.run([*map(str, command)], check=True, stdout=subprocess.DEVNULL)
     script = "while kill -STOP $0 && sleep $1 && kill -CONT $0; do sleep $2; done"
     arguments = (member.process.pid, 0.1 * (1 - share), 0.1 * share)
     with subprocess.Popen(["sh", "-c", script, *map(str, arguments)]) as throttle:
