@@ -3,7 +3,12 @@ import pytest
 from petcd.api import errors
 from petcd.api.errors import Code
 
-NAMED = [kind for kind in errors.EtcdError.__subclasses__() if kind is not errors.Status]
+# The client has subclasses of its own, which are there or not as other tests have imported it.
+NAMED = [
+    kind
+    for kind in errors.EtcdError.__subclasses__()
+    if kind.__module__ == errors.__name__ and kind is not errors.Status
+]
 
 
 def test_every_named_error_is_recognised_from_its_status():
