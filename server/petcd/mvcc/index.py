@@ -11,6 +11,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from petcd.api.span import Span
@@ -35,7 +36,6 @@ class Ended(NamedTuple):
 
 class Block:
     __slots__ = (
-        "changed",
         "created",
         "creations",
         "deletions",
@@ -57,8 +57,6 @@ class Block:
         self.ended_records = [it.record for it in ended]
         # Of all generations, in order.
         self.creations = array("q", sorted(self.created + self.ended_created))
-        # From this revision on, the block has had the keys that it has now.
-        self.changed = max(self.creations[-1:] + self.deletions[-1:], default=0)
 
     def ended(self) -> list[Ended]:
         columns = self.deletions, self.ended_created, self.ended_keys, self.ended_records
@@ -80,7 +78,6 @@ class Block:
         self.ended_keys += self.keys[first:stop]
         self.ended_records += records
         del self.keys[first:stop], self.created[first:stop]
-        self.changed = revision
 
     def forget(self, revision: int) -> None:
         count = bisect_right(self.deletions, revision)
@@ -96,6 +93,9 @@ class Index:
         self._blocks = [Block([], [], [])]
         # The least key that belongs in each block.
         self._starts = [b""]
+        # How many live keys each has, and the revision from which it has had those. A count goes
+        # through a thousand blocks for a million keys, and these spare it a visit to each.
+        self._sizes, self._changed = array("q", [0]), array("q", [0])
         # How many blocks and generations reads have looked through. The store zeroes it.
         self.visited = 0
 
@@ -104,12 +104,32 @@ class Index:
     def append(self, live: dict[bytes, bytes], created: list[int], ended: list[Ended]) -> None:
         """Adds a block. Both `live` and `ended` are in key order, above all keys so far."""
         self.records |= live
-        block = Block(list(live), created, ended)
-        if self._blocks[-1].creations:
-            self._starts.append(min(block.keys[:1] + [it.key for it in ended[:1]]))
-            self._blocks.append(block)
-        else:
-            self._blocks[-1] = block
+        keys = list(live)
+        start = min(keys[:1] + [it.key for it in ended[:1]])
+        if len(keys) + len(ended) <= BLOCK_GENERATIONS:
+            self._append(start, Block(keys, created, ended))
+            return
+        # The last key has come and gone very often. No other may share its block.
+        key = max(keys[-1:] + [it.key for it in ended[-1:]])
+        position, place = bisect_left(keys, key), bisect_left(ended, key, key=attrgetter("key"))
+        self._append(start, Block(keys[:position], created[:position], ended[:place]))
+        self._append(key, Block(keys[position:], created[position:], ended[place:]))
+        self._append(key + b"\0", Block([], [], []))
+
+    def _append(self, start: bytes, block: Block) -> None:
+        """It takes the place of an empty last block that has the same start."""
+        if start != self._starts[-1]:
+            self._starts.append(start)
+        self._replace(len(self._starts) - 1, 1, block)
+
+    def _replace(self, number: int, count: int, *blocks: Block) -> None:
+        """The caller sees to their starts."""
+        place = slice(number, number + count)
+        self._blocks[place] = blocks
+        self._sizes[place] = array("q", [len(it.keys) for it in blocks])
+        self._changed[place] = array(
+            "q", [max(it.creations[-1:] + it.deletions[-1:], default=0) for it in blocks]
+        )
 
     def created(self, key: bytes, revision: int) -> None:
         number = bisect_right(self._starts, key) - 1
@@ -118,7 +138,8 @@ class Index:
         block.keys.insert(position, key)
         block.created.insert(position, revision)
         block.creations.append(revision)
-        block.changed = revision
+        self._sizes[number] += 1
+        self._changed[number] = revision
         if len(block.creations) > BLOCK_GENERATIONS:
             self._split(number)
 
@@ -131,7 +152,9 @@ class Index:
         position, ended = bisect_left(block.keys, middle), block.ended()
         below = [it for it in ended if it.key < middle]
         above = [it for it in ended if it.key >= middle]
-        self._blocks[number : number + 1] = (
+        self._replace(
+            number,
+            1,
             Block(block.keys[:position], block.created[:position], below),
             Block(block.keys[position:], block.created[position:], above),
         )
@@ -141,13 +164,16 @@ class Index:
         """The keys are in order, and each comes with its last record."""
         done = 0
         while done < len(keys):
-            block = self._blocks[bisect_right(self._starts, keys[done]) - 1]
+            number = bisect_right(self._starts, keys[done]) - 1
+            block = self._blocks[number]
             first = bisect_left(block.keys, keys[done])
             # Those of a DeleteRange are neighbours, and go in one step.
             count = min(len(keys) - done, len(block.keys) - first)
             if block.keys[first + count - 1] != keys[done + count - 1]:
                 count = 1
             block.end(first, first + count, records[done : done + count], revision)
+            self._sizes[number] -= count
+            self._changed[number] = revision
             done += count
 
     def forget(self, revision: int, start: bytes, limit: int) -> bytes | None:
@@ -167,30 +193,32 @@ class Index:
             previous = blocks[number - 1]
             if number and len(previous.creations) + len(block.creations) <= BLOCK_GENERATIONS // 2:
                 limit -= len(previous.creations)
-                blocks[number - 1] = Block(
+                merged = Block(
                     previous.keys + block.keys,
                     previous.created + block.created,
                     previous.ended() + block.ended(),
                 )
-                del blocks[number], starts[number]
+                self._replace(number - 1, 2, merged)
+                del starts[number]
             else:
                 number += 1
         return None
 
     # Reading
 
-    def _blocks_of(self, span: Span) -> list[Block]:
+    def _numbers(self, span: Span) -> range:
+        """Of the blocks that may hold keys of the span."""
         starts = self._starts
         stop = len(starts) if span.end is None else bisect_left(starts, span.end)
-        blocks = self._blocks[bisect_right(starts, span.start) - 1 : stop]
-        self.visited += len(blocks)
-        return blocks
+        return range(bisect_right(starts, span.start) - 1, stop)
 
     def keys(self, span: Span, limit: int) -> list[bytes]:
         """The first live ones."""
         keys: list[bytes] = []
-        for block in self._blocks_of(span):
-            if block.keys:
+        for number in self._numbers(span):
+            self.visited += 1
+            if self._sizes[number]:
+                block = self._blocks[number]
                 first, stop = block.positions(span)
                 keys += block.keys[first : min(stop, first + limit - len(keys))]
                 if len(keys) == limit:
@@ -198,25 +226,36 @@ class Index:
         return keys
 
     def count(self, span: Span, revision: int) -> int:
-        blocks = self._blocks_of(span)
-        inner = [
-            len(it.keys) if it.changed <= revision else it.count(revision) for it in blocks[1:-1]
-        ]
-        total = sum(inner)
-        for block in blocks[:1] + blocks[1:][-1:]:
-            total += len(self._live_at(block, span, revision))
-            total += len(self._ended_since(block, span, revision))
+        numbers = self._numbers(span)
+        self.visited += len(numbers)
+        total = 0
+        if inner := numbers[1:-1]:
+            sizes, changed = self._sizes, self._changed[inner.start : inner.stop]
+            total += sum(sizes[inner.start : inner.stop])
+            total += sum(
+                self._blocks[number].count(revision) - sizes[number]
+                for number, since in enumerate(changed, inner.start)
+                if since > revision
+            )
+        for number in (*numbers[:1], *numbers[1:][-1:]):
+            block = self._blocks[number]
+            if self._changed[number] <= revision:
+                first, stop = block.positions(span)
+                total += stop - first
+            else:
+                total += len(self._live_at(block, span, revision, len(block.keys)))
+                total += len(self._ended_since(block, span, revision))
         return total
 
     def rows(self, span: Span, revision: int, limit: int) -> list[Row]:
         """The first keys that the span held, each with the last record of that generation."""
         rows: list[Row] = []
-        records = self.records
-        for block in self._blocks_of(span):
-            held = len(block.keys) if block.changed <= revision else block.count(revision)
-            if held:
-                room = limit - len(rows)
-                found = [(key, records[key]) for key in self._live_at(block, span, revision)[:room]]
+        records, blocks, sizes, changed = self.records, self._blocks, self._sizes, self._changed
+        for number in self._numbers(span):
+            self.visited += 1
+            if sizes[number] if changed[number] <= revision else blocks[number].count(revision):
+                block, room = blocks[number], limit - len(rows)
+                found = [(key, records[key]) for key in self._live_at(block, span, revision, room)]
                 if ended := self._ended_since(block, span, revision):
                     found = sorted(found + ended)[:room]
                 rows += found
@@ -224,28 +263,23 @@ class Index:
                     break
         return rows
 
-    def _live_at(self, block: Block, span: Span, revision: int) -> list[bytes]:
-        """The live keys that had been created by `revision`."""
+    def _live_at(self, block: Block, span: Span, revision: int, limit: int) -> list[bytes]:
+        """The first live keys that had been created by `revision`."""
         first, stop = block.positions(span)
-        keys = block.keys[first:stop]
-        if not keys or block.creations[-1] <= revision:
-            return keys
-        self.visited += len(keys)
-        pairs = zip(keys, block.created[first:stop], strict=True)
-        return [key for key, created in pairs if created <= revision]
+        if first == stop or block.creations[-1] <= revision:
+            return block.keys[first : min(stop, first + limit)]
+        self.visited += stop - first
+        pairs = zip(block.keys[first:stop], block.created[first:stop], strict=True)
+        return [key for key, created in pairs if created <= revision][:limit]
 
     def _ended_since(self, block: Block, span: Span, revision: int) -> list[Row]:
         """The generations that existed at `revision`, and have ended."""
-        if block.changed <= revision:
-            return []
         first, (start, end) = bisect_right(block.deletions, revision), span
-        keys, records = block.ended_keys, block.ended_records
-        self.visited += len(keys) - first
-        places = (
-            place
-            for place, created in enumerate(block.ended_created[first:], first)
-            if created <= revision
-        )
+        keys, records, created = block.ended_keys, block.ended_records, block.ended_created
+        if first == len(keys):
+            return []
+        self.visited += min(len(keys) - first, BLOCK_GENERATIONS)
+        places = (place for place in range(first, len(keys)) if created[place] <= revision)
         return [
             (keys[place], records[place])
             for place in islice(places, block.count(revision))
@@ -263,11 +297,11 @@ class Index:
 
     def keys_changed(self, span: Span, revision: int) -> list[bytes] | None:
         """At or after that revision. None if the span is too wide to look through."""
-        blocks = self._blocks_of(span)
-        if len(blocks) > _SEARCHED_BLOCKS:
+        numbers = self._numbers(span)
+        if len(numbers) > _SEARCHED_BLOCKS:
             return None
         keys, records, since = [], self.records, layout.location(revision)
-        for block in blocks:
+        for block in self._blocks[numbers.start : numbers.stop]:
             live = block.keys[slice(*block.positions(span))]
             ended = block.ended_keys[bisect_left(block.deletions, revision) :]
             self.visited += len(live) + len(ended)

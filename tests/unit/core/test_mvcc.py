@@ -113,6 +113,24 @@ def test_compacting_everything_gives_back_every_row_and_byte(database):
     assert [len(block.creations) for block in machine.store.index._blocks] == [1]
 
 
+@pytest.mark.parametrize("is_live", [False, True])
+def test_a_restart_keeps_a_key_that_came_and_went_apart_from_its_neighbours(database, is_live):
+    machine = finish(Machine.load(database))
+    for key in [b"a", b"c", *[b"b"] * (600 + is_live)]:
+        if key in machine.store.index.records:
+            machine.store.delete([key])
+        else:
+            machine.store.put(key, b"", 0)
+        machine.store.end_request()
+    assert machine.save()
+    loaded = finish(Machine.load(database)).store.index
+    for span, keys in ((Span(b"a", b"b"), [b"a"]), (Span(b"b\0", None), [b"c"])):
+        loaded.visited = 0
+        assert loaded.keys_changed(span, 2) == keys
+        assert loaded.visited == 1
+    assert [loaded.count(Span(b"", None), at) for at in (3, 4, 5, 999)] == [2, 3, 2, 2 + is_live]
+
+
 def test_a_read_under_way_holds_the_sweeper_back(database):
     machine = finish(Machine.load(database))
     for value in (b"old", b"new"):
