@@ -10,7 +10,7 @@ BUGS = {
     "answer before the sync": [
         Edit(
             _NODE + "_write",
-            "if self.config.unsafe_no_fsync and not base:",
+            "if self.config.unsafe_no_fsync and not (base or self.disk.log.needs_sync):",
             "if not base:\n            self.runtime.background(self._sync, lambda _: None)",
         )
     ],

@@ -92,6 +92,8 @@ class Database:
 class Log(Database):
     """It has one table, and takes every write."""
 
+    needs_sync = False
+
     def __init__(self):
         super().__init__([{}])
 

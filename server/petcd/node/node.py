@@ -329,7 +329,7 @@ class Node:
         self._sync_began_s = self.runtime.now_s()
         self.stats.log_bytes += self._journal.append(write.hard_state, write.entries, base)
         self.stats.log_writes.observe(self.runtime.now_s() - self._sync_began_s)
-        if self.config.unsafe_no_fsync and not base:
+        if self.config.unsafe_no_fsync and not (base or self.disk.log.needs_sync):
             self.runtime.soon(self._synced)
         else:
             self.runtime.sync(self._sync, self._adopted if base else self._synced)

@@ -156,15 +156,17 @@ class LogFiles:
 
     # Writing
 
+    @property
+    def needs_sync(self) -> bool:
+        return self._files[-1].used_bytes >= FILE_BYTES
+
     def write(self, rows: Mapping[bytes, bytes], clear: Bounds = NO_BOUNDS) -> None:
         if self._failure:
             raise self._failure
         file = self._files[-1]
         try:
-            # No file begins until the last is synced, so only the newest can be torn. The loop
-            # waits for that only if nobody else syncs, as with unsafe-no-fsync.
-            if file.used_bytes >= FILE_BYTES * (1 if self._synced == self._end else 2):
-                self.sync()
+            # No file begins until the last is synced, so only the newest can be torn.
+            if file.used_bytes >= FILE_BYTES and self._synced == self._end:
                 file = self._begin_file()
             at = file.used_bytes
             record = log_records.encode(file.mark, at, self._synced, clear, rows)

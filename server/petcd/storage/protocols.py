@@ -27,6 +27,10 @@ OnFault = Callable[[StorageError], None]
 class LogStore(Protocol):
     """Sorted rows, most of which are added at the end and cleared from the start."""
 
+    @property
+    def needs_sync(self) -> bool:
+        """It can give back no more space until it is synced, with no write meanwhile."""
+
     def get(self, key: bytes) -> bytes | None: ...
 
     def scan(self, start: bytes, end: bytes, limit: int) -> list[Row]:

@@ -55,7 +55,7 @@ class Holder:
             assert any(path.match(pattern) for path in self.held), pattern
 
 
-@pytest.mark.parametrize("no_fsync", ["false"])
+@pytest.mark.parametrize("no_fsync", ["false", "true"])
 def test_through_new_log_files_truncation_compaction_defragmentation_and_backups(
     new_cluster, drive, no_fsync
 ):
