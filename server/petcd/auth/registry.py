@@ -20,6 +20,10 @@ STATUS_KEY, USERS_PREFIX, ROLES_PREFIX = b"auth/status", b"auth/user/", b"auth/r
 STATUS = Struct(">?Q")
 # The auth revision at which a user's password was set. A user restored from a snapshot has none.
 _SINCE_PREFIX, _SINCE = b"auth/password-since/", Struct(">Q")
+# The changes that can take a right away. So can a grant that replaces another.
+_NARROWING = frozenset(
+    ("enable", "delete_user", "change_password", "revoke_role", "delete_role", "revoke_permission")
+)
 
 
 def _decoded(hashed_password: str) -> bytes:
@@ -46,6 +50,8 @@ class Registry:
         }
         # For the token store, in order. A token signs its user in; None signs the user out.
         self.sessions: list[tuple[str, str | None]] = []
+        # Somebody may have lost a right since the node last looked.
+        self.narrowed = False
         self._rights: dict[str, Rights] = {}
 
     def rights_of(self, user: User) -> Rights:
@@ -82,6 +88,7 @@ class Registry:
         self.revision += make(getattr(change, kind))
         self._rows[STATUS_KEY] = STATUS.pack(self.enabled, self.revision)
         self._rights.clear()
+        self.narrowed |= kind in _NARROWING
 
     def _save_user(self, user: User) -> bool:
         self.users[user.name.decode()] = user
@@ -183,6 +190,7 @@ class Registry:
             raise errors.InvalidAuthMgmt
         role = self.role(request.name)
         grants = {(each.key, each.range_end): each for each in (*role.keyPermission, grant)}
+        self.narrowed |= len(grants) <= len(role.keyPermission)
         ordered = sorted(grants.values(), key=lambda each: each.key)
         return self._save_role(Role(name=role.name, keyPermission=ordered))
 

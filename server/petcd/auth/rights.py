@@ -19,6 +19,7 @@ class Coverage:
 
 class Rights:
     def __init__(self, grants: list[Permission]) -> None:
+        self.grants = grants
         both = Permission.READWRITE
         self.read = Coverage(it for it in grants if it.permType in (Permission.READ, both))
         self.write = Coverage(it for it in grants if it.permType in (Permission.WRITE, both))

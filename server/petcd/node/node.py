@@ -102,6 +102,8 @@ class Node:
         self._truncation = Truncation(config, raft, journal, runtime)
         self.questions.experts[Question.LEASE_KEEP_ALIVE] = self._lessor.keep_alive
         self.questions.experts[Question.LEASE_TIME_TO_LIVE] = self._lessor.time_to_live
+        # Called before the feed sends anything above the revision that they are given.
+        self.on_rights_narrowed: list[Callable[[int], None]] = []
         self.on_leader_change: list[Callable[[], None]] = []
         self.on_tick: list[Callable[[], None]] = []
         # It serves no more calls.
@@ -347,7 +349,9 @@ class Node:
         self.machine.abandon()
         self.snapshots.adopt()
         self.runtime.background(self._journal.reclaim, lambda _: None)
+        published = self.machine.store.revision
         self.machine = self.snapshots.current.machine
+        self._review_rights(published)
         self.feed.switch(self.machine.store)
         self.proposals.entries_skipped()
         # The entries skipped may have ended any of them.
@@ -367,6 +371,7 @@ class Node:
             # After a kill, it can replay what it is about to acknowledge without a leader's word.
             self._journal.write_commit(entries[-1].index)
         term, began_s = machine.applied.term, self.runtime.now_s()
+        published = machine.store.revision
         machine.effort = 0
         for entry in entries:
             if entry.term != term:
@@ -385,6 +390,8 @@ class Node:
                 # Raft must not count as applied what is left. It hands that out again next turn.
                 self.raft.log.applied = machine.applied.at
                 break
+        if machine.auth.narrowed:
+            self._review_rights(published)
         self.feed.publish()
         applied_s = self.runtime.now_s()
         self.stats.applies.observe(applied_s - began_s)
@@ -407,6 +414,11 @@ class Node:
         self.compactor.poke()
         if entry.kind == Entry.MEMBERSHIP and not machine.midway:
             self._reconfigure()
+
+    def _review_rights(self, published_revision: int) -> None:
+        self.machine.auth.narrowed = False
+        for listener in self.on_rights_narrowed:
+            listener(published_revision)
 
     def _save(self) -> bool:
         began_s = self.runtime.now_s()

@@ -5,6 +5,9 @@ who may watch what, and from which revision. Once two feeds of equal interest ar
 have caught up with the member, the watches of the one that is ahead move to the other and skip
 what they have had. So nothing is missed or repeated, and no events are stored.
 
+When rights change, the member cancels every feed, and each watch begins again in that way: see
+`petcd.services.shared_watches`.
+
 A watch whose client is slow leaves its feed, and later opens another where it left off. A feed
 whose clients are all slow first stops reading for a while, which spares them that.
 """
@@ -24,6 +27,7 @@ from petcd.proxy.link import Lost, Metadata
 from petcd.proxy.namespace import Namespace
 from petcd.proxy.tasks import Tasks
 from petcd.proxy.upstream import NEEDS_LEADER, Upstream
+from petcd.services import shared_watches
 
 _PROGRESS = pb.WatchRequest(progress_request=pb.WatchProgressRequest()).SerializeToString()
 # A member ignores a progress request while the watch is catching up.
@@ -44,6 +48,10 @@ class Subscriber(Protocol):
 
     @property
     def full(self) -> bool: ...
+
+    @property
+    def told(self) -> int:
+        """The highest revision that the client may know of."""
 
     def deliver(self, watch: "Watch", body: bytes, first: int, last: int) -> None:
         """`body` is a WatchResponse without an ID, about the revisions from `first` to `last`."""
@@ -74,6 +82,11 @@ class Watch:
     """It must be sent nothing older. 0 until the member has said what "now" is."""
     feed: "Feed | None" = None
     asking: bool = False
+    told_before: int = 0
+    """What its subscriber had been `told` when it was last opened."""
+    proof: str = shared_watches.NO_PROOF
+    rechecking: bool = False
+    """It is being opened again because rights have changed."""
 
     @classmethod
     def of(cls, subscriber: Subscriber, request: pb.WatchCreateRequest) -> "Watch":
@@ -102,14 +115,16 @@ class Feeds:
         self.namespace = namespace
         self.tasks = tasks
         self.all: set[Feed] = set()
-        self.live: dict[tuple[bytes, bool], Feed] = {}
+        self.live: dict[tuple[bytes, bool, str], Feed] = {}
         self.events_coalesced = 0
 
     def open(self, watches: Iterable[Watch]) -> None:
         """Those that would send the very same request share it."""
         feeds: dict[tuple[bytes, Metadata, int], Feed] = {}
         for watch in watches:
-            request = (watch.interest, watch.subscriber.credentials, watch.next_revision)
+            watch.told_before = watch.subscriber.told
+            credentials = (*watch.subscriber.credentials, (shared_watches.METADATA, watch.proof))
+            request = (watch.interest, credentials, watch.next_revision)
             if request not in feeds:
                 feeds[request] = Feed(self, *request)
             feeds[request].add(watch)
@@ -126,8 +141,7 @@ class Feed:
         self._feeds = feeds
         self._interest = interest
         self._credentials = credentials
-        # The member ends a stream that needs a leader, and must not end the others with it.
-        self._kind = (interest, NEEDS_LEADER[0] in credentials)
+        self._group = ""
         self._asking: dict[Watch, None] = {}
         self._ask = asyncio.Event()
         self._room = asyncio.Event()
@@ -158,6 +172,11 @@ class Feed:
     def resume(self) -> None:
         """A subscriber has room again."""
         self._room.set()
+
+    @property
+    def _kind(self) -> tuple[bytes, bool, str]:
+        # The member ends a stream that needs a leader, and must not end the others with it.
+        return self._interest, NEEDS_LEADER[0] in self._credentials, self._group
 
     @property
     def _is_live(self) -> bool:
@@ -277,17 +296,24 @@ class Feed:
     def _on_created(self, response: pb.WatchResponse) -> None:
         self._created = True
         self.next_revision = self.next_revision or response.header.revision + 1
+        terms = shared_watches.Terms.parse("" if response.canceled else response.cancel_reason)
+        self._group = terms.group
         for watch in self._release() if response.canceled else list(self.watches):
             watch.subscriber.opened(watch, response)
+            watch.proof, watch.rechecking = terms.proof or watch.proof, False
         if self.next_revision > response.header.revision:
             self._go_live()
         if self._asking or self.next_revision <= response.header.revision:
             self._ask.set()
 
     def _on_canceled(self, response: pb.WatchResponse) -> None:
+        recheck = response.cancel_reason == shared_watches.RECHECK
+        if recheck:
+            self.next_revision = max(self.next_revision, response.header.revision + 1)
         spared = []
         for watch in self._release():
-            if watch.next_revision >= response.compact_revision > self.next_revision:
+            watch.rechecking = recheck
+            if recheck or watch.next_revision >= response.compact_revision > self.next_revision:
                 spared.append(watch)
             else:
                 watch.subscriber.ended(watch, response)

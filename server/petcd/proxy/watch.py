@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from hashlib import sha256
 
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2 as pb
@@ -11,6 +12,7 @@ from petcd.proxy.feeds import Feeds, Watch
 from petcd.proxy.link import Lost
 from petcd.proxy.outbox import Outbox
 from petcd.proxy.progress import Delivery, Progress
+from petcd.services import shared_watches
 
 MAX_WAITING_BYTES = 16 << 20
 """Of the requests that wait for their turn on one stream."""
@@ -78,13 +80,17 @@ class WatchStream:
         self._creating = (watch, request)
         self._feeds.open([watch])
 
-    def _cancel(self, watch_id: int) -> None:
+    def _cancel(self, watch_id: int, reason: str = "") -> None:
         if watch := self._by_id.pop(watch_id, None):
             watch.leave()
             del self._id_fields[watch]
             self._dropped.pop(watch, None)
             header = self._feeds.upstream.newest
-            self._send(pb.WatchResponse(header=header, watch_id=watch_id, canceled=True))
+            self._send(
+                pb.WatchResponse(
+                    header=header, watch_id=watch_id, canceled=True, cancel_reason=reason
+                )
+            )
             self.confirmed(watch)
 
     def _on_room(self) -> None:
@@ -113,6 +119,10 @@ class WatchStream:
         self._was_full = self._was_full or self._outbox.full
         return self._was_full
 
+    @property
+    def told(self) -> int:
+        return self._progress.told
+
     def deliver(self, watch: Watch, body: bytes, first: int, last: int) -> None:
         self._progress.deliver(Delivery(first, last, body, self._id_fields[watch]))
 
@@ -124,12 +134,14 @@ class WatchStream:
             request, self._creating = self._creating[1], None
             self._answer_create(watch, request, response)
             asyncio.get_running_loop().call_soon(self._take_requests)
-        elif response.canceled and errors.PermissionDenied.message in response.cancel_reason:
+        elif response.canceled and (
+            watch.rechecking or errors.PermissionDenied.message in response.cancel_reason
+        ):
             self.ended(watch, response)
         elif response.canceled:
             # Its token has run out. A client signs in again for a new stream, and resumes there.
             self.fail(Lost(f"grpc-proxy: cannot resume a watch: {response.cancel_reason}"))
-        elif response.header.revision < self._progress.told:
+        elif response.header.revision < watch.told_before:
             # The cluster may have been restored, and would use the same revisions again.
             self.fail(Lost("grpc-proxy: cannot resume a watch: the member's revision is lower"))
 
@@ -146,6 +158,10 @@ class WatchStream:
             self._by_id[watch_id] = watch
             self._id_fields[watch] = pb.WatchResponse(watch_id=watch_id).SerializeToString()
             self._progress.include(watch, response.header.revision)
+            if self._call.metadata(shared_watches.METADATA.encode()):
+                # The client is another proxy. We cancel each caller's watches on their own.
+                group = sha256(repr(self.credentials).encode()).hexdigest()
+                answer.cancel_reason = str(shared_watches.Terms(group))
         self._send(answer)
 
     def _free_id(self) -> int:
@@ -155,7 +171,11 @@ class WatchStream:
         return self._next_id - 1
 
     def ended(self, watch: Watch, response: pb.WatchResponse) -> None:
-        """As at a member, its ID stays taken until the client cancels it."""
+        if not response.compact_revision:
+            watch_id = pb.WatchResponse.FromString(self._id_fields[watch]).watch_id
+            self._cancel(watch_id, response.cancel_reason)
+            return
+        # As at a member, the ID of a compacted watch stays taken until the client cancels it.
         answer = pb.WatchResponse(
             header=response.header,
             canceled=True,

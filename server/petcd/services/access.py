@@ -1,6 +1,6 @@
 """Works out who is calling, from a token or a client certificate."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from petcd.api import errors
@@ -16,9 +16,20 @@ def _token(call: Call) -> bytes:
     return token.removeprefix(b"Bearer ")
 
 
+class Delegated:
+    """A call that the member makes for a client, and which says itself who is calling."""
+
+    caller: Callable[[], Caller]
+
+
 class Access:
     def __init__(self, node: Node) -> None:
         self._node = node
+        # Called when somebody may have lost a right, before any later event is sent. Each gets the
+        # revision up to which the watchers that are not behind have been sent everything.
+        self.reviews: dict[Callable[[int], None], None] = {}
+        self.review_count = 0
+        node.on_rights_narrowed.append(self._review)
         self.jwt = None
         if node.config.auth_token != "simple":
             # Only now, since it brings in a cryptography library that costs time and memory.
@@ -28,8 +39,16 @@ class Access:
                 node.config.auth_token, lambda path: Path(path).read_bytes(), node.runtime.unix_s
             )
 
+    def _review(self, published_revision: int) -> None:
+        if self._node.machine.auth.enabled:
+            self.review_count += 1
+            for review in list(self.reviews):
+                review(published_revision)
+
     def caller(self, call: Call) -> Caller:
         """Only while auth is enabled. A token wins over a certificate."""
+        if isinstance(call, Delegated):
+            return call.caller()
         node = self._node
         revision = node.machine.auth.revision
         if token := _token(call):
@@ -66,3 +85,41 @@ class Access:
         """Whether the call has a token that another member may have issued a moment ago."""
         token = _token(call)
         return bool(token) and not self.jwt and not self._node.tokens.user_of(token)
+
+
+class Opener:
+    """Who opened a call that lasts.
+
+    Its token is read once, since a call cannot renew it. From then on the call has the rights that
+    its user has at each moment, until that user is deleted or gets another password.
+    """
+
+    def __init__(self, node: Node, access: Access, call: Call) -> None:
+        self.call = call
+        # None until the first check, which waits for auth to be enabled.
+        self.known: Caller | None = None
+        self._node = node
+        self._access = access
+
+    @property
+    def has_token(self) -> bool:
+        return bool(_token(self.call))
+
+    def caller(self) -> Caller:
+        """Only while auth is enabled. Raises unless it is still signed in."""
+        auth = self._node.machine.auth
+        if self.known is None:
+            caller = self._access.caller(self.call)
+            checks.require_signed_in(auth, caller)
+            self.known = caller
+            return caller
+        user = self.known.user
+        if user not in auth.users:
+            raise errors.PermissionDenied
+        if self.has_token and self.known.revision < auth.password_since.get(user, 0):
+            raise errors.AuthOldRevision if self._access.jwt else errors.InvalidAuthToken
+        return Caller(user, auth.revision)
+
+    def rights(self) -> Rights:
+        auth = self._node.machine.auth
+        return checks.require_user(auth, self.caller()) if auth.enabled else EVERYTHING

@@ -5,10 +5,7 @@ watches only the key just before its own, so a release wakes one of them.
 """
 
 from collections.abc import Callable, Generator
-from contextlib import suppress
 from typing import Any
-
-from google.protobuf.message import Message
 
 from petcd.api import errors
 from petcd.api.methods import METHODS
@@ -16,10 +13,13 @@ from petcd.api.pb import election_pb2, lock_pb2
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.kv_pb2 import Event, KeyValue
 from petcd.api.span import Span
+from petcd.auth import checks
+from petcd.auth.rights import Rights
 from petcd.mvcc.watchers import View, Watcher
 from petcd.net.call import Call, UnaryHandler
 from petcd.node.node import Node
-from petcd.services.recipes import Deletion, Recipe, Recipes, without_code
+from petcd.services.access import Access, Opener
+from petcd.services.recipes import CleanUp, Deletion, Recipe, Recipes, without_code
 
 _DEFAULT_TTL_S = 60
 
@@ -32,7 +32,9 @@ def _contenders(name: bytes, **options: Any) -> pb.RangeRequest:
     return pb.RangeRequest(key=name + b"/", range_end=name + b"0", **options)
 
 
-def _by_age(name: bytes, order: pb.RangeRequest.SortOrder.ValueType, **options: Any) -> Message:
+def _by_age(
+    name: bytes, order: pb.RangeRequest.SortOrder.ValueType, **options: Any
+) -> pb.RangeRequest:
     return _contenders(
         name, sort_target=pb.RangeRequest.CREATE, sort_order=order, limit=1, **options
     )
@@ -59,10 +61,15 @@ def _contend(
         revision = own.create_revision
         if value not in (None, own.value):
             yield "KV.Txn", _if_created_at(key, revision, request_put=put)
+    ahead = _by_age(name, pb.RangeRequest.DESCEND, max_create_revision=revision - 1)
+
+    def require(rights: Rights) -> None:
+        checks.require(rights.read, ahead.key, ahead.range_end)
+        checks.require(rights.write, key)
+
     try:
-        ahead = _by_age(name, pb.RangeRequest.DESCEND, max_create_revision=revision - 1)
         while (found := (yield "KV.Range", ahead)).kvs:
-            yield Deletion(found.kvs[0].key, found.header.revision + 1)
+            yield Deletion(found.kvs[0].key, found.header.revision + 1, require)
         # The lease may have ended during the wait.
         found = yield "KV.Range", pb.RangeRequest(key=key)
         if not found.kvs or found.kvs[0].create_revision != revision:
@@ -71,8 +78,7 @@ def _contend(
             raise errors.Canceled
     except errors.EtcdError:
         leave = _if_created_at(key, revision, request_delete_range=pb.DeleteRangeRequest(key=key))
-        with suppress(errors.EtcdError):
-            yield "KV.Txn", leave
+        yield CleanUp(leave)
         raise
     return found.header, election_pb2.LeaderKey(name=name, key=key, rev=revision, lease=lease)
 
@@ -145,8 +151,11 @@ def handlers(recipes: Recipes) -> dict[str, UnaryHandler]:
 class ObserveStream:
     """Follows all contenders, and reports each change of the oldest."""
 
-    def __init__(self, node: Node, recipes: Recipes, call: Call) -> None:
+    def __init__(self, node: Node, access: Access, recipes: Recipes, call: Call) -> None:
         self._node = node
+        self._access = access
+        self._opener = Opener(node, access, call)
+        access.reviews[self._review] = None
         self._recipes = recipes
         self._call = call
         self._request: pb.RangeRequest | None = None
@@ -161,7 +170,16 @@ class ObserveStream:
 
     def _list(self) -> None:
         assert self._request
-        self._recipes.call(self._call, "KV.Range", self._request, self._listed)
+        self._recipes.call(self._call, self._opener.caller, "KV.Range", self._request, self._listed)
+
+    def _review(self, _: int = 0) -> None:
+        if self._request and self._watcher:
+            try:
+                checks.require(
+                    self._opener.rights().read, self._request.key, self._request.range_end
+                )
+            except errors.EtcdError as error:
+                self._call.fail(without_code(error))
 
     def _listed(self, found: pb.RangeResponse | errors.EtcdError) -> None:
         if isinstance(found, errors.EtcdError):
@@ -171,6 +189,8 @@ class ObserveStream:
             span = Span(self._request.key, self._request.range_end)
             self._watcher = Watcher(0, self, span, View(), found.header.revision + 1)
             self._node.feed.add(self._watcher)
+            # Rights may have changed since the read.
+            self._review()
             self._report(found.header.revision)
 
     def _report(self, revision: int) -> None:
@@ -204,5 +224,6 @@ class ObserveStream:
         self._node.feed.resume()
 
     def on_end(self) -> None:
+        del self._access.reviews[self._review]
         if self._watcher:
             self._node.feed.remove(self._watcher)

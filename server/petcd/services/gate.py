@@ -6,9 +6,10 @@ from enum import Enum, auto
 from google.protobuf.message import DecodeError
 
 from petcd.api import errors
+from petcd.auth import checks
 from petcd.net.call import Call, Stream, StreamHandler, UnaryHandler
 from petcd.node.node import Node
-from petcd.services.access import Access
+from petcd.services.access import Access, Opener
 
 _LEADERLESS_ELECTION_TIMEOUTS = 3
 _MAX_HELD_BYTES = 4 << 20
@@ -62,6 +63,8 @@ class Gate:
         self._node = node
         self._access = access
         self._streams_needing_leader: list[Call] = []
+        self._streams_needing_root: list[Opener] = []
+        access.reviews[self._review] = None
         self._leader_seen_s = node.runtime.now_s()
         node.on_tick.append(self._tick)
 
@@ -94,6 +97,10 @@ class Gate:
     def stream(self, name: str, handler: StreamHandler) -> StreamHandler:
         def admit(call: Call) -> Stream:
             self._check_caller(name, call)
+            if _ENTRIES.get(name, Entry.ROOT) is Entry.ROOT:
+                opener = Opener(self._node, self._access, call)
+                self._require_root(opener)
+                self._streams_needing_root.append(opener)
             return handler(call)
 
         def gated(call: Call) -> Stream:
@@ -101,7 +108,8 @@ class Gate:
             if _requires_leader(call):
                 self._streams_needing_leader.append(call)
             node = self._node
-            if not (node.machine.auth.enabled and node.raft.leader and self._access.is_news(call)):
+            # Even while auth is off here: this member may not have heard yet that it is on.
+            if not (node.raft.leader and self._access.is_news(call)):
                 return admit(call)
             held = _Held(call)
             node.reads.submit(lambda *_: held.release(admit), call, None)
@@ -124,10 +132,23 @@ class Gate:
         elif entry is Entry.ROOT:
             self._access.require_root(call)
 
+    def _require_root(self, opener: Opener) -> None:
+        auth = self._node.machine.auth
+        if auth.enabled:
+            checks.require_root(auth, opener.caller())
+
+    def _review(self, _: int) -> None:
+        for opener in self._streams_needing_root:
+            try:
+                self._require_root(opener)
+            except errors.EtcdError as error:
+                opener.call.fail(error)
+
     def _tick(self) -> None:
         node = self._node
         now_s = node.runtime.now_s()
         self._streams_needing_leader = [it for it in self._streams_needing_leader if not it.ended]
+        self._streams_needing_root = [it for it in self._streams_needing_root if not it.call.ended]
         patience_s = _LEADERLESS_ELECTION_TIMEOUTS * node.config.election_timeout_s
         if node.raft.leader:
             self._leader_seen_s = now_s

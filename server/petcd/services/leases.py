@@ -12,7 +12,7 @@ from petcd.mvcc.ranges import Sliced
 from petcd.net.call import Call
 from petcd.node.node import Node
 from petcd.node.protocols import Then
-from petcd.services.access import Access
+from petcd.services.access import Access, Opener
 from petcd.services.admission import Admission
 from petcd.services.long_reads import serve_sliced
 
@@ -94,11 +94,22 @@ class KeepAliveStream:
         # One slot per renewal, filled when the leader has answered.
         self._slots: deque[list[bytes]] = deque()
         self._half_closed = False
+        self._opener = Opener(node, access, call)
+        access.reviews[self._review] = None
+
+    def _review(self, _: int) -> None:
+        """The keys of a lease are checked with each renewal."""
+        try:
+            self._opener.caller()
+        except errors.EtcdError as error:
+            self._call.fail(error)
 
     def on_message(self, message: bytes) -> None:
         lease = rpc_pb2.LeaseKeepAliveRequest.FromString(message).ID
-        keys = self._node.machine.leases.keys_if_any(lease)
-        self._access.require_lease(self._call, keys, write=True)
+        machine = self._node.machine
+        if machine.auth.enabled:
+            keys = machine.leases.keys_if_any(lease)
+            checks.require_lease(machine.auth, self._opener.caller(), keys, write=True)
         slot: list[bytes] = []
         self._slots.append(slot)
 
@@ -125,3 +136,4 @@ class KeepAliveStream:
 
     def on_end(self) -> None:
         self._slots.clear()
+        del self._access.reviews[self._review]

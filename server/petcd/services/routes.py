@@ -14,6 +14,7 @@ from petcd.services.kv import KV
 from petcd.services.leases import KeepAliveStream, Leases
 from petcd.services.maintenance import Maintenance
 from petcd.services.recipes import Recipes
+from petcd.services.shared_watches import Proofs
 from petcd.services.watch import ProgressNotifier, WatchStream
 
 
@@ -47,14 +48,15 @@ def client_routes(node: Node) -> Routes:
         **Auth(node, access, admission).handlers(),
     }
     gated = {name: gate.unary(name, handler) for name, handler in unary.items()}
-    recipes = Recipes(node, gated)
+    recipes = Recipes(node, access, gated)
     gated |= {name: gate.unary(name, it) for name, it in concurrency.handlers(recipes).items()}
     gated["Health.Check"] = health.check
 
+    proofs = Proofs()
     streams: dict[str, StreamHandler] = {
-        "Watch.Watch": lambda call: WatchStream(node, access, call, notifier),
+        "Watch.Watch": lambda call: WatchStream(node, access, call, notifier, proofs),
         "Lease.LeaseKeepAlive": lambda call: KeepAliveStream(node, access, call),
-        "Election.Observe": lambda call: concurrency.ObserveStream(node, recipes, call),
+        "Election.Observe": lambda call: concurrency.ObserveStream(node, access, recipes, call),
         **archive_streams,
     }
     streams = {name: gate.stream(name, handler) for name, handler in streams.items()}

@@ -6,15 +6,18 @@ response true: it cannot overtake the events that it speaks for.
 
 from dataclasses import dataclass
 
-from petcd.api import errors
+from petcd.api import enums, errors
 from petcd.api.encoding import varint
 from petcd.api.pb.rpc_pb2 import WatchCreateRequest, WatchRequest, WatchResponse
 from petcd.api.span import Span
 from petcd.auth import checks
+from petcd.auth.rights import EVERYTHING, Rights
 from petcd.mvcc.watchers import View, Watcher
 from petcd.net.call import LONG_MESSAGE_BYTES, Call
 from petcd.node.node import Node
-from petcd.services.access import Access
+from petcd.services import shared_watches
+from petcd.services.access import Access, Opener
+from petcd.services.shared_watches import Proofs, Terms
 
 GRPC_OVERHEAD_BYTES = 512 << 10
 
@@ -25,6 +28,7 @@ _WATCH_ID, _FRAGMENT = b"\x10", b"\x38\x01"
 @dataclass(slots=True)
 class _Watch:
     watcher: Watcher
+    range_end: bytes
     start_revision: int
     fragment: bool
     progress_notify: bool
@@ -33,15 +37,28 @@ class _Watch:
     compacted: bool = False
 
 
+def _reason(error: errors.EtcdError) -> str:
+    """As Go prints a status, which is how etcd's client knows to sign in again."""
+    code = error.code.name.title().replace("_", "")
+    return f"rpc error: code = {code} desc = {error.message}"
+
+
 class WatchStream:
     def __init__(
-        self, node: Node, access: Access, call: Call, notifier: "ProgressNotifier"
+        self, node: Node, access: Access, call: Call, notifier: "ProgressNotifier", proofs: Proofs
     ) -> None:
         node.stats.watch_streams += 1
         self._access = access
         self._node = node
         self._call = call
         self._notifier = notifier
+        self._opener = Opener(node, access, call)
+        # These cover every watch of the stream.
+        self._checked_rights: Rights | None = None
+        self._proofs = proofs
+        # Only the gRPC proxy sends one.
+        self._proof = call.metadata(shared_watches.METADATA.encode())
+        access.reviews[self._review] = None
         self._watches: dict[int, _Watch] = {}
         self._next_id = 0
         self._fragment_bytes = node.config.max_request_bytes + GRPC_OVERHEAD_BYTES
@@ -68,6 +85,7 @@ class WatchStream:
 
     def on_end(self) -> None:
         self._notifier.remove(self)
+        del self._access.reviews[self._review]
         self._node.stats.watch_streams -= 1
         self._node.stats.watchers -= len(self._watches)
         for watch in self._watches.values():
@@ -82,7 +100,8 @@ class WatchStream:
             )
             return
         watch_id = request.watch_id or self._free_id()
-        self._respond(WatchResponse(watch_id=watch_id, created=True))
+        terms = self._terms(span) if self._proof else ""
+        self._respond(WatchResponse(watch_id=watch_id, created=True, cancel_reason=terms))
         if self._call.ended:
             return
         view = View(
@@ -94,6 +113,7 @@ class WatchStream:
         watcher = Watcher(watch_id, self, span, view, first)
         self._watches[watch_id] = _Watch(
             watcher,
+            request.range_end,
             request.start_revision,
             request.fragment,
             request.progress_notify,
@@ -112,15 +132,57 @@ class WatchStream:
         if request.start_revision < 0:
             return errors.Compacted.message
         try:
-            checks.require(self._access.rights(self._call).read, span.start, request.range_end)
+            enums.require_known(request, "filters")
+            rights = self._rights_to_create(span)
+            checks.require(rights.read, span.start, request.range_end)
         except errors.EtcdError as error:
-            code = error.code.name.title().replace("_", "")
-            return f"rpc error: code = {code} desc = {error.message}"
+            return _reason(error)
+        if rights is not self._checked_rights:
+            self._checked_rights = None if self._watches else rights
         if span.is_empty:
             return "mvcc: watcher range is empty"
         if request.watch_id and request.watch_id in self._watches:
             return "mvcc: duplicate watch ID provided on the WatchStream"
         return ""
+
+    def _rights_to_create(self, span: Span) -> Rights:
+        if not self._node.machine.auth.enabled:
+            return EVERYTHING
+        opener, proven = self._opener, None
+        if self._proof and opener.has_token:
+            # A proof counts for its own span only. For any other, the token is read again.
+            opener.known = proven = self._proofs.caller_of(self._proof, span)
+        if not proven:
+            # A new watch needs a token that is good now.
+            self._access.rights(self._call)
+        return opener.rights()
+
+    def _terms(self, span: Span) -> str:
+        opener = self._opener
+        proof = self._proofs.issue(opener.known, span) if opener.known and opener.has_token else ""
+        return str(Terms(str(self._access.review_count), proof))
+
+    def _review(self, published_revision: int) -> None:
+        if self._proof:
+            for watch_id, watch in list(self._watches.items()):
+                reached = published_revision if self._is_current(watch) else 0
+                self._cancel(watch_id, shared_watches.RECHECK, reached)
+            return
+        if not self._watches:
+            return
+        try:
+            rights = self._opener.rights()
+        except errors.EtcdError as error:
+            for watch_id in list(self._watches):
+                self._cancel(watch_id, _reason(error))
+            return
+        checked, self._checked_rights = self._checked_rights, rights
+        # Most changes concern other users, and a stream can have very many watches.
+        if checked and checked.grants == rights.grants:
+            return
+        for watch_id, watch in list(self._watches.items()):
+            if not rights.read.covers(watch.watcher.span.start, watch.range_end):
+                self._cancel(watch_id, _reason(errors.PermissionDenied()))
 
     def _free_id(self) -> int:
         while self._next_id in self._watches:
@@ -128,11 +190,13 @@ class WatchStream:
         self._next_id += 1
         return self._next_id - 1
 
-    def _cancel(self, watch_id: int) -> None:
+    def _cancel(self, watch_id: int, reason: str = "", revision: int | None = None) -> None:
         if watch := self._watches.pop(watch_id, None):
             self._node.stats.watchers -= 1
             self._node.feed.remove(watch.watcher)
-            self._respond(WatchResponse(watch_id=watch_id, canceled=True))
+            header = self._node.header() if revision is None else self._node.headers.at(revision)
+            response = WatchResponse(watch_id=watch_id, canceled=True, cancel_reason=reason)
+            self._call.send(header + response.SerializeToString())
 
     def _is_current(self, watch: _Watch) -> bool:
         return (

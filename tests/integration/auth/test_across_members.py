@@ -6,6 +6,7 @@ from petcd.api import errors
 from tests.harness.expect import refused
 from tests.harness.waiting import eventually
 from tests.integration.auth.realm import Realm, grant
+from tests.integration.auth.test_lasting_calls import cancellation, make_again
 from tests.integration.test_replication import SHORT_LOG, outrun_the_log
 
 WRITER = grant("READWRITE", "k")
@@ -77,6 +78,24 @@ def test_rights_that_changed_while_a_member_was_away_come_with_its_snapshot(real
     realm.cluster.start()
     assert follower.logged("applied snapshot")
     check_rights(realm, follower, newcomer, former)
+
+
+def test_a_watch_ends_with_a_right_that_its_member_learns_of_by_snapshot(realm, follower):
+    names = revoked, remade, _ = [realm.add_user(WRITER) for _ in range(3)]
+    *ended, kept = (realm.signed_in(name, follower).watch("k") for name in names)
+    snapshots = len(follower.logged("applied snapshot"))
+    follower.pause()
+    try:
+        outrun_the_log(realm.root, "paused")
+        realm.admin("RoleDelete", role=revoked)
+        make_again(realm.admin, remade)
+        realm.root.put("k", "later")
+        outrun_the_log(realm.root, "paused")
+    finally:
+        follower.resume()
+    assert all(map(cancellation, ended))
+    assert kept.events(1)[0].kv.value == b"later"
+    eventually(lambda: len(follower.logged("applied snapshot")) > snapshots)
 
 
 def test_rights_outlast_a_restart_and_passwords_are_never_written_down(realm):

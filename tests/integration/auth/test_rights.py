@@ -8,7 +8,7 @@ import pytest
 from petcd.api import errors
 from petcd.api.errors import Code
 from tests.harness.expect import refused
-from tests.harness.messages import EVERYTHING, compare, delete_op, get_op, prefix, put_op, txn_op
+from tests.harness.messages import EVERYTHING, compare, delete_op, get_op, put_op, txn_op
 from tests.integration.auth.realm import PASSWORD, grant
 
 DENIED = errors.PermissionDenied
@@ -177,17 +177,6 @@ def test_a_user_may_look_at_itself_and_its_own_roles_only(realm):
     }.items():
         with refused(DENIED):
             client.call(f"Auth.{method}", **fields)
-
-
-def test_a_watch_is_checked_only_when_it_is_created(realm):
-    name = realm.add_user(grant("READ", **prefix("w/")))
-    stream = realm.signed_in(name).watch("w/1")
-    realm.admin("RoleDelete", role=name)
-    response = stream.create("w/2")
-    assert (response.watch_id, response.created, response.canceled) == (-1, True, True)
-    assert response.cancel_reason == f"rpc error: code = PermissionDenied desc = {DENIED.message}"
-    realm.root.put("w/1")
-    assert stream.events(1)[0].kv.key == b"w/1"
 
 
 def test_the_certificates_common_name_is_the_user_unless_there_is_a_token(realm, pki):
