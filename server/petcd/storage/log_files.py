@@ -5,12 +5,10 @@ records overwrite zeros that are already on disk, so their sync has no metadata 
 RocksDB every sync grows a file, and every entry is written again into a table.
 """
 
-import fcntl
 import logging
 import os
 import re
 import secrets
-import sys
 from bisect import bisect_left, insort
 from collections import defaultdict, deque
 from collections.abc import Mapping
@@ -19,7 +17,7 @@ from pathlib import Path
 from threading import Lock
 
 from petcd.api.checksum import crc32c
-from petcd.api.files import sync_directory
+from petcd.api.files import sync_directory, sync_file
 from petcd.storage import log_records
 from petcd.storage.log_records import MARK_BYTES, NO_BOUNDS, Bounds, Extent
 from petcd.storage.protocols import SCAN_BYTES, OnFault, Row, StorageError
@@ -101,7 +99,7 @@ class LogFiles:
             log.info("the log's last write was cut short", extra={"fields": fields})
         # What a killed process left in the page cache is about to be counted as durable.
         os.ftruncate(file.descriptor, file.used_bytes)
-        os.fsync(file.descriptor)
+        sync_file(file.descriptor)
         sync_directory(self._path)
         file.size_bytes, self._synced = file.used_bytes, self._end
 
@@ -202,7 +200,7 @@ class LogFiles:
                 return
             file = self._files[-1]
             try:
-                _sync_data(file.descriptor)
+                sync_file(file.descriptor, data_only=True)
                 if not file.named:
                     sync_directory(self._path)
                     file.named = True
@@ -251,11 +249,3 @@ def _write_zeros(file: _File) -> None:
         zeros = bytes(_PAGE_BYTES - file.size_bytes % _PAGE_BYTES)
         _write_all(file.descriptor, zeros, file.size_bytes)
         file.size_bytes += len(zeros)
-
-
-def _sync_data(descriptor: int) -> None:
-    # On macOS there is no fdatasync, and fsync leaves the data in the drive's cache.
-    if sys.platform == "darwin":
-        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-    else:
-        os.fdatasync(descriptor)
