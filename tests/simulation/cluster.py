@@ -8,7 +8,7 @@ from petcd.api.pb.state_pb2 import Local, Member
 from petcd.config.settings import Config
 from petcd.mvcc.slices import finish
 from petcd.node import founding
-from petcd.node.faults import LostData, Removed
+from petcd.node.faults import LostData, OddOneOut, Removed
 from petcd.node.node import Node
 from petcd.services.routes import client_routes
 from tests.simulation.calls import Call
@@ -60,7 +60,7 @@ class Host:
     def restart(self):
         try:
             self.start()
-        except (Removed, LostData) as cause:
+        except (Removed, LostData, OddOneOut) as cause:
             self.runtime.stop(cause)
 
     def kill(self):

@@ -101,8 +101,7 @@ class Membership:
         """Whether each peer has synced some news of the victim that is later than the copy."""
         journal = Journal(disk.log)
         local = journal.local()
-        last = max((entry.index for entry in journal.replay()), default=journal.base.index)
-        standing.begin_run(local, last, self._rng)
+        standing.begin_run(local, journal.last_index(), self._rng)
         return all(
             standing.rolled_back_in(victim.id, local.runs, SyncedLog(host).local().heard)
             for host in self._cluster.hosts.values()

@@ -1,14 +1,14 @@
-"""Refuses force-new-cluster while the cluster can do without it.
+"""Refuses force-new-cluster where the members that are running show it to be a mistake.
 
-The option is for a lost quorum. Used beside members that are still running, it would leave two
-clusters under one ID, and clients that cannot tell which of them takes their writes.
+The option is for a lost quorum. Used beside one that works, it would leave two clusters under one
+ID, and clients that cannot tell which of them takes their writes.
 """
 
 import asyncio
 from contextlib import closing
 
 from petcd.api.pb.peer_pb2 import Welcome
-from petcd.api.pb.state_pb2 import Local, Member
+from petcd.api.pb.state_pb2 import Local
 from petcd.config.settings import Config
 from petcd.member.inquiry import inquire
 from petcd.net.peer_network import PeerNetwork
@@ -21,12 +21,12 @@ from petcd.storage.journal import Journal
 
 
 async def check_force(config: Config, network: PeerNetwork) -> None:
-    local, members = await asyncio.to_thread(_read, config)
+    local, roster, last_index = await asyncio.to_thread(_read, config)
     # Of two members that are forced at once, at least one hears this from the other.
     network.early_refusal = Welcome(
         verdict=Welcome.FORCING, cluster_id=local.cluster_id, sender=local.member_id
     )
-    urls = [member.peer_urls for member in members if member.id != local.member_id]
+    urls = [it.peer_urls for it in roster.members.values() if it.id != local.member_id]
     welcomes, _ = await inquire(network.dialler, urls)
     running = {
         welcome.sender: welcome
@@ -34,24 +34,49 @@ async def check_force(config: Config, network: PeerNetwork) -> None:
         if welcome.cluster_id == local.cluster_id and welcome.sender != local.member_id
     }
     for peer, welcome in running.items():
+        theirs = welcome.standing
         if welcome.verdict == Welcome.FORCING:
             raise MemberError(
                 f"--force-new-cluster is set on member {peer:x} too. Set it on one member only, "
                 "the one with the newest data, and add the others to that one anew"
             )
+        if any(fork.history == roster.history.id for fork in theirs.history.forks):
+            # A service manager tries again, and must not succeed while that member restarts.
+            await asyncio.to_thread(_spend_option, config)
+            raise _refusal(peer, "has been forced already")
         voters = {member.id for member in welcome.members if not member.learner}
         able = {each for each in voters & running.keys() if not running[each].standing.unsettled}
-        replaced = welcome.standing.has_leader and local.member_id not in voters
+        replaced = theirs.has_leader and local.member_id not in voters
         if replaced or len(able) >= majority_of(len(voters)):
-            raise MemberError(
-                f"--force-new-cluster is refused, since member {peer:x} runs in a cluster that has "
-                "a quorum without this member. Nothing was changed. Start without the option or, "
-                "to give up that cluster for this member's data, stop its members first"
-            )
+            raise _refusal(peer, "runs in a cluster that has a quorum without this member")
+    for peer, welcome in running.items():
+        if welcome.standing.last_write > last_index:
+            raise _refusal(peer, "has committed writes that this member lacks")
 
 
-def _read(config: Config) -> tuple[Local, list[Member]]:
-    with closing(Directory(config.data_dir / MEMBER, wal_dir=config.wal_dir)) as disk:
+def _refusal(peer: int, why: str) -> MemberError:
+    return MemberError(
+        f"--force-new-cluster is refused, since member {peer:x} {why}. The data is unchanged. "
+        "Start without the option or, to keep this member's data instead of theirs, stop the "
+        "others first"
+    )
+
+
+def _open(config: Config) -> closing[Directory]:
+    return closing(Directory(config.data_dir / MEMBER, wal_dir=config.wal_dir))
+
+
+def _read(config: Config) -> tuple[Local, Roster, int]:
+    with _open(config) as disk:
         journal = Journal(disk.log)
         roster = Roster(Buffer(disk.open_state(journal.base.generation)))
-        return journal.local(), list(roster.members.values())
+        return journal.local(), roster, journal.last_index()
+
+
+def _spend_option(config: Config) -> None:
+    """Has it refused as left over, until the member has been started without it."""
+    with _open(config) as disk:
+        journal = Journal(disk.log)
+        local = journal.local()
+        local.forced = True
+        journal.write_local(local)

@@ -1,7 +1,8 @@
 """Decides whether this member is the one to stop, when peers and it cannot work together.
 
-Only a majority stops a member that holds data, and it leaves no mark that would keep the member
-from starting again. So a member that is left over from before a restore harms nobody.
+Only a majority stops a member that holds data, so one that is left over from before a restore harms
+nobody. A refusal is the answer of a peer that this member has dialled. A claim is the call of a
+peer of another cluster or history, which takes this member for one of its own.
 """
 
 from petcd.api.pb.peer_pb2 import Standing
@@ -11,6 +12,8 @@ from petcd.raft.quorum import majority_of
 
 # A refused peer dials again twice a second, so an older refusal is from one that has gone.
 _FRESH_S = 3.0
+# After a long absence, others may answer at the peers' URLs. The real leader soon calls.
+_PATIENCE_S = 2.0
 
 
 class Disputes:
@@ -19,6 +22,7 @@ class Disputes:
         # Each by peer, with the time.
         self._refusals: dict[int, float] = {}
         self._claims: dict[int, float] = {}
+        self._refused_since_s: float | None = None
 
     def _fresh(self, times: dict[int, float], peer: int) -> set[int]:
         times[peer] = now_s = self._runtime.now_s()
@@ -30,18 +34,21 @@ class Disputes:
     def drop_claim(self, peer: int) -> None:
         self._claims.pop(peer, None)
 
-    def refused(self, peer: int, voters: set[int], reason: str) -> None:
+    def refused(self, peer: int, voters: set[int], reason: str, *, has_leader: bool) -> None:
         """This member dialled `peer`, and one of the two refused the other's data."""
         against = self._fresh(self._refusals, peer) & voters
-        if len(against) >= majority_of(len(voters)):
-            self._runtime.stop(OddOneOut(against, reason))
+        now_s = self._runtime.now_s()
+        if has_leader or len(against) < majority_of(len(voters)):
+            self._refused_since_s = None
+        elif self._refused_since_s is None:
+            self._refused_since_s = now_s
+        elif now_s - self._refused_since_s >= _PATIENCE_S:
+            self._runtime.stop(OddOneOut(reason))
 
-    def outnumbering(self, peer: int, theirs: Standing, own_voters: int) -> set[int]:
-        """`peer` is of another history, and takes this member for one of its own.
+    def outnumbered_by(self, peer: int, theirs: Standing, own_voters: int) -> bool:
+        """Whether the peers with a claim are a majority of their cluster, and more than ours.
 
-        Returns the peers that do, if they are a majority of their cluster and more than all of
-        ours. A member that was restored or forced alone dials nobody, and learns it only this way.
+        A member that was restored or forced alone dials nobody, and learns of them only this way.
         """
-        claimants = self._fresh(self._claims, peer)
-        enough = max(majority_of(theirs.voters), own_voters + 1)
-        return claimants if len(claimants) >= enough else set()
+        claimants = len(self._fresh(self._claims, peer))
+        return claimants >= majority_of(theirs.voters) and claimants > own_voters

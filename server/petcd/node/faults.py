@@ -1,10 +1,8 @@
 """Why a member stops of its own accord."""
 
-from collections.abc import Iterable
-
 _REJOIN = "remove the member, add a new one, and start that on an empty data-dir"
 _KEEP = (
-    "To go on from this member's data instead, stop the others and start it once with "
+    "To go on from this member's data instead, stop the others for good and start it once with "
     "--force-new-cluster"
 )
 
@@ -50,9 +48,8 @@ class RolledBack(MemberError):
 
 
 class OddOneOut(MemberError):
-    def __init__(self, peers: Iterable[int], reason: str) -> None:
-        listed = ", ".join(f"{peer:x}" for peer in sorted(peers))
+    def __init__(self, reason: str) -> None:
         super().__init__(
-            f"a majority of the cluster goes on without this member's data (peers {listed}): "
-            f"{reason}. The data-dir is intact. To rejoin, {_REJOIN}. {_KEEP}"
+            f"a majority of the cluster goes on without this member's data: {reason}. "
+            f"The data-dir is intact. To rejoin, {_REJOIN}. {_KEEP}"
         )

@@ -320,7 +320,7 @@ class Machine:
         return b""
 
     def _keep_only(self, change: MemberChange) -> None:
-        self.roster.keep_only(change, self.store.revision)
+        self.roster.keep_only(change, self.store.revision, self._index - 1)
         # The members that are dropped may have shown clients revisions that this one never got.
         if change.member.clock_revision and self.store.revision > 1:
             self.store.skip_revisions(change.member.clock_revision)

@@ -163,7 +163,6 @@ class Node:
 
     def _begin(self) -> None:
         self._started = True
-        self.peers.unclaimed()
         self.compactor.poke()
         if self.config.initial_election_tick_advance:
             self.raft.hasten()

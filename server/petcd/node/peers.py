@@ -3,6 +3,13 @@
 A data directory has a random incarnation, which goes in every handshake. The first one seen for a
 member ID is stored, and no other is accepted for that ID. `standing` and `rollback` make the other
 comparisons, and `disputes` decides which side stops.
+
+Four marks in `Local` keep a member from starting, until force-new-cluster clears them:
+
+removed      Its cluster has removed it, or a member of that was forced.
+superseded   It is empty, and its ID has had data.
+outnumbered  It ran alone, while a majority of its old cluster went on.
+witnesses    Peers have shown it to be an old copy. It starts, but takes no part.
 """
 
 import logging
@@ -33,26 +40,28 @@ _REASONS = {
         "the same initial-cluster and initial-cluster-token"
     ),
     Welcome.OTHER_RECEIVER: "member {member:x} answers at that URL; check the peer URLs",
-    Welcome.REMOVED: "the cluster has removed this member",
-    Welcome.LOST_DATA: "one of the two is stale or empty: its ID has had another data directory",
+    Welcome.REMOVED: "the peer says that this member was removed, or left behind by force",
+    Welcome.LOST_DATA: "the ID of this member or the peer has had another data directory",
     Welcome.OTHER_HISTORY: (
-        "one of the two is stale: the cluster was restored, forced or founded anew without it, "
-        "or they were not restored from the same snapshot with the same flags"
+        "one side was restored, forced or founded anew without the other, or they were not "
+        "restored from the same snapshot with the same flags"
     ),
-    Welcome.ROLLED_BACK: "the data-dir of one of the two has been rolled back to an older copy",
+    Welcome.ROLLED_BACK: "the data-dir of one side has been rolled back to an older copy",
     Welcome.FORCING: "the peer was started with force-new-cluster",
     Welcome.DIVERGED: (
-        "the two have committed different entries, since a member lost synced data and then "
-        "voted. If no leader is elected, stop all members, and start the one whose data is to be "
-        "kept with --force-new-cluster"
+        "the two sides have committed different entries, since a member lost synced data and then "
+        "voted. A side without a majority can go on only by --force-new-cluster"
     ),
+    Welcome.OTHER_OWNER: "one side runs on a copy of a data-dir that belongs to another member",
 }
+_CLAIMED = "it was restored, forced or founded anew alone, while they ran on"
 _ABOUT_DATA = (
     Welcome.OTHER_CLUSTER,
     Welcome.LOST_DATA,
     Welcome.OTHER_HISTORY,
     Welcome.ROLLED_BACK,
     Welcome.DIVERGED,
+    Welcome.OTHER_OWNER,
 )
 
 log = logging.getLogger(__name__)
@@ -83,6 +92,8 @@ class Peers:
             raise Removed
         if self.local.superseded and not self._holds_data:
             raise LostData(self.local.member_id)
+        if self.local.outnumbered:
+            raise OddOneOut(_CLAIMED)
         self.rollbacks = Rollbacks(self.local, raft, runtime, self._store)
         self._disputes = Disputes(runtime)
         self._diverged: set[int] = set()
@@ -103,14 +114,11 @@ class Peers:
     @property
     def may_be_claimed(self) -> bool:
         """Whether it could serve alone, while older members still have its ID on record."""
-        own = self.members.get(self.local.member_id)
-        alone = self._raft.group.voters == {self.local.member_id}
-        return self.local.outnumbered or (alone and not (own and own.incarnation))
+        return self._raft.group.voters == {self.local.member_id} and not self._published
 
-    def unclaimed(self) -> None:
-        if self.local.outnumbered:
-            self.local.outnumbered = False
-            self._store()
+    @property
+    def _published(self) -> bool:
+        return self.local.member_id in self._machine().roster.incarnations
 
     def refresh(self) -> None:
         """The roster has changed."""
@@ -145,6 +153,8 @@ class Peers:
             return False
         if packet.synced_commit:
             self.rollbacks.on_report(sender, packet.synced_commit)
+        elif packet.old_copy:
+            self.rollbacks.on_old_copy(sender)
         return not (sender in self._diverged or self.rollbacks.ignores(sender))
 
     def diverged(self, peer: int, error: DivergedError) -> None:
@@ -169,6 +179,9 @@ class Peers:
             has_leader=self._raft.leader != 0,
             unsettled=local.removed or self.rollbacks.in_doubt or not self._holds_data,
             committed=standing.last_committed(self._raft.log),
+            last_write=standing.last_write(self._raft.log),
+            learner=local.member_id in self._raft.group.learners,
+            started_as=local.started_as,
             defers_to=sorted(self.rollbacks.defers_to),
         )
 
@@ -195,7 +208,8 @@ class Peers:
             incarnation=self.local.incarnation,
             standing=self._standing(),
         )
-        if welcome.verdict == Welcome.OTHER_HISTORY:
+        meant = hello.receiver == self.local.member_id
+        if meant and welcome.verdict in (Welcome.OTHER_CLUSTER, Welcome.OTHER_HISTORY):
             self._claimed_by(hello)
         if welcome.verdict != Welcome.ADMITTED:
             return welcome
@@ -236,11 +250,16 @@ class Peers:
                 self._lost_data()
             elif other_history and self._raft.log.last == self._raft.log.base == 1:
                 self._runtime.stop(NotRestored(peer))
-        if replaced or other_history:
+        roster = self._machine().roster
+        # 0.1.0 does not name its history. In one that was restored or forced, it must be known.
+        unproven = roster.history.id and not theirs.runs and peer not in roster.incarnations
+        if replaced or other_history or unproven:
             return Welcome.OTHER_HISTORY
+        if standing.meant_member(roster.members, peer, theirs.started_as):
+            return Welcome.OTHER_OWNER
         if not self._recognise(peer, incarnation):
             return Welcome.LOST_DATA
-        if peer in self._machine().roster.removed:
+        if peer in roster.removed:
             return Welcome.REMOVED
         if not self.rollbacks.meet(peer, theirs):
             return Welcome.ROLLED_BACK
@@ -255,6 +274,9 @@ class Peers:
         if welcome.cluster_id == local.cluster_id and standing.of_other_history(own, theirs):
             forced_out = standing.is_forced_out(local.member_id, local.incarnation, own, theirs)
             verdict = Welcome.REMOVED if forced_out else Welcome.OTHER_HISTORY
+        elif verdict == Welcome.REMOVED and own.history.id and not self._published:
+            # It may come from an earlier cluster that was restored from the same snapshot.
+            verdict = verdict if local.seeds else Welcome.LOST_DATA
         if verdict == Welcome.REMOVED:
             self._leave()
         elif verdict == Welcome.LOST_DATA and not self._holds_data:
@@ -271,19 +293,20 @@ class Peers:
                 log.warning("peer handshake failed", extra={"fields": fields})
         if verdict in _ABOUT_DATA and not (theirs.unsettled or self.rollbacks.in_doubt):
             voters = {member.id for member in self.members.values() if not member.learner}
-            self._disputes.refused(peer, voters, reason)
+            self._disputes.refused(peer, voters, reason, has_leader=own.has_leader)
         else:
             self._disputes.drop_refusal(peer)
         return verdict == Welcome.ADMITTED
 
     def _claimed_by(self, hello: Hello) -> None:
         peer, theirs, own = hello.sender, hello.standing, self._standing()
-        if theirs.unsettled or standing.is_forced_out(peer, hello.incarnation, theirs, own):
+        leaves = standing.is_forced_out(peer, hello.incarnation, theirs, own)
+        if leaves or theirs.unsettled or theirs.learner or not theirs.voters:
             self._disputes.drop_claim(peer)
-        elif claimants := self._disputes.outnumbering(peer, theirs, own.voters):
+        elif self._disputes.outnumbered_by(peer, theirs, own.voters):
             self.local.outnumbered = True
             self._store()
-            self._runtime.stop(OddOneOut(claimants, _REASONS[Welcome.OTHER_HISTORY]))
+            self._runtime.stop(OddOneOut(_CLAIMED))
 
     def _incarnation_of(self, peer: int) -> int:
         member = self.members.get(peer)
@@ -291,7 +314,7 @@ class Peers:
 
     def _recognise(self, peer: int, incarnation: int) -> bool:
         known = self._incarnation_of(peer) or incarnation
-        # The roster forgets a member that is removed.
+        # It is stored even if the roster has it, since the roster drops members that are removed.
         if peer not in self.local.incarnations:
             self.local.incarnations[peer] = known
             self._store()

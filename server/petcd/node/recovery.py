@@ -28,17 +28,13 @@ def open_log(journal: Journal, applied: Position) -> Log:
     return log
 
 
-def _check_owner(config: Config, roster: Roster, member_id: int) -> None:
+def _check_owner(config: Config, roster: Roster, local: Local) -> None:
     """A copy of another member's directory would run as a second one under that member's ID."""
-    urls = set(map(str, config.initial_advertise_peer_urls))
-    named = [it for it in roster.members.values() if it.name == config.name]
-    meant = [it.id for it in named if urls & set(it.peer_urls)]
-    if meant and (owner := roster.members.get(member_id)) and member_id not in meant:
+    if meant := standing.meant_member(roster.members, local.member_id, local.started_as):
         raise MemberError(
-            f"data-dir {config.data_dir} belongs to member {owner.name} ({member_id:x}), but the "
-            f"name and peer URL are those of member {config.name} ({meant[0]:x}). A member cannot "
-            "be rebuilt from another's files: remove it, add a new one, and start that on an "
-            "empty data-dir"
+            f"data-dir {config.data_dir} belongs to member {roster.find(local.member_id).name} "
+            f"({local.member_id:x}), but the peer URL is that of member {meant.id:x}. A member "
+            "cannot be started from another's files: add it anew, and start it on an empty data-dir"
         )
 
 
@@ -51,11 +47,11 @@ def _force_new_cluster(config: Config, disk: Disk, runtime: Runtime) -> None:
     local = journal.local()
     if not journal.base.index:
         raise MemberError("--force-new-cluster needs data, and this member never received any")
-    if local.forced and local.incarnations:
+    if local.forced and (local.incarnations or local.outnumbered):
         raise MemberError(
-            "--force-new-cluster is still set from an earlier start, and members have joined "
-            "since. Nothing was changed. Start without the option; if the quorum is lost again, "
-            "do that once, and then set it anew"
+            "--force-new-cluster is still set from an earlier start, and would split this member "
+            "from others that it has met since. Nothing was changed. Start without the option. To "
+            "force it again, start it once without the option, stop it, and then set the option"
         )
     peer_urls = map(str, config.initial_advertise_peer_urls)
     own = Member(id=local.member_id, peer_urls=peer_urls, incarnation=local.incarnation)
@@ -68,7 +64,7 @@ def _force_new_cluster(config: Config, disk: Disk, runtime: Runtime) -> None:
         operations=bytes([MEMBER_KEEP_ONLY]),
         requests=[change.SerializeToString()],
     )
-    index = max((entry.index for entry in journal.replay()), default=journal.base.index) + 1
+    index = journal.last_index() + 1
     term = journal.hard_state().term + 1
     entry = Entry(index=index, term=term, kind=Entry.MEMBERSHIP, data=proposal.SerializeToString())
     journal.append(HardState(term=term, commit=index), [entry])
@@ -79,7 +75,6 @@ def _force_new_cluster(config: Config, disk: Disk, runtime: Runtime) -> None:
             member_id=local.member_id,
             incarnation=local.incarnation,
             runs=local.runs,
-            outnumbered=local.outnumbered,
             forced=True,
         )
     )
@@ -95,10 +90,14 @@ def recover(
     machine = yield from Machine.load(disk.open_state(number))
     log = open_log(journal, machine.applied)
     local = journal.local()
+    peer_urls = map(str, config.initial_advertise_peer_urls)
+    local.started_as.CopyFrom(Member(name=config.name, peer_urls=peer_urls))
     if not config.force_new_cluster:
-        _check_owner(config, machine.roster, local.member_id)
+        _check_owner(config, machine.roster, local)
     local.forced = config.force_new_cluster
-    standing.begin_run(local, log.last, runtime.rng)
+    # Otherwise a crash loop would push out the runs that show it to be an old copy.
+    if not local.witnesses:
+        standing.begin_run(local, log.last, runtime.rng)
     journal.write_local(local)
     # What a killed process left in the page cache is about to be counted as durable, too.
     journal.sync()

@@ -6,15 +6,15 @@ and logs. A peer that has heard more of this member than its directory holds is 
 
 A member with a witness ignores Raft's messages, and soon stops. The exception is that a majority
 of the voters are old copies, as after all volumes were restored from snapshots. If they have
-written nothing yet, they defer to the witness, which has the newest data, and catch up from it.
-If they have, they outvote the witness, and it is the one that stops.
+not elected a leader yet, they defer to the witness, which has the newest data, and catch up from
+it. If they have, they outvote the witness, and it is the one that stops.
 """
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from petcd.api.pb.peer_pb2 import Standing
-from petcd.api.pb.state_pb2 import Heard, Local, Run
+from petcd.api.pb.state_pb2 import Heard, Local
 from petcd.node.faults import RolledBack
 from petcd.node.outbox import Outbox
 from petcd.node.protocols import Runtime
@@ -41,8 +41,7 @@ class Rollbacks:
         self._store = store
         self.defers_to: set[int] = set()
         # By peer, from its last handshake.
-        self._runs: dict[int, Sequence[Run]] = {}
-        self._voters: dict[int, int] = {}
+        self._met: dict[int, Standing] = {}
         # By peer, from the last handshake that did not show it to be an old copy.
         self._admitted_runs: dict[int, list[int]] = {}
         self._in_doubt_since_s = runtime.now_s()
@@ -62,7 +61,7 @@ class Rollbacks:
         local = self._local
         if peer in local.outvoted:
             return False
-        self._runs[peer], self._voters[peer] = theirs.runs, theirs.voters
+        self._met[peer] = theirs
         if peer not in self.defers_to:
             self._hear_witness(peer, theirs.heard)
         self._count_old_copies()
@@ -94,21 +93,22 @@ class Rollbacks:
     def _count_old_copies(self) -> None:
         local, voters = self._local, self._raft.group.voters
         for witness in sorted(local.witnesses.keys() - self.defers_to):
-            heard = local.witnesses[witness]
-            old = {peer for peer, runs in self._runs.items() if rolled_back_in(peer, runs, heard)}
+            heard, theirs = local.witnesses[witness], self._met.get(witness, Standing())
+            old = {peer for peer, it in self._met.items() if rolled_back_in(peer, it.runs, heard)}
             old = (old | {local.member_id}) & voters
             # An old copy may be from when the cluster was smaller.
-            if len(old) < majority_of(max(len(voters), self._voters.get(witness, 0))):
+            if len(old) < majority_of(max(len(voters), theirs.voters)):
                 continue
             since = rolled_back_in(local.member_id, local.runs, heard)
-            if since and since.index == self._raft.log.last:
+            # A learner cannot lead, so nobody could catch up from it.
+            if since and since.index == self._raft.log.last and not theirs.learner:
                 self.defers_to.add(witness)
             else:
                 local.outvoted.append(witness)
                 del local.witnesses[witness]
                 self._store()
         if self.in_doubt:
-            # The witness knows more, and this member must not hold up those that defer to it too.
+            # Still older copies must not be stopped on this one's word, as all may yet catch up.
             local.heard.Clear()
             self._stop_if_alone()
 
@@ -124,13 +124,23 @@ class Rollbacks:
             known.CopyFrom(news)
             self.unwritten = True
 
+    def on_old_copy(self, peer: int) -> None:
+        """What was heard from that copy says nothing against the directory that it replaced."""
+        if peer in self._local.heard.members:
+            del self._local.heard.members[peer]
+            self.unwritten = True
+
     def tick(self, outbox: Outbox) -> None:
         raft = self._raft
+        peers = sorted(self._met.keys() & (raft.group.voters | raft.group.learners))
         self._ticks += 1
         synced_commit = min(raft.log.commit, raft.log.stable)
-        if synced_commit != self._reported or not self._ticks % _REPORT_EVERY_TICKS:
+        if self.in_doubt and not self.defers_to:
+            for peer in peers:
+                outbox.to(peer).old_copy = True
+        elif synced_commit != self._reported or not self._ticks % _REPORT_EVERY_TICKS:
             self._reported = synced_commit
-            for peer in sorted(self._runs.keys() & (raft.group.voters | raft.group.learners)):
+            for peer in peers:
                 outbox.to(peer).synced_commit = synced_commit
         if not self.in_doubt:
             return

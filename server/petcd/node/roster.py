@@ -109,12 +109,15 @@ class Roster:
         member.learner = False
         self.save()
 
-    def keep_only(self, change: MemberChange, revision: int) -> None:
+    def keep_only(self, change: MemberChange, revision: int, index: int) -> None:
         """For force-new-cluster. The others are marked removed, so they cannot come back."""
         if change.history:
             history = History(id=change.history, forks=self.history.forks)
             history.forks.add(
-                history=self.history.id, incarnations=self.incarnations, revision=revision
+                history=self.history.id,
+                incarnations=self.incarnations,
+                revision=revision,
+                index=index,
             )
             self.begin_history(history)
         forced = change.member

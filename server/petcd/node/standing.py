@@ -9,7 +9,7 @@ from random import Random
 
 from petcd.api.checksum import crc32c
 from petcd.api.pb.peer_pb2 import Committed, Standing
-from petcd.api.pb.state_pb2 import Heard, Local, Run
+from petcd.api.pb.state_pb2 import Heard, Local, Member, Run
 from petcd.raft.log import Log
 
 # A peer that has missed more of this member's starts than this can show nothing about it.
@@ -37,9 +37,29 @@ def is_forced_out(member: int, incarnation: int, old: Standing, new: Standing) -
     return any(
         fork.history == old.history.id
         and not _clash(fork.incarnations, incarnations)
-        and not (old.has_leader and old.revision > fork.revision)
+        and not (old.has_leader and (old.revision > fork.revision or old.last_write > fork.index))
         for fork in new.history.forks
     )
+
+
+def meant_member(members: Mapping[int, Member], owner: int, started_as: Member) -> Member | None:
+    """The other member whose settings were used to start the data directory of `owner`, if any."""
+    urls, own = set(started_as.peer_urls), members.get(owner)
+    # A member that is added has no name until it has started.
+    names = ("", started_as.name)
+    if not own or own.name in names or urls & set(own.peer_urls):
+        return None
+    return next(
+        (it for it in members.values() if it.name in names and urls & set(it.peer_urls)), None
+    )
+
+
+def last_write(log: Log) -> int:
+    """The last committed entry that an election alone would not have made, or the log's base."""
+    index = log.commit
+    while index > log.base and log.is_empty(index):
+        index -= 1
+    return index
 
 
 def last_committed(log: Log) -> Committed | None:
@@ -76,7 +96,10 @@ def rolled_back_in(member: int, runs: Sequence[Run], heard: Heard) -> Run | None
     if not (known and known.runs and runs) or _starts(known.runs[-1]) < _starts(runs[0].id):
         return None
     shared = max((count for count, run in enumerate(runs, 1) if run.id in known.runs), default=0)
-    later = runs[shared:]
-    if shared and runs[shared - 1].id == known.runs[-1]:
-        return later[0] if later and later[0].index < known.synced_commit else None
-    return later[0] if later else runs[-1]
+    unknown = runs[shared:]
+    if not shared or runs[shared - 1].id != known.runs[-1]:
+        # The peer has met a run that this directory never saw. If it has also met the present
+        # one, then the directory was copied while in use, and both are running.
+        return unknown[0] if unknown else runs[-1]
+    # The runs agree, so the next one must have begun with all that the last had synced.
+    return unknown[0] if unknown and unknown[0].index < known.synced_commit else None

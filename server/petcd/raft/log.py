@@ -69,6 +69,9 @@ class Log:
     def bytes_after(self, index: int) -> int:
         return self._sizes[-1] - self._sizes[max(index - self.base, 0)]
 
+    def is_empty(self, index: int) -> bool:
+        return self.bytes_after(index - 1) - self.bytes_after(index) == ENTRY_OVERHEAD_BYTES
+
     def start_of_tail(self, size_bytes: int) -> int:
         """The lowest index that has at most `size_bytes` after it."""
         return self.base + bisect_left(self._sizes, self._sizes[-1] - size_bytes)

@@ -48,6 +48,10 @@ class Journal:
             last += len(entries)
         self._last = last
 
+    def last_index(self) -> int:
+        """Reads the whole log."""
+        return max((entry.index for entry in self.replay()), default=self.base.index)
+
     def read(self, first: int, last: int) -> list[Entry]:
         """At least the first of these entries."""
         entries = self._scan(first, _key(last + 1))

@@ -54,6 +54,26 @@ def test_set_on_every_member_it_makes_one_cluster_at_most(new_cluster):
             stops(member, "--force-new-cluster is")
 
 
+def test_it_is_refused_beside_a_survivor_that_has_more_writes(new_cluster):
+    cluster = new_cluster(3).start()
+    leader, (behind, ahead) = cluster.leader(), cluster.followers()
+    behind.kill()
+    ahead.client.put("k")
+    leader.kill()
+    stops(forced(behind), "has committed writes that this member lacks")
+    assert ahead.running
+
+
+def test_once_refused_for_another_forced_member_it_is_refused_while_that_is_down(new_cluster):
+    cluster = new_cluster(3).start()
+    chosen, other, _ = cluster
+    kill(cluster)
+    forced(chosen).wait_ready()
+    stops(forced(other), "has been forced already")
+    chosen.kill()
+    stops(forced(other), "still set from an earlier start")
+
+
 def test_it_is_refused_on_an_empty_directory_among_peers(new_cluster):
     member = new_cluster(3)[0]
     stops(forced(member), "needs data")
@@ -80,15 +100,19 @@ def test_old_members_that_return_leave_and_a_watch_from_their_revisions_lists_an
     assert forced(leader).wait_ready().client.kv("k").value == b"lost"
 
 
-def test_a_majority_that_served_on_unseen_outlasts_the_member_that_was_forced(new_cluster):
+@pytest.mark.parametrize("write", ["key", "lease"])
+def test_a_majority_that_served_on_unseen_outlasts_the_member_that_was_forced(new_cluster, write):
     cluster = new_cluster(3).start()
     leader, (member, other) = cluster.leader(), cluster.followers()
     member.kill()
-    leader.client.put("k", "acknowledged")
+    other.client.put("k") if write == "key" else other.client.grant(600)
     for hidden in (leader, other):
         hidden.pause()
     forced(member).wait_ready()
     for hidden in (leader, other):
         hidden.resume()
     stops(member, "a majority of the cluster goes on without")
-    serve_on([leader, other], k="acknowledged")
+    other.kill()
+    stops(member.start(), "a majority of the cluster goes on without")
+    other.start().wait_ready()
+    assert other.client.kv("k") if write == "key" else other.client.leases()

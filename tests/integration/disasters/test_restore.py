@@ -155,7 +155,7 @@ def test_a_wiped_lone_founder_acknowledges_nothing(new_cluster):
     serve_on(others, k="v")
 
 
-def test_a_lone_founder_restored_beside_its_running_cluster_waits_until_that_is_gone(
+def test_a_lone_founder_restored_beside_its_running_cluster_stops_until_it_is_forced(
     new_cluster, tmp_path
 ):
     cluster = new_cluster(1, flags=LENIENT).start()
@@ -168,6 +168,16 @@ def test_a_lone_founder_restored_beside_its_running_cluster_waits_until_that_is_
     assert acknowledged_until_exit(founder.start()) == 0
     serve_on(old, k="later")
 
-    kill(old[:1])
-    start([founder])
-    serve_on([founder], k="saved")
+    kill(old)
+    serve_on([forced(founder).wait_ready()], k="saved")
+
+
+def test_one_of_three_founders_that_is_restored_alone_acknowledges_nothing(new_cluster, tmp_path):
+    cluster = new_cluster(3).start()
+    alone, *old = cluster
+    alone.flags["initial-cluster"] = f"{alone.name}={alone.peer_url}"
+    restore([alone], saved_and_lost(cluster, tmp_path))
+    start(old)
+    assert acknowledged_until_exit(alone.start()) == 0
+    stops(alone, ODD_ONE_OUT)
+    serve_on(old, k="later")

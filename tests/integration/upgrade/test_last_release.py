@@ -93,3 +93,19 @@ def test_members_that_a_stale_peer_had_disabled_start_again(new_cluster, tmp_pat
     start(restored)
     eventually(lambda: all(member.logged("peer handshake failed") for member in restored))
     serve_on(restored, k="saved")
+
+
+def test_a_stale_member_of_the_last_release_does_not_bar_its_own_restore(new_cluster, tmp_path):
+    cluster = new_cluster(3, binary=LAST_RELEASE).start()
+    *restored, stale = cluster
+    stale.client.put("k", "saved")
+    path = snapshots.save(stale, tmp_path / "db")
+    for members in (restored, [stale]):
+        kill(members)
+        for member in members:
+            wipe(member)
+            member.binary = PETCD
+            snapshots.restore_member(member, path)
+        start(members)
+        eventually(lambda: restored[0].logged("peer handshake failed"))
+    serve_on(cluster, k="saved")

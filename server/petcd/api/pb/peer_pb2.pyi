@@ -118,6 +118,8 @@ class Welcome(_message.Message):
         """This member is about to carry out force-new-cluster."""
         DIVERGED: Welcome._Verdict.ValueType  # 9
         """The two have committed different entries."""
+        OTHER_OWNER: Welcome._Verdict.ValueType  # 10
+        """One of the two runs on a copy of another member's data directory."""
 
     class Verdict(_Verdict, metaclass=_VerdictEnumTypeWrapper): ...
     ADMITTED: Welcome.Verdict.ValueType  # 0
@@ -135,6 +137,8 @@ class Welcome(_message.Message):
     """This member is about to carry out force-new-cluster."""
     DIVERGED: Welcome.Verdict.ValueType  # 9
     """The two have committed different entries."""
+    OTHER_OWNER: Welcome.Verdict.ValueType  # 10
+    """One of the two runs on a copy of another member's data directory."""
 
     VERDICT_FIELD_NUMBER: _builtins.int
     PROTOCOL_FIELD_NUMBER: _builtins.int
@@ -212,11 +216,17 @@ class Standing(_message.Message):
     UNSETTLED_FIELD_NUMBER: _builtins.int
     DEFERS_TO_FIELD_NUMBER: _builtins.int
     COMMITTED_FIELD_NUMBER: _builtins.int
+    LAST_WRITE_FIELD_NUMBER: _builtins.int
+    LEARNER_FIELD_NUMBER: _builtins.int
+    STARTED_AS_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     voters: _builtins.int
     has_leader: _builtins.bool
     unsettled: _builtins.bool
     """It has no data, or its data is in doubt, so its refusal counts for nothing."""
+    last_write: _builtins.int
+    """The last committed entry that is not empty."""
+    learner: _builtins.bool
     @_builtins.property
     def history(self) -> _state_pb2.History:
         """Absent until a new member has its first snapshot."""
@@ -235,6 +245,8 @@ class Standing(_message.Message):
 
     @_builtins.property
     def committed(self) -> Global___Committed: ...
+    @_builtins.property
+    def started_as(self) -> _state_pb2.Member: ...
     def __init__(
         self,
         *,
@@ -248,10 +260,13 @@ class Standing(_message.Message):
         unsettled: _builtins.bool = ...,
         defers_to: _abc.Iterable[_builtins.int] | None = ...,
         committed: Global___Committed | None = ...,
+        last_write: _builtins.int = ...,
+        learner: _builtins.bool = ...,
+        started_as: _state_pb2.Member | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "heard", b"heard", "history", b"history"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "heard", b"heard", "history", b"history", "started_as", b"started_as"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "defers_to", b"defers_to", "has_leader", b"has_leader", "heard", b"heard", "history", b"history", "incarnations", b"incarnations", "revision", b"revision", "runs", b"runs", "unsettled", b"unsettled", "voters", b"voters"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "defers_to", b"defers_to", "has_leader", b"has_leader", "heard", b"heard", "history", b"history", "incarnations", b"incarnations", "last_write", b"last_write", "learner", b"learner", "revision", b"revision", "runs", b"runs", "started_as", b"started_as", "unsettled", b"unsettled", "voters", b"voters"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -295,8 +310,11 @@ class Packet(_message.Message):
     QUESTIONS_FIELD_NUMBER: _builtins.int
     ANSWERS_FIELD_NUMBER: _builtins.int
     SYNCED_COMMIT_FIELD_NUMBER: _builtins.int
+    OLD_COPY_FIELD_NUMBER: _builtins.int
     synced_commit: _builtins.int
     """The last committed entry that the sender has synced, now and then."""
+    old_copy: _builtins.bool
+    """The sender has learnt that its data directory was rolled back."""
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[_raft_pb2.Message]: ...
     @_builtins.property
@@ -316,10 +334,11 @@ class Packet(_message.Message):
         questions: _abc.Iterable[Global___Question] | None = ...,
         answers: _abc.Iterable[Global___Answer] | None = ...,
         synced_commit: _builtins.int = ...,
+        old_copy: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers", "forwards", b"forwards", "messages", b"messages", "questions", b"questions", "refusals", b"refusals", "synced_commit", b"synced_commit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers", "forwards", b"forwards", "messages", b"messages", "old_copy", b"old_copy", "questions", b"questions", "refusals", b"refusals", "synced_commit", b"synced_commit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -386,8 +386,11 @@ class Fork(_message.Message):
     HISTORY_FIELD_NUMBER: _builtins.int
     INCARNATIONS_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    INDEX_FIELD_NUMBER: _builtins.int
     history: _builtins.int
     revision: _builtins.int
+    index: _builtins.int
+    """The last entry that the forced member had."""
     @_builtins.property
     def incarnations(self) -> _containers.ScalarMap[_builtins.int, _builtins.int]:
         """Published ones, by member ID."""
@@ -398,10 +401,11 @@ class Fork(_message.Message):
         history: _builtins.int = ...,
         incarnations: _abc.Mapping[_builtins.int, _builtins.int] | None = ...,
         revision: _builtins.int = ...,
+        index: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["history", b"history", "incarnations", b"incarnations", "revision", b"revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["history", b"history", "incarnations", b"incarnations", "index", b"index", "revision", b"revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -575,6 +579,7 @@ class Local(_message.Message):
     OUTVOTED_FIELD_NUMBER: _builtins.int
     FORCED_FIELD_NUMBER: _builtins.int
     OUTNUMBERED_FIELD_NUMBER: _builtins.int
+    STARTED_AS_FIELD_NUMBER: _builtins.int
     cluster_id: _builtins.int
     member_id: _builtins.int
     incarnation: _builtins.int
@@ -584,7 +589,7 @@ class Local(_message.Message):
     forced: _builtins.bool
     """The last start had force-new-cluster."""
     outnumbered: _builtins.bool
-    """The last run ended because a larger cluster claimed its ID."""
+    """A larger cluster has claimed this member's ID."""
     @_builtins.property
     def incarnations(self) -> _containers.ScalarMap[_builtins.int, _builtins.int]: ...
     @_builtins.property
@@ -605,6 +610,10 @@ class Local(_message.Message):
     def outvoted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Witnesses against a majority of the voters."""
 
+    @_builtins.property
+    def started_as(self) -> Global___Member:
+        """The name and peer URLs in the settings of the last start."""
+
     def __init__(
         self,
         *,
@@ -621,10 +630,11 @@ class Local(_message.Message):
         outvoted: _abc.Iterable[_builtins.int] | None = ...,
         forced: _builtins.bool = ...,
         outnumbered: _builtins.bool = ...,
+        started_as: Global___Member | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["heard", b"heard"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["heard", b"heard", "started_as", b"started_as"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "forced", b"forced", "heard", b"heard", "incarnation", b"incarnation", "incarnations", b"incarnations", "member_id", b"member_id", "outnumbered", b"outnumbered", "outvoted", b"outvoted", "removed", b"removed", "runs", b"runs", "seeds", b"seeds", "superseded", b"superseded", "witnesses", b"witnesses"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "forced", b"forced", "heard", b"heard", "incarnation", b"incarnation", "incarnations", b"incarnations", "member_id", b"member_id", "outnumbered", b"outnumbered", "outvoted", b"outvoted", "removed", b"removed", "runs", b"runs", "seeds", b"seeds", "started_as", b"started_as", "superseded", b"superseded", "witnesses", b"witnesses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
