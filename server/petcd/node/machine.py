@@ -237,6 +237,7 @@ class Machine:
         return parts
 
     def _txn(self, encoded: bytes, awaited: bool) -> Sliced:
+        self.stats.txns += 1
         store, request = self.store, rpc_pb2.TxnRequest.FromString(encoded)
         if self.roster.raised:
             self._check_alarms(grows=validation.quota_cost(request) > 0)

@@ -384,7 +384,6 @@ class Node:
             else:
                 proposal = Proposal.FromString(entry.data)
                 machine.begin(position, proposal, self.proposals.claim(proposal), self.headers)
-                self.stats.count_applied(proposal.operations)
             if resumed or machine.midway:
                 # Raft must not count as applied what is left. It hands that out again next turn.
                 self.raft.log.applied = machine.applied.at

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from petcd.api.pb.state_pb2 import TXN
 from petcd.mvcc.counts import Counts
 
 
@@ -78,6 +77,3 @@ class Stats:
     applies: Timings = field(default_factory=lambda: Timings(0.0001, 20))
     granted_ttls: Timings = field(default_factory=lambda: Timings(1, 24))
     defragmentations: Timings = field(default_factory=lambda: Timings(0.1, 13))
-
-    def count_applied(self, operations: bytes) -> None:
-        self.txns += operations.count(TXN)

@@ -9,8 +9,10 @@ import pytest
 from petcd.api import errors
 from petcd.node.stats import Transfers
 from tests.harness.messages import put_op
+from tests.harness.pki import Authority
 from tests.harness.waiting import eventually
 from tests.harness.web import Web
+from tests.integration.auth.realm import Realm
 
 MVCC = "etcd_debugging_mvcc_"
 
@@ -26,6 +28,13 @@ def test_puts_in_a_txn_and_their_bytes_are_counted(client, web, rise):
     assert rise("etcd_disk_wal_write_duration_seconds_count") >= 2
     assert rise("etcd_server_apply_duration_seconds_count") == 2
     assert rise("etcd_server_client_requests_total", type="unary") == 3
+
+
+def test_a_users_writes_are_counted(new_cluster, tmp_path):
+    realm = Realm(new_cluster, Authority(tmp_path))
+    realm.root.txn(success=[put_op("a"), put_op("b")])
+    metric = Web(realm.cluster[0]).metrics()
+    assert [metric(f"etcd_mvcc_{name}_total") for name in ("put", "txn")] == [2, 1]
 
 
 def test_events_are_counted_live_and_from_the_history(client, rise):
