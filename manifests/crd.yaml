@@ -538,7 +538,8 @@ spec:
                     type: integer
                   skipHashCheck:
                     default: false
-                    description: Accept a file with no digest. A copy of etcd's db alone is whole only after a clean stop.
+                    description: Accept a file with no digest. A copy of etcd's db alone is whole only
+                      after a clean stop.
                     type: boolean
                 type: object
                 x-kubernetes-validations:

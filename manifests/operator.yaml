@@ -14,7 +14,7 @@ metadata:
   labels:
     app.kubernetes.io/name: petcd-operator
     app.kubernetes.io/instance: petcd-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -23,7 +23,7 @@ metadata:
   labels:
     app.kubernetes.io/name: petcd-operator
     app.kubernetes.io/instance: petcd-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - petcd.io
@@ -153,7 +153,7 @@ metadata:
   labels:
     app.kubernetes.io/name: petcd-operator
     app.kubernetes.io/instance: petcd-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -171,7 +171,7 @@ metadata:
   labels:
     app.kubernetes.io/name: petcd-operator
     app.kubernetes.io/instance: petcd-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 1
   strategy:
@@ -185,7 +185,7 @@ spec:
       labels:
         app.kubernetes.io/instance: petcd-operator
         app.kubernetes.io/name: petcd-operator
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: petcd-operator
       enableServiceLinks: false
@@ -195,7 +195,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: operator
-        image: petcd:0.1.0
+        image: petcd:0.2.0
         imagePullPolicy: IfNotPresent
         command:
         - petcd-operator
@@ -203,7 +203,7 @@ spec:
         - --log-level=info
         env:
         - name: PETCD_MEMBER_IMAGE
-          value: petcd:0.1.0
+          value: petcd:0.2.0
         - name: POD_ID
           valueFrom:
             fieldRef:

@@ -4,7 +4,7 @@
 release: its interfaces are the command and the wire.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # What the server reports to clients, which gate features on it and want only digits and dots.
 ETCD_VERSION = "3.6.5"
