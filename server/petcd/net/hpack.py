@@ -89,26 +89,26 @@ class Decoder:
         rest = iter(block)
         try:
             for first in rest if len(block) <= self._max_fields else self._bounded(rest):
-                if 0x80 < first < 0xFF:
-                    fields.append(table[first - 0x80])
-                elif 0x40 <= first < 0x80:
+                if first > 0x80:
+                    # The table has fewer than 255 fields, so one more byte reaches them all.
+                    fields.append(table[first - 0x80 if first < 0xFF else 0x7F + next(rest)])
+                elif first & 0x40:
                     index = first - 0x40 if first < 0x7F else _long_integer(0x3F, rest)
-                    name = table[index][0] if index else _string(rest)
-                    field = (name, value := _string(rest))
+                    name = table[index][0] if index else _string(next(rest), rest)
+                    if 0x80 < (start := next(rest)) < 0xFF:  # `_string`, less the cost of a call
+                        value = huffman.decode(rest, start - 0x80)
+                    else:
+                        value = _string(start, rest)
+                    field = (name, value)
                     fields.append(field)
                     table.insert(_NEWEST, field)
-                    self._free_bytes -= len(name) + len(value) + FIELD_OVERHEAD_BYTES
-                    if self._free_bytes < 0:
-                        self._evict()
+                    self._take_room(len(name) + len(value) + FIELD_OVERHEAD_BYTES)
                     changed = True
-                elif first == 0xFF:
-                    # The table has fewer than 255 fields, so one more byte reaches them all.
-                    fields.append(table[0x7F + next(rest)])
                 elif first < 0x20:
                     if (index := first & 0x0F) == 0x0F:
                         index = _long_integer(index, rest)
-                    name = table[index][0] if index else _string(rest)
-                    fields.append((name, _string(rest)))
+                    name = table[index][0] if index else _string(next(rest), rest)
+                    fields.append((name, _string(next(rest), rest)))
                 elif first == 0x80:
                     raise IndexError
                 elif fields:
@@ -131,14 +131,15 @@ class Decoder:
     def _resize(self, size_bytes: int) -> None:
         if size_bytes > TABLE_BYTES:
             raise ValueError(f"the header table may take {TABLE_BYTES} bytes, not {size_bytes}")
-        self._free_bytes += size_bytes - self._max_bytes
+        self._take_room(self._max_bytes - size_bytes)
         self._max_bytes = size_bytes
-        self._evict()
 
-    def _evict(self) -> None:
-        while self._free_bytes < 0:
+    def _take_room(self, size_bytes: int) -> None:
+        free_bytes = self._free_bytes - size_bytes
+        while free_bytes < 0:
             name, value = self._table.pop()
-            self._free_bytes += len(name) + len(value) + FIELD_OVERHEAD_BYTES
+            free_bytes += len(name) + len(value) + FIELD_OVERHEAD_BYTES
+        self._free_bytes = free_bytes
 
 
 def _long_integer(number: int, rest: Iterator[int]) -> int:
@@ -151,11 +152,9 @@ def _long_integer(number: int, rest: Iterator[int]) -> int:
     raise ValueError("an integer in a header block is too long")
 
 
-def _string(rest: Iterator[int]) -> bytes:
-    first = next(rest)
+def _string(first: int, rest: Iterator[int]) -> bytes:
     if (size := first & 0x7F) == 0x7F:
         size = _long_integer(size, rest)
     if size > length_hint(rest):
         raise StopIteration
-    text = islice(rest, size)
-    return huffman.decode(text) if first & 0x80 else bytes(text)
+    return huffman.decode(rest, size) if first & 0x80 else bytes(islice(rest, size))

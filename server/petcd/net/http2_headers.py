@@ -96,25 +96,30 @@ class HeaderReader:
 
 
 class _LastCall:
-    __slots__ = ("_fields", "_headers", "_varying_at")
+    __slots__ = ("_fields", "_headers", "_varying")
 
     def __init__(self, fields: Headers, headers: dict[bytes, bytes]) -> None:
         self._fields = list(fields)
         self._headers = headers.copy()
-        self._varying_at = 0
+        # The place, the name and the test of each field that has been seen to change.
+        self._varying: list[tuple[int, bytes, Callable[[bytes], object]]] = []
 
     def amended(self, fields: list[tuple[bytes, bytes]]) -> dict[bytes, bytes] | None:
         """What `_accepted` would return, or None if the new fields need more than a quick look."""
-        old, at = self._fields, self._varying_at
-        # The search starts where it ended last time, and so mostly takes one step.
-        while old != fields:
-            while old[at] == fields[at]:
-                at = (at + 1) % len(old)
-            name, value = fields[at]
-            if name != old[at][0] or not _IS_PLAIN.get(name, _is_printable)(value):
-                return None
-            old[at], self._headers[name], self._varying_at = fields[at], value, at
-        return self._headers.copy()
+        old = self._fields
+        for at, old_name, is_plain in self._varying:
+            if (field := fields[at]) is not old[at]:
+                name, value = field
+                if name != old_name or not is_plain(value):
+                    return None
+                old[at] = field
+                self._headers[name] = value
+        if old == fields:
+            return self._headers.copy()
+        for at, field in enumerate(old):
+            if field != fields[at]:
+                self._varying.append((at, field[0], _IS_PLAIN.get(field[0], _is_printable)))
+        return self.amended(fields)
 
 
 def _accepted(fields: Headers) -> dict[bytes, bytes]:

@@ -221,6 +221,8 @@ class Receiver:
             # Only trailers can be on an old stream. Nothing reads them.
             names = self._headers.names_in(block)
             if not (last and stream_id & 1) or any(name.startswith(b":") for name in names):
+                if stream_id in self._exchanges:
+                    raise StreamError("trailers must end a request, and have no pseudo-header")
                 cause = f"a request is on stream {stream_id}, which is not a new, odd one"
                 raise ProtocolError(cause)
             if stream_id not in self._exchanges:
@@ -258,7 +260,8 @@ class Receiver:
 
     def _take_window_update(self, stream_id: int, size_bytes: int) -> None:
         if not size_bytes:
-            raise ProtocolError("a WINDOW_UPDATE frame grants nothing")
+            error = StreamError if stream_id in self._exchanges else ProtocolError
+            raise error("a WINDOW_UPDATE frame grants nothing")
         if not stream_id:
             self._sender.widen_connection(size_bytes)
         elif stream_id in self._exchanges:

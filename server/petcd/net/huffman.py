@@ -1,6 +1,8 @@
 """Decodes the Huffman code of HTTP/2's header strings (RFC 7541, appendix B), a byte at a time."""
 
 from collections.abc import Iterable
+from itertools import islice
+from typing import Any
 
 # The code is canonical: codes count upwards by length, and within a length by symbol.
 _SYMBOLS_BY_LENGTH = {
@@ -40,32 +42,35 @@ def _symbols_by_code() -> dict[str, bytes]:
 
 
 _SYMBOLS = _symbols_by_code()
-# A state is the start of a code that is not yet complete. There are 256, and the first is empty.
-_STATES = sorted({code[:length] for code in _SYMBOLS for length in range(len(code))})
-_PADDINGS = frozenset(_STATES.index("1" * length) for length in range(8))
-# By state and byte. An entry is worked out on its first use, since few are ever needed.
-_STEPS: list[list[tuple[int, bytes] | None]] = [[None] * 256 for _ in _STATES]
+# A state is the start of a code that is not yet complete. There are 256. Each is a list that has,
+# for each byte, the next state and the symbols that the byte completes. Few of those are ever
+# needed, so each is worked out on its first use. Two more items describe the state itself.
+_BITS, _IS_PADDING = 256, 257
+_STATES: dict[str, list[Any]] = {
+    bits: [None] * 256 + [bits, len(bits) < 8 and "0" not in bits]
+    for bits in {code[:length] for code in _SYMBOLS for length in range(len(code))}
+}
+_START = _STATES[""]
 
 
-def decode(coded: Iterable[int]) -> bytes:
-    """Raises ValueError."""
-    state, plain = 0, bytearray()
-    for byte in coded:
-        state, symbols = _STEPS[state][byte] or _step(state, byte)
-        plain += symbols
-    if state not in _PADDINGS:
+def decode(rest: Iterable[int], size_bytes: int) -> bytes:
+    """Reads a string from the start of `rest`. Raises ValueError."""
+    state, plain = _START, []
+    for byte in islice(rest, size_bytes):
+        state, symbols = state[byte] or _step(state, byte)
+        plain.append(symbols)
+    if len(plain) < size_bytes or not state[_IS_PADDING]:
         raise ValueError("a Huffman string ends inside a code")
-    return bytes(plain)
+    return b"".join(plain)
 
 
-def _step(state: int, byte: int) -> tuple[int, bytes]:
-    """The next state, and the symbols that the byte completes."""
-    bits, symbols = _STATES[state], b""
+def _step(state: list[Any], byte: int) -> tuple[list[Any], bytes]:
+    bits, symbols = state[_BITS], b""
     for bit in f"{byte:08b}":
         bits += bit
         if bits in _SYMBOLS:
             bits, symbols = "", symbols + _SYMBOLS[bits]
         elif len(bits) == _LONGEST_CODE:
             raise ValueError("a Huffman string holds the end-of-string code")
-    step = _STEPS[state][byte] = (_STATES.index(bits), symbols)
+    step = state[byte] = (_STATES[bits], symbols)
     return step

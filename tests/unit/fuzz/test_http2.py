@@ -25,7 +25,7 @@ FIELDS = st.lists(st.tuples(NAMES, VALUES), max_size=12)
 
 def test_every_byte_and_every_static_field_is_decoded():
     coded = reference.Encoder().huffman_coder.encode(bytes(range(256)))
-    assert huffman.decode(coded) == bytes(range(256))
+    assert huffman.decode(coded, len(coded)) == bytes(range(256))
     block = bytes(range(0x81, 0x81 + 61))
     assert hpack.Decoder(max_fields=200).decode(block)[0] == reference.Decoder().decode(
         block, raw=True
@@ -99,6 +99,20 @@ def test_earlier_calls_never_change_the_verdict_on_a_call(calls):
     encoder, reader = reference.Encoder(), HeaderReader()
     verdicts = [verdict(reader, encoder.encode(call)) for call in calls]
     assert verdicts == [verdict(HeaderReader(), hpack.encode(call)) for call in calls]
+
+
+def test_each_call_keeps_its_own_headers_while_new_values_turn_the_table_over():
+    encoder, reader = reference.Encoder(), HeaderReader()
+    calls = [
+        [
+            *http2.grpc_headers(b"/a.B/C%d" % (number // 3 % 4)),
+            (b"grpc-timeout", b"%du" % (4_999_999 - number // 2)),
+            (b"token" if number % 50 else b"hasleader", b"t%d" % (number % 7)),
+            *[(b"traceparent", b"00-%032x-01" % number)] * (number > 400),
+        ]
+        for number in range(600)
+    ]
+    assert [verdict(reader, encoder.encode(call)) for call in calls] == list(map(dict, calls))
 
 
 STREAMS = st.sampled_from([1, 1, 3, 3, 5, 7])

@@ -105,6 +105,7 @@ FATAL = {
     "ends inside a field": (COMPRESSION, header_frames(1, b"\x00\x05ab")),
     "integer": (COMPRESSION, header_frames(1, b"\x00\x7f" + b"\xff" * 9)),
     "ends inside a code": (COMPRESSION, header_frames(1, b"\x01\x81\xff")),
+    "string ends inside": (COMPRESSION, header_frames(1, b"\x41\x82\x07")),
     "end-of-string": (COMPRESSION, header_frames(1, b"\x01\x84\xff\xff\xff\xff")),
     "not 4097": (COMPRESSION, header_frames(1, b"\x3f\xe2\x1f")),
     "after a field": (COMPRESSION, header_frames(1, BLOCK + b"\x20")),
@@ -185,7 +186,13 @@ def test_the_log_keeps_to_its_rate_and_counts_what_it_omits(server, new_client, 
 
 @pytest.mark.parametrize(
     ("frames", "code"),
-    [(frame(DATA, END_STREAM, 1), ErrorCode.STREAM_CLOSED), (grant(1, 2**31 - 1), FLOW)],
+    [
+        (frame(DATA, END_STREAM, 1), ErrorCode.STREAM_CLOSED),
+        (grant(1, 2**31 - 1), FLOW),
+        (grant(1, 0), PROTOCOL),
+        (header_frames(1, b""), PROTOCOL),
+        (header_frames(1, BLOCK, END_STREAM), PROTOCOL),
+    ],
 )
 def test_a_broken_rule_of_a_stream_ends_only_its_call(server, client, frames, code):
     stream = client.start(HOLD, MESSAGE)
