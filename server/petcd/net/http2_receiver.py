@@ -108,19 +108,21 @@ class Receiver:
         at, self._preface_bytes = self._preface_bytes, 0
         self._acks = 0
         end = len(data)
+        last_head_at = end - 9
         exchanges, known, read = self._exchanges, self._headers.known, self._headers.read
-        while end - at >= 9:
+        while at <= last_head_at:
             kind, flags, stream_id = _unpack_head(data, at)
             size = kind >> 8
             if size > FRAME_BYTES:
                 cause = f"a frame has {size} bytes, and may have {FRAME_BYTES}"
                 raise ProtocolError(cause, ErrorCode.FRAME_SIZE_ERROR)
             start = at + 9
-            if start + size > end:
+            if (at := start + size) > end:
+                at = start - 9
                 break
-            at = start + size
             kind &= 0xFF
-            stream_id &= MAX_31_BITS
+            if stream_id > MAX_31_BITS:
+                stream_id &= MAX_31_BITS
             try:
                 # Each call sends the first two, so their plain forms are spelled out in place.
                 if (
@@ -140,7 +142,8 @@ class Receiver:
                     and self._expected is None
                 ):
                     self.last_stream_id, block = stream_id, data[start:at]
-                    self._handler.on_request(stream_id, known.get(block) or read(block))
+                    headers = (known and known.get(block)) or read(block)
+                    self._handler.on_request(stream_id, headers)
                 elif kind == DATA and not flags and stream_id and self._expected is None:
                     self._take_data(stream_id, data[start:at], size, False)
                 else:
