@@ -56,6 +56,8 @@ class Context:
         ciphers = ":".join(("@SECLEVEL=0", *(suites or _DEFAULT_SUITES)))
         if _lib.SSL_CTX_set_cipher_list(handle, ciphers.encode()) != 1:
             raise ValueError(f"OpenSSL has none of the cipher suites: {_take_error()}")
+        # OpenSSL would else check every signature in a stranger's chain, with keys of any cost.
+        _lib.SSL_CTX_set_verify_depth(handle, 0)
         # Connections are long-lived, so resuming would save little, and it shows no certificates.
         _lib.SSL_CTX_set_session_cache_mode(handle, _lib.SSL_SESS_CACHE_OFF)
         options = _lib.SSL_OP_NO_TICKET | _lib.SSL_OP_NO_RENEGOTIATION | _lib.SSL_OP_NO_COMPRESSION
@@ -150,6 +152,9 @@ class Session:
             self.has_ended = error == _lib.SSL_ERROR_ZERO_RETURN
             if not (self.has_ended or error == _lib.SSL_ERROR_WANT_READ):
                 raise Rejected(_take_error())
+        # OpenSSL declines each renegotiation with a warning and goes on, so those would pile up.
+        if _lib.BIO_get_mem_data(self._outgoing, _ffi.NULL) and self._is_tls_1_2():
+            raise Rejected("it asked to renegotiate")
         return b"".join(records)
 
     def encrypt(self, piece: bytes) -> bytes:
@@ -161,6 +166,9 @@ class Session:
     def say_goodbye(self) -> None:
         _lib.SSL_shutdown(self._ssl)
         _lib.ERR_clear_error()
+
+    def _is_tls_1_2(self) -> bool:
+        return bool(_lib.SSL_version(self._ssl) == _lib.TLS1_2_VERSION)
 
     def _ask_judge(self) -> None:
         """Once. The verdict is a refusal until the judge has returned."""

@@ -114,6 +114,8 @@ def _objections(chain: Chain, usage: Usage, now_s: float | None) -> Iterator[Rej
             yield _invalid(each, "is not allowed to sign certificates", Alert.UNKNOWN_CA)
         if each.max_path_length is not None and depth - 1 > each.max_path_length:
             yield _invalid(each, f"allows only {each.max_path_length} authorities below it")
+    # These can be slow, so they come only once every issuer is known to be an authority.
+    for depth, each in enumerate(chain[1:], 1):
         if fault := each.name_constraints.fault([it.sans for it in chain[:depth]]):
             yield _invalid(each, fault)
     if not policies.are_satisfied(chain):
