@@ -2,12 +2,11 @@
 
 import logging
 import os
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from petcd.cli import process, start_line, systemd
+from petcd.cli import process, refusal, start_line, systemd
 from petcd.cli.ctl.syntax import BadSyntax, Command, Flag, HelpWanted, switch
 from petcd.config import ConfigError
 from petcd.config.kinds import ADDRESS, DIRECTORY, DURATION, LIST, PATH, STRING, UINT32, Kind, word
@@ -89,8 +88,7 @@ def main(arguments: Sequence[str]) -> int:
     except HelpWanted as wanted:
         print(wanted)
     except (BadSyntax, ConfigError) as error:
-        print(f"petcd grpc-proxy: {error}", file=sys.stderr)
-        return 2 if isinstance(error, BadSyntax) else 1
+        return refusal.report("petcd grpc-proxy", error, 2 if isinstance(error, BadSyntax) else 1)
     return 0
 
 

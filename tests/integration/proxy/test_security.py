@@ -166,7 +166,8 @@ def test_only_the_listed_cipher_suites_are_served(realm, proxy):
 def test_a_certificate_with_a_name_is_refused(new_proxy, realm):
     proxy = new_proxy(realm.cluster, flags=dialling(realm.root_tls)).start()
     assert proxy.wait_exit() == 1
-    assert 'has the Common Name "root"' in proxy.log()
+    (line,) = proxy.logged("failed to start")
+    assert 'has the Common Name "root"' in line["error"]
 
 
 def test_new_files_are_taken_unless_the_certificate_has_a_name(
