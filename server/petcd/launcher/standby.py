@@ -18,6 +18,7 @@ from petcd.config.urls import one_for_each_port
 from petcd.member.bindings import client_binding
 from petcd.net.call import Call, HttpHandler, HttpRequest, HttpResponse, Respond, Routes
 from petcd.net.listeners import Limits, Listener
+from petcd.services.browsers import Browsers
 
 
 def report_routes(report: Callable[[], Report]) -> Mapping[str, HttpHandler]:
@@ -42,12 +43,13 @@ async def standing_by(config: Config, report: Callable[[], Report]) -> AsyncIter
         respond(HttpResponse(HTTPStatus.OK, b"ok\n"))
 
     health: dict[str, HttpHandler] = {"/": unready, "/livez": alive}
+    reports = dict(report_routes(report))
     calls = {method.path.encode(): refuse_call for method in METHODS.values()}
-    binding = client_binding(config)
+    binding, screen = client_binding(config), Browsers.of_member(config).screen
     async with contextlib.AsyncExitStack() as ports:
         for urls, routes in (
-            (config.listen_client_urls, Routes(streams=calls, http=health)),
-            (config.listen_metrics_urls, Routes(http={**health, **report_routes(report)})),
+            (config.listen_client_urls, Routes(streams=calls, http=health, screen=screen)),
+            (config.listen_metrics_urls, Routes(http=health | reports, screen=screen)),
         ):
             for url in one_for_each_port(urls):
                 try:

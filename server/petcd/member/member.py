@@ -30,6 +30,7 @@ from petcd.node.faults import MemberError, Removed
 from petcd.node.node import Node
 from petcd.raft.log import Position
 from petcd.services import tracing
+from petcd.services.browsers import Browsers
 from petcd.services.health import Health
 from petcd.services.routes import client_routes
 from petcd.services.watch import GRPC_OVERHEAD_BYTES
@@ -160,8 +161,9 @@ class Member:
         await bind(config.listen_metrics_urls, self._metrics_listeners)
         for url in config.listen_peer_urls:
             await network.listen(url)
+        http = {**Health.while_starting(), **self._http_routes}
         for listener in self._metrics_listeners:
-            listener.serve(Routes(http={**Health.while_starting(), **self._http_routes}))
+            listener.serve(Routes(http=http, screen=Browsers.of_member(config).screen))
 
     async def _start(
         self, disks: AsyncExitStack, network: PeerNetwork, runtime: LoopRuntime

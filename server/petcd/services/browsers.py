@@ -8,7 +8,9 @@ the headers that browsers add.
 
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
+from typing import Self
 
+from petcd.config.settings import Config
 from petcd.config.urls import is_ip
 from petcd.net.call import HttpRequest, HttpResponse
 
@@ -23,6 +25,11 @@ class Browsers:
         self._origins = {origin.lower().removesuffix("/") for origin in cors or ()}
         self._names = {name.lower() for name in own_names}
         self._names |= {host_name(origin.partition("://")[2]) for origin in self._origins}
+
+    @classmethod
+    def of_member(cls, config: Config) -> Self:
+        own_urls = (*config.advertise_client_urls, *config.listen_client_urls)
+        return cls(config.cors, [*config.host_whitelist, *(url.host for url in own_urls)])
 
     def refusal(self, request: HttpRequest) -> HttpResponse | None:
         if "*" in self._origins:

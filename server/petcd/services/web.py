@@ -46,8 +46,7 @@ def listener_routes(node: Node, routes: Routes, traffic: Mapping[int, Traffic]) 
     if config.enable_pprof:
         http |= profiles.http()
         streams |= profiles.http_streams(node.runtime)
-    own_urls = (*config.advertise_client_urls, *config.listen_client_urls)
-    browsers = Browsers(config.cors, [*config.host_whitelist, *(url.host for url in own_urls)])
+    browsers = Browsers.of_member(config)
     web = Routes(http=http, http_streams=streams, screen=partial(screen, node, browsers))
     both = replace(web, unary=rpcs.unary, streams=rpcs.streams, meters=rpcs.meters)
     return ListenerRoutes(

@@ -8,6 +8,7 @@ import pytest
 import websocket
 
 from petcd.embed import Server
+from tests.harness.waiting import eventually
 from tests.harness.web import Web, b64
 from tests.integration.web.test_access import ALLOW_ORIGIN, head
 from tests.integration.web.test_streams import WATCH, WebSocket
@@ -110,6 +111,14 @@ def test_embedded_server_refuses_pages():
         server.client.put("k", "v")
         web = Web(SimpleNamespace(client_url=server.endpoint, tls=None))
         assert (delete(web, PAGE)[0], server.client.count("k")) == (403, 1)
+
+
+def test_member_that_is_starting_refuses_pages(new_cluster):
+    member = new_cluster(2, flags={"initial-cluster-state": "existing"})[0].start()
+    web = Web(member, url=member.metrics_url)
+    assert eventually(lambda: head(web, "/livez"), despite=OSError).status == 200
+    assert head(web, "/livez", **PAGE).status == 403
+    assert head(web, "/metrics").status == 404  # So it has not started.
 
 
 def test_listed_origins_are_let_in(new_cluster):

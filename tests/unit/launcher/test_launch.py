@@ -140,6 +140,16 @@ def test_an_empty_pod_is_alive_but_serves_nothing_and_writes_nothing(pod):
     assert not list(pod.data.iterdir())
 
 
+def test_an_empty_pod_refuses_web_pages(pod):
+    pod.wait_for(Phase.EMPTY)
+    for url in (pod.client_port.url + "/livez", pod.status_port.url + REPORT_PATH):
+        request = urllib.request.Request(url, headers={"Origin": "https://page.example"})
+        with pytest.raises(urllib.error.HTTPError) as refusal:
+            DIRECT.open(request, timeout=PATIENCE_S)
+        with refusal.value:
+            assert refusal.value.code == 403
+
+
 def test_a_member_with_data_starts_without_a_ticket_and_reports_its_settings(pod):
     before = pod.found()
     assert before.settings["auto-compaction-retention"] == "5h0m0s"
