@@ -137,7 +137,8 @@ class Peers:
     def tick(self, outbox: Outbox) -> None:
         self._check_own_incarnation()
         self.rollbacks.tick(outbox)
-        if self.rollbacks.unwritten:
+        # With syncs that outlast a tick, this write would keep a full log file from ever ending.
+        if self.rollbacks.unwritten and not (self._raft.syncing and self._journal.needs_sync):
             self.rollbacks.unwritten = False
             self._journal.write_local(self.local)
 

@@ -22,6 +22,10 @@ class Journal:
         self.base = LogBase.FromString(store.get(_BASE) or b"")
         self._last: int | None = None
 
+    @property
+    def needs_sync(self) -> bool:
+        return self._store.needs_sync
+
     def hard_state(self) -> HardState:
         stored = HardState.FromString(self._store.get(_HARD_STATE) or b"")
         stored.commit = max(stored.commit, int.from_bytes(self._store.get(_COMMIT) or b""))

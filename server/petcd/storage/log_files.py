@@ -195,18 +195,25 @@ class LogFiles:
         with self._syncing:
             if self._failure:
                 raise self._failure
-            end = self._end
-            if end == self._synced:
-                return
-            file = self._files[-1]
-            try:
-                sync_file(file.descriptor, data_only=True)
-                if not file.named:
-                    sync_directory(self._path)
-                    file.named = True
-            except OSError as error:
-                raise self._fault("sync", error.strerror) from error
-            self._synced = end
+            self._sync_once()
+            # A full file ends only when all of it is synced. Under load the commit index is written
+            # during each sync, but no entries are, so a second one catches up.
+            if self.needs_sync:
+                self._sync_once()
+
+    def _sync_once(self) -> None:
+        end = self._end
+        if end == self._synced:
+            return
+        file = self._files[-1]
+        try:
+            sync_file(file.descriptor, data_only=True)
+            if not file.named:
+                sync_directory(self._path)
+                file.named = True
+        except OSError as error:
+            raise self._fault("sync", error.strerror) from error
+        self._synced = end
 
     def reclaim(self) -> None:
         count = len(self._retired)

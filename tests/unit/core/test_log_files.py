@@ -231,3 +231,19 @@ def test_after_a_failed_sync_none_succeeds(tmp_path, monkeypatch):
 def test_an_empty_directory_is_no_log(tmp_path):
     with pytest.raises(StorageError, match="the log is missing"):
         opened(tmp_path)
+
+
+def test_a_full_file_ends_although_something_is_written_during_each_sync(tmp_path, monkeypatch):
+    """As the commit index is under steady load. Only a file that has ended can be deleted."""
+    monkeypatch.setattr(log_files, "FILE_BYTES", 4000)
+    due = []
+    with closing(opened(tmp_path, create=True)) as store:
+        monkeypatch.setattr(log_files, "sync_file", lambda *_, **__: due and store.write(due.pop()))
+        for number in range(40):
+            store.write({b"entry %d" % number: b"v" * 1000})
+            due.append({b"commit": b"%d" % number})
+            store.sync()
+        rows = everything(store)
+    assert len(list(tmp_path.iterdir())) >= 10
+    with closing(opened(tmp_path)) as store:
+        assert everything(store) == rows
