@@ -16,13 +16,17 @@ _SMALL_FILES = ("CURRENT", "IDENTITY")
 
 def link_files(database: Path, copy: Path) -> None:
     """The write-ahead logs are left out. Whatever was at `copy` is replaced."""
+    shutil.rmtree(copy, ignore_errors=True)
+    copy.mkdir(mode=0o700)
     while True:
-        shutil.rmtree(copy, ignore_errors=True)
-        copy.mkdir(mode=0o700)
         small_files = _read_small_files(database)
         for file in database.glob("*.sst"):
             with suppress(FileNotFoundError):
-                _link(file, copy / file.name)
+                link = copy / file.name
+                # Copying every file again could take longer than the manifest ever stays the same.
+                if not link.exists() or link.stat().st_size != file.stat().st_size:
+                    link.unlink(missing_ok=True)
+                    _link(file, link)
         if _read_small_files(database) == small_files:
             break
     for name, content in small_files.items():

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 import threading
 from contextlib import closing
 
@@ -80,3 +81,41 @@ def test_without_hard_links_and_beside_an_unfinished_table(database, tmp_path, m
     database.checkpoint(tmp_path / "first", lambda: None)
     assert not (tmp_path / "first/999999.sst").exists()
     assert take(database, tmp_path / "second") == 1
+
+
+def test_without_hard_links_a_change_of_the_manifest_copies_only_what_is_new(
+    database, tmp_path, monkeypatch
+):
+    """Else a large database that is being written to would be copied over and over."""
+    copied = []
+
+    def copy_slowly(file, link):
+        shutil.copyfile(file, link)
+        copied.append(file.name)
+        if len(copied) == 1:
+            assert write(database, 1)
+            database.flush()
+
+    database.flush()
+    monkeypatch.setattr(checkpoint, "_link", copy_slowly)
+    checkpoint.link_files(tmp_path / "database", tmp_path / "copy")
+    assert len(copied) == len(set(copied)) == 6
+    with opened(tmp_path / "copy") as copy:
+        assert [copy.get(table, b"last") for table in range(3)] == [b"1"] * 3
+
+
+def test_a_table_file_that_was_copied_while_it_grew_is_copied_again(
+    database, tmp_path, monkeypatch
+):
+    growing = tmp_path / "database/999999.sst"
+
+    def copy_then_finish(file, link):
+        shutil.copyfile(file, link)
+        if file.read_bytes() == b"half":
+            growing.write_bytes(b"half and half")
+            database.flush()
+
+    growing.write_bytes(b"half")
+    monkeypatch.setattr(checkpoint, "_link", copy_then_finish)
+    checkpoint.link_files(tmp_path / "database", tmp_path / "copy")
+    assert (tmp_path / "copy/999999.sst").read_bytes() == b"half and half"
