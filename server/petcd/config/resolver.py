@@ -46,7 +46,13 @@ async def addresses(host: str) -> list[str]:
         return [str(ipaddress.ip_address(host))]
 
     def look_up() -> list[str]:
-        found = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)
+        try:
+            found = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)
+        except socket.gaierror as error:
+            # The name is gone, even if nobody waits for this answer any more.
+            if error.errno != socket.EAI_AGAIN:
+                _latest.pop(host, None)
+            raise
         hosts = _latest[host] = list(dict.fromkeys(str(address[0]) for *_, address in found))
         return hosts
 
@@ -59,19 +65,16 @@ async def addresses(host: str) -> list[str]:
 async def addresses_to_dial(host: str, timeout_s: float) -> list[str]:
     """Like `addresses`, but the latest answer stands in while the name server is slow or down.
 
-    It is for callers that check who answers at an address. An answer that comes after `timeout_s`
+    It is for dialling, and not for checking who a caller is. An answer that comes after `timeout_s`
     serves the next call.
     """
     try:
         async with asyncio.timeout(_PATIENCE_S if host in _latest else timeout_s):
             return await addresses(host)
     except OSError as error:
-        timed_out = isinstance(error, TimeoutError)
-        if not timed_out and error.errno != socket.EAI_AGAIN:
-            _latest.pop(host, None)
         if latest := _latest.get(host):
             return latest
-        if timed_out:
+        if isinstance(error, TimeoutError):
             raise TimeoutError(f"the look-up of {host} has not been answered") from None
         raise
 
