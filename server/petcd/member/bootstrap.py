@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import replace
 
@@ -73,11 +73,14 @@ def _check_expected(own: Identity, expected: Identity | None) -> None:
 
 
 async def _inquire(
-    config: Config, dialler: Dialler, own: Identity | None
+    config: Config,
+    dialler: Dialler,
+    own: Identity | None,
+    suffices: Callable[[Welcome], bool] = lambda _: False,
 ) -> tuple[list[Welcome], list[str]]:
     """What the other listed members say of the cluster, and why the rest said nothing."""
     others = [urls for name, urls in _listed(config).items() if name != config.name]
-    welcomes, failures = await inquire(dialler, others, own)
+    welcomes, failures = await inquire(dialler, others, own, suffices)
     if any(welcome.verdict == Welcome.REMOVED for welcome in welcomes):
         raise Removed
     return welcomes, failures
@@ -159,10 +162,14 @@ async def _join(
 ) -> None:
     if len(config.initial_cluster) < 2:
         raise MemberError("--initial-cluster-state is existing, but --initial-cluster has no peer")
+
+    def mismatch(welcome: Welcome) -> str | None:
+        return _mismatch(_respelled(config, welcome, aliases), welcome, expected)
+
     mismatches, complaint = 0, ""
     while True:
-        welcomes, failures = await _inquire(config, dialler, expected)
-        reasons = [_mismatch(_respelled(config, it, aliases), it, expected) for it in welcomes]
+        welcomes, failures = await _inquire(config, dialler, expected, lambda it: not mismatch(it))
+        reasons = list(map(mismatch, welcomes))
         if None in reasons:
             config = _respelled(config, welcomes[reasons.index(None)], aliases)
             break
