@@ -109,8 +109,9 @@ def _convert(config: Config, file: SnapshotFile, theirs: EtcdLog, found: tuple[s
         members = {theirs.member_id: members[theirs.member_id]}
     fields = {"data-dir": str(config.data_dir), "requests-in-wal": len(theirs.requests)}
     log.info("copying the data of Go etcd", extra={"fields": fields})
-    # The other members may have acknowledged writes that this one lacks.
-    filler = Filler(file, theirs, bump_revision=0 if whole else None)
+    # Clients may have seen writes that the other members took, or that a snapshot lacks.
+    complete = whole and not theirs.is_unused
+    filler = Filler(file, theirs, bump_revision=0 if complete else None)
     local = Local(
         cluster_id=theirs.cluster_id,
         member_id=theirs.member_id,

@@ -38,9 +38,9 @@ def hash_kv(client, revision=0):
     return response.hash, response.compact_revision
 
 
-def observe(client):
-    """Equal for two members if they hold the same."""
-    revision = client.revision()
+def observe(client, revision=None):
+    """Equal for two members if they hold the same, up to `revision`."""
+    revision = revision or client.revision()
     compacted = hash_kv(client)[1]
     oldest = max(compacted, 1)
     # etcd 3.5 forgets, as it starts, a deletion at the compacted revision.
@@ -52,7 +52,7 @@ def observe(client):
     leases = {lease: client.time_to_live(lease, keys=True) for lease in client.leases()}
     return {
         "revision": revision,
-        "hash": hash_kv(client) if compacted < revision else None,
+        "hash": hash_kv(client, revision) if compacted < revision else None,
         "ranges": [
             list(client.get(**EVERYTHING, revision=at).kvs)
             for at in (*range(oldest, revision, 9), revision)

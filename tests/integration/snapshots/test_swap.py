@@ -26,6 +26,13 @@ def digests(*directories):
     return {path: hashlib.sha1(path.read_bytes()).digest() for path in paths}
 
 
+def assert_restored(client, expected):
+    """It has the snapshot's history, and has skipped the revisions that may have followed."""
+    revision = expected["revision"]
+    assert history.observe(client, revision) == expected
+    assert client.watch("k", start_revision=revision + 21).receive().compact_revision > revision
+
+
 def run_as(binary, member):
     member.binary = binary
     return member.start().wait_ready()
@@ -110,7 +117,7 @@ def test_what_etcdutl_restored_is_served(backup, new_cluster, size):
         snapshots.restore_member(member, file)
         member.binary = PETCD
     for member in cluster.start():
-        assert history.observe(member.client) == expected
+        assert_restored(member.client, expected)
         assert "v2 API" not in member.log()
     cluster[0].client.put("new")
     assert b"new" in cluster.agreed_contents()
@@ -189,7 +196,7 @@ def test_petcds_data_goes_with_the_member_directory(swapped, backup, tmp_path):
     assert not any(swapped.data_dir.iterdir())
     swapped.binary = ETCD
     snapshots.restore_member(swapped, backup[0])
-    assert history.observe(run_as(PETCD, swapped).client) == backup[1]
+    assert_restored(run_as(PETCD, swapped).client, backup[1])
     swapped.stop()
 
     shutil.rmtree(swapped.data_dir / "member")
