@@ -40,7 +40,7 @@ test-integration: $(VENV) $(ETCD) $(COREDNS) $(WEED) $(PROMTOOL) $(TINYPROXY) $(
 test-e2e: $(VENV) $(ETCD) ## The operator and kube-apiserver, on a real Kubernetes
 	scripts/e2e
 
-soak: $(VENV) $(ETCD) $(WEED) $(PROMTOOL) $(TINYPROXY) $(KUBE_APISERVER) $(STRACE) planted simulate ## The long tests
+soak: $(VENV) $(ETCD) $(WEED) $(PROMTOOL) $(TINYPROXY) $(KUBE_APISERVER) $(STRACE) $(LAST_RELEASE) planted simulate ## The long tests
 	$(BIN)/pytest -n 3 -m soak tests/unit tests/simulation tests/integration
 	scripts/e2e -m soak
 

@@ -47,11 +47,7 @@ class Peers:
 
     def __init__(self, cluster):
         self._cluster, self._wires, self._cut = cluster, Wires(cluster.members), []
-        for member in cluster:
-            member.peer_url = self._wires.add(member.name, urlsplit(member.peer_url).port)
-            member.flags["initial-advertise-peer-urls"] = member.peer_url
-        for member in cluster:
-            member.flags["initial-cluster"] = ",".join(f"{m.name}={m.peer_url}" for m in cluster)
+        self._wires.lead_to_all(cluster)
         self.close = self._wires.close
 
     def isolate(self, member):

@@ -120,6 +120,8 @@ def test_a_torn_tail_costs_only_the_write_that_it_tore(tmp_path, zeros):
 def test_a_last_record_that_really_ends_in_zeros_is_kept(tmp_path):
     with closing(Rocks(tmp_path / "live", print, create=True)) as database:
         database.write([{b"k": bytes(70_000)}] * TABLES)
+        # RocksDB deletes its earlier manifest in the background.
+        eventually(lambda: len([*tmp_path.glob("live/MANIFEST-*")]) == 1)
         shutil.copytree(tmp_path / "live", tmp_path / "killed")
     with closing(Rocks(tmp_path / "killed", print, create=False)) as database:
         assert database.get(META, b"k") == bytes(70_000)

@@ -43,6 +43,7 @@ def test_left_in_the_flags_it_does_not_drop_the_members_that_have_joined(new_clu
     serve_on(cluster.start(), k="v")
 
 
+@pytest.mark.soak
 def test_set_on_every_member_it_makes_one_cluster_at_most(new_cluster):
     cluster = new_cluster(3).start()
     kill(cluster)
@@ -64,6 +65,7 @@ def test_it_is_refused_beside_a_survivor_that_has_more_writes(new_cluster):
     assert ahead.running
 
 
+@pytest.mark.soak
 def test_once_refused_for_another_forced_member_it_is_refused_while_that_is_down(new_cluster):
     cluster = new_cluster(3).start()
     chosen, other, _ = cluster
@@ -100,7 +102,7 @@ def test_old_members_that_return_leave_and_a_watch_from_their_revisions_lists_an
     assert forced(leader).wait_ready().client.kv("k").value == b"lost"
 
 
-@pytest.mark.parametrize("write", ["key", "lease"])
+@pytest.mark.parametrize("write", ["key", pytest.param("lease", marks=pytest.mark.soak)])
 def test_a_majority_that_served_on_unseen_outlasts_the_member_that_was_forced(new_cluster, write):
     cluster = new_cluster(3).start()
     leader, (member, other) = cluster.leader(), cluster.followers()

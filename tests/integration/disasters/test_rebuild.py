@@ -22,6 +22,7 @@ def test_a_copy_of_another_members_directory_is_refused_and_harms_nobody(new_clu
     serve_on([source, other], k="v")
 
 
+@pytest.mark.soak
 def test_a_copy_that_is_started_as_an_added_member_stops_and_not_its_source(new_cluster, tmp_path):
     cluster = new_cluster(3, flags=LENIENT).start()
     source = cluster[1]

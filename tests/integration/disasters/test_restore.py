@@ -57,6 +57,7 @@ def test_two_restored_members_serve_on_and_the_stale_third_stops(
     assert forced(stale).wait_ready().client.kv("k").value == b"later"
 
 
+@pytest.mark.soak
 def test_the_same_snapshot_is_restored_again_beside_a_member_of_its_first_restore(
     new_cluster, tmp_path
 ):
@@ -83,6 +84,7 @@ def test_a_restore_under_another_token_stops_the_stale_member_too(new_cluster, t
     serve_on(restored, k="saved")
 
 
+@pytest.mark.soak
 def test_one_restored_member_stops_and_the_two_old_ones_serve_on(new_cluster, tmp_path):
     cluster = new_cluster(3).start()
     *old, restored = cluster
@@ -93,6 +95,7 @@ def test_one_restored_member_stops_and_the_two_old_ones_serve_on(new_cluster, tm
     serve_on(old, k="later")
 
 
+@pytest.mark.soak
 def test_founders_restored_from_different_snapshots_never_form_one_cluster(new_cluster, tmp_path):
     cluster = new_cluster(3).start()
     *alike, odd = cluster
@@ -155,6 +158,7 @@ def test_a_wiped_lone_founder_acknowledges_nothing(new_cluster):
     serve_on(others, k="v")
 
 
+@pytest.mark.soak
 def test_a_lone_founder_restored_beside_its_running_cluster_stops_until_it_is_forced(
     new_cluster, tmp_path
 ):

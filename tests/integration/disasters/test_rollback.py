@@ -43,6 +43,7 @@ def test_a_copy_made_while_it_ran_is_noticed_under_a_new_leader(new_cluster):
     serve_on(others, k="acknowledged")
 
 
+@pytest.mark.soak
 def test_a_survivor_stays_up_and_keeps_its_data_though_the_old_copy_has_voted(new_cluster):
     cluster = new_cluster(3).start()
     healthy, (behind, old) = cluster.leader(), cluster.followers()
@@ -63,6 +64,7 @@ def test_a_survivor_stays_up_and_keeps_its_data_though_the_old_copy_has_voted(ne
     assert healthy.client.kv("k", serializable=True).value == b"acknowledged"
 
 
+@pytest.mark.soak
 def test_copies_of_all_members_from_different_moments_go_on_from_the_newest(new_cluster):
     cluster = new_cluster(3).start()
     put_backs = []
@@ -79,6 +81,7 @@ def test_copies_of_all_members_from_different_moments_go_on_from_the_newest(new_
     serve_on(cluster, k=cluster[2].name)
 
 
+@pytest.mark.soak
 def test_two_old_copies_that_have_taken_writes_outvote_the_third_member(new_cluster):
     cluster = new_cluster(3).start()
     *old, newer = cluster

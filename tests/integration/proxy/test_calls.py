@@ -187,4 +187,5 @@ def test_it_has_etcds_flags_and_no_others():
         text = subprocess.check_output([binary, "grpc-proxy", "start", "--help"], text=True)
         return set(re.findall(r"^ +--([a-z-]+)", text, re.MULTILINE))
 
-    assert flags(PETCD) == flags(ETCD) > {"endpoints"}
+    assert flags(ETCD) > {"endpoints"}
+    assert flags(PETCD) == flags(ETCD) | {"tls-min-version", "tls-max-version"}  # From 3.6

@@ -41,15 +41,19 @@ class Relays:
         self._cuts = []
         self._changed = threading.Condition()
 
-    def lead_to(self, member):
-        """Before its first start: its peers reach it through a relay."""
+    def add(self, name, port):
+        """The URL that leads to `port`, where the member of that name listens."""
         number = len(self._names)
         address = f"127.0.{1 + number // 250}.{1 + number % 250}"
-        self._names[address] = member.name
+        self._names[address] = name
         listener = socket.create_server((address, 0))
         self._listeners.append(listener)
-        _spawn(self._accept, listener, member.name, urlsplit(member.peer_url).port)
-        member.peer_url = f"http://{address}:{listener.getsockname()[1]}"
+        _spawn(self._accept, listener, name, port)
+        return f"http://{address}:{listener.getsockname()[1]}"
+
+    def lead_to(self, member):
+        """Before its first start: its peers reach it through a relay."""
+        member.peer_url = self.add(member.name, urlsplit(member.peer_url).port)
         member.flags["initial-advertise-peer-urls"] = member.peer_url
 
     def lead_to_all(self, cluster):
