@@ -77,7 +77,8 @@ class Membership:
         self.wiped = host
         founders = self._cluster.founders
         founder = any(member.id == host.id for member in founders) and self._rng.random() < 0.5
-        fill = self._rng.choice([None, snapshot_with(b"restored")])
+        # Two that were restored alike would rightly form a cluster of their own.
+        fill = self._rng.choice([None, snapshot_with(b"restored on %x" % host.id)])
         # Flags that list no peer describe a new cluster of one. `Disaster` has that case.
         host.wipe(founder=founder and len(founders) > 1, fill=fill)
         return True

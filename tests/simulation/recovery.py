@@ -1,6 +1,6 @@
 """What must come true once the faults have stopped."""
 
-from petcd.node.faults import LostData, OddOneOut, Removed, RolledBack
+from petcd.node.faults import LostData, NotRestored, OddOneOut, Removed, RolledBack
 from petcd.storage.protocols import KEYS, META, VERSIONS
 from tests.simulation.checks import Check
 
@@ -43,7 +43,7 @@ class Recovery:
                 Check.AGREEMENT.require(same, "%x differs from %x", host.id, leader.id)
             elif not host.running:
                 cause = host.runtime.cause
-                lost = (LostData, OddOneOut, RolledBack) if host.lost_disk else ()
+                lost = (LostData, NotRestored, OddOneOut, RolledBack) if host.lost_disk else ()
                 fair = isinstance(cause, (Removed, *lost))
                 Check.PROGRESS.require(fair, "%x stopped with %r", host.id, cause)
         return leader

@@ -52,9 +52,9 @@ def test_a_link_is_kept_although_its_pings_wait_behind_entries(apart):
     cluster, relays = apart(Line(0.07, _MB / 2), 2)
     leader, (follower,) = cluster.leader(), cluster.followers()
     term = leader.client.status().raftTerm
-    for number in range(10):
-        leader.client.begin("KV.Put", key=f"{number}", value=os.urandom(_MB))
-    eventually(lambda: follower.client.status().header.revision == 11, timeout_s=60)
+    # grpcio cancels a call that nothing refers to, perhaps before it has been sent.
+    calls = [leader.client.begin("KV.Put", key=f"{n}", value=os.urandom(_MB)) for n in range(10)]
+    eventually(lambda: follower.client.status().header.revision == 1 + len(calls), timeout_s=60)
     assert not leader.logged("peer became inactive")
     assert leader.client.status().raftTerm == term
     assert relays.carried_bytes[follower.name] < 11 * _MB
