@@ -10,6 +10,7 @@ class Check(Enum):
     STATE_MACHINE_SAFETY = "state machine safety"
     DURABILITY = "a commit is synced on a majority"
     PERSISTENCE = "a restart keeps votes and members"
+    MEMBERSHIP = "one membership change at a time"
     EXCLUSION = "a member with lost or stale data takes no part"
     AGREEMENT = "replicas agree"
     LINEARIZABILITY = "linearizability"

@@ -181,8 +181,16 @@ class _Witness:
             Check.LOG_MATCHING.require(known == found, "entry %d of term %d", index, entry.term)
             if known is found:
                 membership = entry.kind == Entry.MEMBERSHIP
+                if membership:
+                    self._check_one_change(log, index)
                 self._tell(Moment.MEMBERSHIP_APPENDED if membership else Moment.APPENDED)
             index -= 1
+
+    def _check_one_change(self, log, index):
+        """Groups that differ by two members can have majorities that share none (thesis §4.1)."""
+        for earlier in range(max(log.commit, log.base) + 1, index):
+            open_change = log.entries(earlier, earlier, 0)[0].kind == Entry.MEMBERSHIP
+            Check.MEMBERSHIP.require(not open_change, "entries %d and %d", earlier, index)
 
     def _check_leader(self, raft):
         safety = self._safety
