@@ -9,7 +9,7 @@ from petcd.config.settings import Config
 from petcd.node import founding
 from petcd.node.errors import LostData, RejectedByMajority, Removed
 from petcd.node.node import Node
-from petcd.services.routes import client_routes
+from petcd.services.routes import client_routes, standby_member
 from petcd.state.slices import finish
 from tests.simulation.calls import Call
 from tests.simulation.clock import Clock, Runtime
@@ -52,7 +52,8 @@ class Host:
         self.node = network.node = finish(
             Node.recover(self.config, self.disk, network, self.runtime)
         )
-        self.routes = client_routes(self.node)
+        self.standby = standby_member(self.node, cluster.dialer(self), None)
+        self.routes = client_routes(self.node, self.standby)
         self.runtime.after_step = cluster.safety.follow(self)
         self.node.start(claim_wait_s)
         self.runtime.after_step()
@@ -124,6 +125,9 @@ class Cluster:
             founding.found(host.disk, host.local(), members)
         for host in self.hosts.values():
             host.start()
+
+    def dialer(self, host):
+        """A cluster that is no standby dials nobody."""
 
     def join(self, member_id, members):
         url = next(member.peer_urls[0] for member in members if member.id == member_id)

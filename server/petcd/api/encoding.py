@@ -1,5 +1,7 @@
 """Protobuf framing by hand, so that stored bytes go into replies without being parsed."""
 
+from petcd.api.pb.rpc_pb2 import AuthEnableResponse
+
 # The longest message that the clients' protobuf decoders accept.
 MAX_RESPONSE_BYTES = 2**31 - 1
 
@@ -34,6 +36,15 @@ def unframed(field: bytes, start: int = 0) -> bytes:
     while field[start] & 0x80:
         start += 1
     return field[start + 1 :]
+
+
+def split_header(response: bytes) -> tuple[int, bytes]:
+    """The revision in the header of any response, and the response without its header."""
+    # This kind has no other field, so protobuf keeps the rest as it is.
+    parsed = AuthEnableResponse.FromString(response)
+    revision = parsed.header.revision
+    parsed.ClearField("header")
+    return revision, parsed.SerializeToString()
 
 
 class Headers:

@@ -7,6 +7,10 @@ part of the wire contract. The list is etcd's: it has some that petcd never send
 
 from enum import IntEnum
 
+# With the code Unavailable, this says that a call had no effect. It is the only error after which
+# etcd's Go client sends a write again.
+NOT_PASSED_ON = "there is no connection available"
+
 
 class Code(IntEnum):
     """A gRPC status code."""

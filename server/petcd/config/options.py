@@ -222,6 +222,19 @@ class OwnOptions:
 
 
 @dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)
+class StandbyOptions:
+    """Standby, only in petcd"""
+
+    standby_of: Urls = option(WORKS, URLS, "", "Client URLs of the members of the etcd or petcd that this new cluster follows, until it is promoted.")
+    standby_cacert: Path | None = option(WORKS, PATH, "", "The CA that signed the source's certificates. This option and the next four also serve to reach the target of a hand-back.")
+    standby_cert: Path | None = option(WORKS, PATH, "", "The certificate shown to the source. If auth is enabled there and `standby-user` is unset, its CN must be a user with the role root.")
+    standby_key: Path | None = option(WORKS, PATH, "", "The key of `standby-cert`.")
+    standby_user: str = option(WORKS, STRING, "", "A user of the source who has the role root.")
+    standby_password_file: Path | None = option(WORKS, PATH, "", "A file whose first line is that user's password.")
+    standby_compaction_delay_s: float = option(WORKS, DURATION, "25m", "How long a standby keeps history that its source has compacted, so that quiet watches can move over.")
+
+
+@dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)
 class ProcessOptions:
     """Process"""
 
@@ -242,7 +255,7 @@ class Gates:
     txn_mode_write_with_shared_buffer: bool = gate(NO_MEANING, "true", "The store is RocksDB; there is no bbolt read buffer.")
 
 
-GROUPS = (MemberOptions, RaftOptions, ListenerOptions, TlsOptions, AuthOptions, LogOptions, DiscoveryOptions, OwnOptions, ProcessOptions)
+GROUPS = (MemberOptions, RaftOptions, ListenerOptions, TlsOptions, AuthOptions, LogOptions, DiscoveryOptions, OwnOptions, StandbyOptions, ProcessOptions)
 
 #: By flag name.
 OPTIONS = {row.name: row for group in GROUPS for row in rows(group)}

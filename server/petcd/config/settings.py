@@ -10,6 +10,7 @@ from petcd.config.options import CompactionMode
 class Config(
     options.Gates,
     options.ProcessOptions,
+    options.StandbyOptions,
     options.OwnOptions,
     options.DiscoveryOptions,
     options.LogOptions,

@@ -33,11 +33,12 @@ from petcd.node.errors import MemberError
 from petcd.node.node import Node
 from petcd.node.peers.snapshots import IncomingSnapshot
 from petcd.raft.log import Position
+from petcd.revisions.dialer import SourceDialer
 from petcd.services.guards.go_away import GoAway
 from petcd.services.http.cors import OriginPolicy
 from petcd.services.http.health import Health
 from petcd.services.listener_routes import listener_routes
-from petcd.services.routes import client_routes
+from petcd.services.routes import client_routes, standby_member
 from petcd.services.rpc.watch import GRPC_OVERHEAD_BYTES
 from petcd.services.telemetry import tracing
 from petcd.state.machine import NewerClusterError
@@ -124,12 +125,14 @@ class LocalMember:
             resources.push_async_callback(runtime.close)
             network = PeerNetwork(config, peer_binding(config), runtime.stop)
             resources.push_async_callback(network.close)
+            dialer = SourceDialer(config)
+            resources.push_async_callback(dialer.close)
             resources.push_async_callback(self._shut_down, runtime)
             await self._bind(network)
 
             async def start() -> None:
                 try:
-                    await self._start(disks, network, runtime)
+                    await self._start(disks, network, dialer, runtime)
                 except Exception as error:
                     runtime.stop(error)
                 await runtime.stopped.wait()
@@ -185,7 +188,11 @@ class LocalMember:
             )
 
     async def _start(
-        self, disks: AsyncExitStack, network: PeerNetwork, runtime: LoopRuntime
+        self,
+        disks: AsyncExitStack,
+        network: PeerNetwork,
+        dialer: SourceDialer,
+        runtime: LoopRuntime,
     ) -> None:
         config = self._config
         disks.enter_context(await convert_if_needed(config))
@@ -205,7 +212,8 @@ class LocalMember:
         except StopIteration as recovered:
             node = self._node = recovered.value
         go_away = GoAway(config, node.replica, node.read_index, runtime)
-        routes = listener_routes(node, client_routes(node), network.traffic)
+        standby = standby_member(node, dialer, config.data_dir)
+        routes = listener_routes(node, standby, client_routes(node, standby), network.traffic)
         disks.push_async_callback(asyncio.to_thread, routes.close)
         runtime.on_stop.append(node.halt)
         network.handler = _PeerHandler(node, runtime)
@@ -214,7 +222,7 @@ class LocalMember:
             listener.serve(
                 replace(routes.metrics, http={**routes.metrics.http, **self._http_routes})
             )
-        await until(lambda: node.may_serve)
+        await until(lambda: node.may_serve and standby.may_serve)
         go_away.serve(routes.client, self._client_listeners)
         go_away.serve(routes.http, self._http_listeners)
         self.serving = True

@@ -300,14 +300,24 @@ class Node:
         self._led_by = (raft.term, raft.leader)
         self.stats.leader_changes += raft.leader != 0
         self.replica.headers.set_term(raft.term)
-        if raft.leadership:
-            self._lessor.promote(raft.term, grace_s=self.config.election_timeout_s)
-        else:
-            self._lessor.demote()
+        self._lessor.demote()
+        self._assign_leases()
         self.read_index.leader_changed()
         self.peer_rpc.leader_changed()
         self._publisher.publish()
         for listener in list(self.replica.on_leader_change):
+            listener()
+
+    def _assign_leases(self) -> None:
+        """Leases expire at the leader, unless they do at the source of a standby."""
+        if not self.raft.leadership or self.replica.machine.standby.relays:
+            self._lessor.demote()
+        elif not self._lessor.is_primary:
+            self._lessor.promote(self.raft.term, grace_s=self.config.election_timeout_s)
+
+    def _standby_applied(self) -> None:
+        self._assign_leases()
+        for listener in self.replica.on_standby_applied:
             listener()
 
     def _write(self, write: Write) -> None:
@@ -340,12 +350,15 @@ class Node:
         published = self.replica.machine.store.revision
         self.replica.machine = self.snapshots.current.machine
         self._recheck_rights(published)
+        if self.replica.machine.standby.is_seeding:
+            self.feed.interrupt()
         self.feed.switch(self.replica.machine.store)
         self.proposals.entries_skipped()
         # The entries that the snapshot replaced may have revoked any of the tokens.
         self.tokens.clear()
         self.compactor.start_sweep()
         self._reconfigure()
+        self._standby_applied()
         self._synced()
 
     def _apply(self) -> None:
@@ -382,6 +395,9 @@ class Node:
                 break
         if machine.auth.narrowed:
             self._recheck_rights(published)
+        if machine.standby.history_broken:
+            machine.standby.history_broken = False
+            self.feed.interrupt()
         self.feed.publish()
         applied_s = self.runtime.now_s()
         self.stats.applies.observe(applied_s - began_s)
@@ -407,6 +423,8 @@ class Node:
             self.compactor.start_sweep()
         if entry.kind == Entry.MEMBERSHIP and not machine.entry_in_progress:
             self._reconfigure()
+        if machine.standby.in_use and not machine.entry_in_progress:
+            self._standby_applied()
 
     def _recheck_rights(self, published_revision: int) -> None:
         self.replica.machine.auth.narrowed = False

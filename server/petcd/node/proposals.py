@@ -12,13 +12,14 @@ from dataclasses import dataclass, field
 from petcd.api import errors
 from petcd.api.pb.peer_pb2 import Forward, Refusal
 from petcd.api.pb.raft_pb2 import Entry
-from petcd.api.pb.state_pb2 import MEMBER_REMOVE, MemberChange, Proposal
+from petcd.api.pb.state_pb2 import MEMBER_REMOVE, STANDBY, MemberChange, Proposal
 from petcd.node.peers.outbox import Outbox
 from petcd.node.protocols import Runtime
 from petcd.node.stats import Stats
 from petcd.raft.core import Raft
 from petcd.raft.leadership import Leadership
 from petcd.rare_paths import mark
+from petcd.state.membership import STANDBY_VERSION
 from petcd.state.waiter import Waiter
 
 BATCH_BYTES = 1 << 20
@@ -40,12 +41,14 @@ class _Batch:
     waiters: list[Waiter] = field(default_factory=list)
     size_bytes: int = 0
     term: int = 0
+    # Unless 0, only this member may append it, as the leader of this term.
+    only_in_term: int = 0
     # For a follower's batch that waits at the leader, this holds its sender and its message.
     forwarded: tuple[int, Forward] | None = None
 
     def encode(self, origin: int, sequence: int) -> bytes:
         return Proposal(
-            version=1,
+            version=STANDBY_VERSION if STANDBY in self.operations else 1,
             origin=origin,
             sequence=sequence,
             operations=bytes(self.operations),
@@ -90,6 +93,13 @@ class Proposals:
     def submit_member_change(self, operation: int, request: bytes, waiter: Waiter) -> None:
         self._open = self._new_batch()
         self._open.kind = Entry.MEMBERSHIP
+        self.submit(operation, request, waiter)
+        self._open = None
+
+    def submit_in_term(self, operation: int, request: bytes, waiter: Waiter) -> None:
+        """For a leader's decision whose outcome it needs. It fails once the term is over."""
+        self._open = self._new_batch()
+        self._open.only_in_term = self._raft.term
         self.submit(operation, request, waiter)
         self._open = None
 
@@ -139,6 +149,9 @@ class Proposals:
 
     def _offer(self, batch: _Batch) -> None:
         raft = self._raft
+        if batch.only_in_term and not (raft.leadership and raft.term == batch.only_in_term):
+            self._fail(batch, errors.NotLeader())
+            return
         self._sequence += 1
         data = batch.encode(self._origin, self._sequence)
         if not raft.leadership:

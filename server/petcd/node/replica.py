@@ -22,6 +22,8 @@ class Replica:
         self.on_tick: list[Callable[[], None]] = []
         self.on_leader_change: list[Callable[[], None]] = []
         self.on_removed: list[Callable[[], None]] = []
+        # Called after entries or a snapshot were applied, if the cluster is or was a standby.
+        self.on_standby_applied: list[Callable[[], None]] = []
         # Called when a user may have lost a right, before watchers get any event above the
         # revision that is passed.
         self.on_rights_narrowed: list[Callable[[int], None]] = []

@@ -17,7 +17,9 @@ from petcd.services.http.request_filter import filter_request
 from petcd.services.telemetry.metrics import scrape
 from petcd.services.telemetry.metrics.member import MemberCollector
 from petcd.services.telemetry.metrics.peers import PeerCollector
+from petcd.services.telemetry.metrics.standby import StandbyCollector
 from petcd.services.telemetry.slow_calls import SlowCalls
+from petcd.standby.member import StandbyMember
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,9 @@ class ListenerRoutes:
     """Call it off the loop, once the listeners have closed: it sends the last spans."""
 
 
-def listener_routes(node: Node, routes: Routes, traffic: Mapping[int, Traffic]) -> ListenerRoutes:
+def listener_routes(
+    node: Node, standby: StandbyMember, routes: Routes, traffic: Mapping[int, Traffic]
+) -> ListenerRoutes:
     config, replica, stats = node.config, node.replica, node.stats
     meters = {method: _meter(node, method) for method in METHODS.values()}
     rpcs = Routes(
@@ -41,7 +45,9 @@ def listener_routes(node: Node, routes: Routes, traffic: Mapping[int, Traffic]) 
     )
     member = MemberCollector(config, replica, node.feed, stats)
     peers = PeerCollector(replica, node.network, stats, traffic)
-    metrics = scrape.handler(member, peers, meters, extensive=config.metrics == "extensive")
+    metrics = scrape.handler(
+        [member, peers, StandbyCollector(standby)], meters, extensive=config.metrics == "extensive"
+    )
     monitoring = {**routes.http, "/metrics": metrics}
     http = dict(monitoring)
     streams: dict[str, HttpStreamRoute] = {}

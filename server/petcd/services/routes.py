@@ -1,14 +1,17 @@
 """Creates the services, and says which handler serves which RPC. Any other is Unimplemented."""
 
 from functools import partial
+from pathlib import Path
 
 from petcd.api.methods import METHODS
 from petcd.net.call import Routes, StreamHandler, UnaryHandler
 from petcd.node.node import Node
 from petcd.node.scheduler import JobQueue
+from petcd.revisions.link import Dialer
 from petcd.services.guards.access import Access
 from petcd.services.guards.admission import Admission
 from petcd.services.guards.interceptor import Interceptor
+from petcd.services.guards.relay import Relay
 from petcd.services.http import health
 from petcd.services.rpc import concurrency
 from petcd.services.rpc.auth import AuthService
@@ -20,28 +23,51 @@ from petcd.services.rpc.maintenance import MaintenanceService
 from petcd.services.rpc.recipes import Recipes
 from petcd.services.rpc.shared_watches import Proofs
 from petcd.services.rpc.snapshot import HashService, SnapshotStream
+from petcd.services.rpc.standby import StandbyService
 from petcd.services.rpc.watch import ProgressNotifier, WatchStream
+from petcd.standby import status
+from petcd.standby.context import Context
+from petcd.standby.member import StandbyMember
 
 
-def client_routes(node: Node) -> Routes:
+def standby_member(node: Node, dialer: Dialer, scratch_dir: Path | None) -> StandbyMember:
+    parts = node.replica, node.proposals, node.read_index, node.peer_rpc, node.runtime
+    jobs = JobQueue(node.scheduler)
+    return StandbyMember(Context(node.config, *parts, jobs, node.disk, dialer, scratch_dir))
+
+
+def client_routes(node: Node, standby: StandbyMember) -> Routes:
     config, replica, runtime, stats = node.config, node.replica, node.runtime, node.stats
     proposals, read_index, peer_rpc = node.proposals, node.read_index, node.peer_rpc
     feed, compactor = node.feed, node.compactor
     access = Access(config, replica, runtime, node.tokens)
     interceptor = Interceptor(config, replica, read_index, runtime, access)
+    relay, standby_problem = Relay(standby, access), partial(status.problem, standby.context)
     admission = Admission(
-        config, replica, proposals, runtime, node.disk, compactor.for_quota, access
+        config, replica, proposals, runtime, node.disk, compactor.for_quota, access, relay
     )
     long_reads = LongReads(replica, node.scheduler)
-    kv = KVService(config, replica, read_index, long_reads, compactor, stats, access, admission)
-    leases = LeaseService(config, replica, peer_rpc, long_reads, runtime, access, admission)
-    auth = AuthService(config, replica, proposals, read_index, runtime, access, admission)
+    kv = KVService(
+        config, replica, read_index, long_reads, compactor, stats, access, admission, relay
+    )
+    leases = LeaseService(config, replica, peer_rpc, long_reads, runtime, access, admission, relay)
+    auth = AuthService(config, replica, proposals, read_index, runtime, access, admission, relay)
     cluster = ClusterService(
         config, replica, proposals, read_index, peer_rpc, node.network, runtime
     )
     maintenance = MaintenanceService(
-        config, replica, compactor, runtime, stats, access, admission, node.timeout_s, node.wake
+        config,
+        replica,
+        compactor,
+        runtime,
+        stats,
+        access,
+        admission,
+        node.timeout_s,
+        node.wake,
+        standby_problem,
     )
+    standbys = StandbyService(standby)
     scans = JobQueue(node.scheduler)
     hashes = HashService(replica, scans)
     unary: dict[str, UnaryHandler] = {
@@ -66,6 +92,9 @@ def client_routes(node: Node) -> Routes:
         "Maintenance.Defragment": maintenance.defragment,
         "Maintenance.Hash": hashes.hash,
         "Maintenance.HashKV": hashes.hash_kv,
+        "Standby.Status": standbys.status,
+        "Standby.Promote": standbys.promote,
+        "Standby.Abort": standbys.abort,
         **auth.handlers(),
     }
     unary = {name: interceptor.unary(name, handler) for name, handler in unary.items()}
@@ -75,6 +104,7 @@ def client_routes(node: Node) -> Routes:
     unary["Health.Check"] = health.check
 
     notifier = ProgressNotifier(runtime, config.watch_progress_notify_interval_s)
+    standby.on_switch.append(notifier.notify_all)
     watch = partial(WatchStream, config, replica, feed, stats, access, notifier, Proofs())
     streams: dict[str, StreamHandler] = {
         "Watch.Watch": watch,
@@ -87,5 +117,7 @@ def client_routes(node: Node) -> Routes:
     return Routes(
         unary={METHODS[name].path.encode(): handler for name, handler in unary.items()},
         streams={METHODS[name].path.encode(): handler for name, handler in streams.items()},
-        http=health.Health(replica, read_index, stats).routes(),
+        http=health.Health(replica, read_index, stats, standby_problem).routes(
+            is_standby=bool(config.standby_of) or replica.machine.standby.in_use
+        ),
     )

@@ -27,6 +27,7 @@ from petcd.state.mvcc.response_limit import ResponseLimit
 from petcd.state.mvcc.store import SLICE_EFFORT, Store
 from petcd.state.mvcc.sweeper import Sweeper
 from petcd.state.slices import Sliced
+from petcd.state.standby import NotWritable, StandbyState
 from petcd.state.waiter import Waiter
 from petcd.storage.buffer import Buffer
 from petcd.storage.protocols import META, Database
@@ -76,6 +77,10 @@ def _check_version(version: int) -> None:
         )
 
 
+def _refuse_write(encoded: bytes, awaited: bool) -> bytes:
+    raise NotWritable
+
+
 class StateMachine:
     def __init__(self, store: Store) -> None:
         self.buffer = buffer = store.buffer
@@ -84,6 +89,7 @@ class StateMachine:
         self.sweeper = Sweeper(store)
         self.membership = Membership(buffer)
         self.auth = AuthStore(buffer)
+        self.standby = StandbyState(store, self.auth, self.membership)
         _check_version(self.membership.version)
         # The last entry that was applied, and the last whose effects were written to the database.
         self.applied = self.saved = applied_in(buffer.database)
@@ -97,7 +103,8 @@ class StateMachine:
         self.effort = 0
         # The leases that were granted, renewed or revoked. `Lessor.applied` empties the list.
         self.touched_leases: list[int] = []
-        self._operations: dict[int, _Operation] = {
+        # The operations that are refused while the cluster is a standby.
+        self._writes: dict[int, _Operation] = {
             state_pb2.PUT: self._put,
             state_pb2.DELETE_RANGE: self._delete_range,
             state_pb2.TXN: self._txn,
@@ -105,9 +112,12 @@ class StateMachine:
             state_pb2.LEASE_GRANT: self._grant,
             state_pb2.LEASE_REVOKE: self._revoke,
             state_pb2.LEASE_EXPIRE: self._expire,
+            state_pb2.AUTH_CHANGE: self._change_auth,
+        }
+        self._operations: dict[int, _Operation] = {
             state_pb2.LEASE_CHECKPOINT: self._checkpoint,
             state_pb2.AS_USER: self._as_user,
-            state_pb2.AUTH_CHANGE: self._change_auth,
+            state_pb2.STANDBY: self._standby_step,
             state_pb2.AUTHENTICATE: self._authenticate,
             state_pb2.MEMBER_KEEP_ONLY: self._changing(self._keep_only),
             state_pb2.ALARM: self._alarm,
@@ -117,6 +127,7 @@ class StateMachine:
             state_pb2.MEMBER_UPDATE: self._changing(self.membership.update),
             state_pb2.MEMBER_PROMOTE: self._changing(self.membership.promote),
         }
+        self._allow_or_refuse_writes()
 
     @classmethod
     def load(cls, database: Database) -> Generator[None, None, Self]:
@@ -213,6 +224,15 @@ class StateMachine:
         if not self.stalled:
             self.saved = self.applied
         return not self.stalled
+
+    def _allow_or_refuse_writes(self) -> None:
+        allowed = self.standby.takes_writes
+        self._operations |= self._writes if allowed else dict.fromkeys(self._writes, _refuse_write)
+
+    def _standby_step(self, encoded: bytes, _: bool) -> Sliced:
+        body = yield from self.standby.apply(state_pb2.StandbyStep.FromString(encoded))
+        self._allow_or_refuse_writes()
+        return [body]
 
     def _check_alarms(self, *, grows: bool) -> None:
         if CORRUPT in self.membership.alarm_types:

@@ -10,9 +10,11 @@ from petcd.storage.protocols import META
 
 # The highest cluster version that this release can apply. Raise it with each new kind of entry,
 # and propose that kind only once `Membership.version` has reached it.
-VERSION = 2
+VERSION = 3
 # From this version on, an entry may skip revisions.
 SKIPS_VERSION = 2
+# From this version on, a cluster may be a standby.
+STANDBY_VERSION = 3
 
 _KEY = b"cluster"
 # The history has a row of its own, so a member of release 0.1.0 passes it on in snapshots.

@@ -13,6 +13,9 @@ Row = tuple[bytes, bytes]
 # It has one mapping for each table, in which the value None deletes a row.
 Changes = Sequence[Mapping[bytes, bytes | None]]
 
+# With less free disk than this, NOSPACE is raised. It leaves room to delete, compact and flush.
+DISK_RESERVE_BYTES = 128 << 20
+
 # A scan ends with the row that takes its values past this size.
 SCAN_BYTES = 4 << 20
 

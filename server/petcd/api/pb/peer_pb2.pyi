@@ -418,6 +418,12 @@ class Question(_message.Message):
         LEARNER_READY: Question._Topic.ValueType  # 2
         HASH_KV: Question._Topic.ValueType  # 3
         """Any member answers, for itself. Its header holds only the revision."""
+        STANDBY_POLL: Question._Topic.ValueType  # 4
+        """The leader is to look at the source's users and roles now."""
+        STANDBY_IDLE: Question._Topic.ValueType  # 5
+        """Any member answers, once it holds new writes and has no relayed one left."""
+        STANDBY_LEAD: Question._Topic.ValueType  # 6
+        """The member whose ID is sent can reach the source, and the leader cannot."""
 
     class Topic(_Topic, metaclass=_TopicEnumTypeWrapper): ...
     LEASE_KEEP_ALIVE: Question.Topic.ValueType  # 0
@@ -425,6 +431,12 @@ class Question(_message.Message):
     LEARNER_READY: Question.Topic.ValueType  # 2
     HASH_KV: Question.Topic.ValueType  # 3
     """Any member answers, for itself. Its header holds only the revision."""
+    STANDBY_POLL: Question.Topic.ValueType  # 4
+    """The leader is to look at the source's users and roles now."""
+    STANDBY_IDLE: Question.Topic.ValueType  # 5
+    """Any member answers, once it holds new writes and has no relayed one left."""
+    STANDBY_LEAD: Question.Topic.ValueType  # 6
+    """The member whose ID is sent can reach the source, and the leader cannot."""
 
     TOKEN_FIELD_NUMBER: _builtins.int
     TOPIC_FIELD_NUMBER: _builtins.int

@@ -22,10 +22,12 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from petcd.api.pb import revisions_pb2 as petcd_dot_api_dot_pb_dot_revisions__pb2
 from petcd.api.pb import rpc_pb2 as petcd_dot_api_dot_pb_dot_rpc__pb2
+from petcd.api.pb import standby_pb2 as petcd_dot_api_dot_pb_dot_standby__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18petcd/api/pb/state.proto\x12\x0bpetcd.state\x1a\x16petcd/api/pb/rpc.proto\"c\n\x08Proposal\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0e\n\x06origin\x18\x02 \x01(\x06\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x12\n\noperations\x18\x04 \x01(\x0c\x12\x10\n\x08requests\x18\x05 \x03(\x0c\"i\n\x06Signed\x12)\n\toperation\x18\x01 \x01(\x0e\x32\x16.petcd.state.Operation\x12\x0f\n\x07request\x18\x02 \x01(\x0c\x12\x0c\n\x04user\x18\x03 \x01(\t\x12\x15\n\rauth_revision\x18\x04 \x01(\x04\"\x80\x06\n\nAuthChange\x12\x37\n\x06\x65nable\x18\x01 \x01(\x0b\x32%.petcd.etcdserverpb.AuthEnableRequestH\x00\x12\x39\n\x07\x64isable\x18\x02 \x01(\x0b\x32&.petcd.etcdserverpb.AuthDisableRequestH\x00\x12:\n\x08\x61\x64\x64_user\x18\x03 \x01(\x0b\x32&.petcd.etcdserverpb.AuthUserAddRequestH\x00\x12@\n\x0b\x64\x65lete_user\x18\x04 \x01(\x0b\x32).petcd.etcdserverpb.AuthUserDeleteRequestH\x00\x12L\n\x0f\x63hange_password\x18\x05 \x01(\x0b\x32\x31.petcd.etcdserverpb.AuthUserChangePasswordRequestH\x00\x12\x42\n\ngrant_role\x18\x06 \x01(\x0b\x32,.petcd.etcdserverpb.AuthUserGrantRoleRequestH\x00\x12\x44\n\x0brevoke_role\x18\x07 \x01(\x0b\x32-.petcd.etcdserverpb.AuthUserRevokeRoleRequestH\x00\x12:\n\x08\x61\x64\x64_role\x18\x08 \x01(\x0b\x32&.petcd.etcdserverpb.AuthRoleAddRequestH\x00\x12@\n\x0b\x64\x65lete_role\x18\t \x01(\x0b\x32).petcd.etcdserverpb.AuthRoleDeleteRequestH\x00\x12N\n\x10grant_permission\x18\n \x01(\x0b\x32\x32.petcd.etcdserverpb.AuthRoleGrantPermissionRequestH\x00\x12P\n\x11revoke_permission\x18\x0b \x01(\x0b\x32\x33.petcd.etcdserverpb.AuthRoleRevokePermissionRequestH\x00\x42\x08\n\x06\x63hange\";\n\x05Login\x12\x0c\n\x04user\x18\x01 \x01(\t\x12\x15\n\rpassword_hash\x18\x02 \x01(\x0c\x12\r\n\x05token\x18\x03 \x01(\t\"\x99\x01\n\x06Member\x12\n\n\x02id\x18\x01 \x01(\x06\x12\x11\n\tpeer_urls\x18\x02 \x03(\t\x12\x0f\n\x07learner\x18\x03 \x01(\x08\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x13\n\x0b\x63lient_urls\x18\x05 \x03(\t\x12\x13\n\x0bincarnation\x18\x06 \x01(\x06\x12\x0f\n\x07version\x18\x07 \x01(\r\x12\x16\n\x0e\x63lock_revision\x18\x08 \x01(\x03\"j\n\x0cMemberChange\x12#\n\x06member\x18\x01 \x01(\x0b\x32\x13.petcd.state.Member\x12\x14\n\x0cmax_learners\x18\x02 \x01(\x03\x12\x0e\n\x06strict\x18\x03 \x01(\x08\x12\x0f\n\x07history\x18\x04 \x01(\x06\"7\n\x07History\x12\n\n\x02id\x18\x01 \x01(\x06\x12 \n\x05\x66orks\x18\x02 \x03(\x0b\x32\x11.petcd.state.Fork\"\xa8\x01\n\x04\x46ork\x12\x0f\n\x07history\x18\x01 \x01(\x06\x12\x39\n\x0cincarnations\x18\x02 \x03(\x0b\x32#.petcd.state.Fork.IncarnationsEntry\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\r\n\x05index\x18\x04 \x01(\x04\x1a\x33\n\x11IncarnationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12\r\n\x05value\x18\x02 \x01(\x06:\x02\x38\x01\"\x82\x01\n\x07\x43luster\x12$\n\x07members\x18\x01 \x03(\x0b\x32\x13.petcd.state.Member\x12\x0f\n\x07removed\x18\x02 \x03(\x06\x12\x0f\n\x07version\x18\x03 \x01(\r\x12/\n\x06\x61larms\x18\x04 \x03(\x0b\x32\x1f.petcd.etcdserverpb.AlarmMember\"K\n\x05Lease\x12\n\n\x02id\x18\x01 \x01(\x03\x12\x0b\n\x03ttl\x18\x02 \x01(\x03\x12\x15\n\rremaining_ttl\x18\x03 \x01(\x03\x12\x12\n\ngranted_at\x18\x04 \x01(\x04\"\x83\x01\n\x10SkippedRevisions\x12\x33\n\x06ranges\x18\x01 \x03(\x0b\x32#.petcd.state.SkippedRevisions.Range\x12\x14\n\x0cpending_from\x18\x02 \x01(\x03\x1a$\n\x05Range\x12\r\n\x05start\x18\x01 \x01(\x03\x12\x0c\n\x04stop\x18\x02 \x01(\x03\"\x9c\x04\n\x05Local\x12\x12\n\ncluster_id\x18\x01 \x01(\x06\x12\x11\n\tmember_id\x18\x02 \x01(\x06\x12\x13\n\x0bincarnation\x18\x03 \x01(\x06\x12\x0f\n\x07removed\x18\x04 \x01(\x08\x12:\n\x0cincarnations\x18\x05 \x03(\x0b\x32$.petcd.state.Local.IncarnationsEntry\x12\"\n\x05seeds\x18\x06 \x03(\x0b\x32\x13.petcd.state.Member\x12\x12\n\nsuperseded\x18\x07 \x01(\x08\x12\x1e\n\x04runs\x18\x08 \x03(\x0b\x32\x10.petcd.state.Run\x12!\n\x05heard\x18\t \x01(\x0b\x32\x12.petcd.state.Heard\x12\x34\n\twitnesses\x18\n \x03(\x0b\x32!.petcd.state.Local.WitnessesEntry\x12\x10\n\x08outvoted\x18\x0b \x03(\x06\x12\x0e\n\x06\x66orced\x18\x0c \x01(\x08\x12\x13\n\x0boutnumbered\x18\r \x01(\x08\x12\'\n\nstarted_as\x18\x0e \x01(\x0b\x32\x13.petcd.state.Member\x1a\x33\n\x11IncarnationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12\r\n\x05value\x18\x02 \x01(\x06:\x02\x38\x01\x1a\x44\n\x0eWitnessesEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.petcd.state.Heard:\x02\x38\x01\" \n\x03Run\x12\n\n\x02id\x18\x01 \x01(\x06\x12\r\n\x05index\x18\x02 \x01(\x04\"\xb3\x01\n\x05Heard\x12\x30\n\x07members\x18\x01 \x03(\x0b\x32\x1f.petcd.state.Heard.MembersEntry\x1a-\n\x06Member\x12\x0c\n\x04runs\x18\x01 \x03(\x06\x12\x15\n\rsynced_commit\x18\x02 \x01(\x04\x1aI\n\x0cMembersEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.petcd.state.Heard.Member:\x02\x38\x01\":\n\x07LogBase\x12\r\n\x05index\x18\x01 \x01(\x04\x12\x0c\n\x04term\x18\x02 \x01(\x04\x12\x12\n\ngeneration\x18\x03 \x01(\x04*\xaf\x02\n\tOperation\x12\x07\n\x03PUT\x10\x00\x12\x10\n\x0c\x44\x45LETE_RANGE\x10\x01\x12\x07\n\x03TXN\x10\x02\x12\x0b\n\x07\x43OMPACT\x10\x03\x12\x0f\n\x0bLEASE_GRANT\x10\x04\x12\x10\n\x0cLEASE_REVOKE\x10\x05\x12\t\n\x05\x41LARM\x10\x06\x12\x0b\n\x07PUBLISH\x10\x07\x12\x0e\n\nMEMBER_ADD\x10\x08\x12\x11\n\rMEMBER_REMOVE\x10\t\x12\x11\n\rMEMBER_UPDATE\x10\n\x12\x12\n\x0eMEMBER_PROMOTE\x10\x0b\x12\x14\n\x10MEMBER_KEEP_ONLY\x10\x0c\x12\x10\n\x0cLEASE_EXPIRE\x10\r\x12\x14\n\x10LEASE_CHECKPOINT\x10\x0e\x12\x0b\n\x07\x41S_USER\x10\x0f\x12\x0f\n\x0b\x41UTH_CHANGE\x10\x10\x12\x10\n\x0c\x41UTHENTICATE\x10\x11\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18petcd/api/pb/state.proto\x12\x0bpetcd.state\x1a\x1cpetcd/api/pb/revisions.proto\x1a\x16petcd/api/pb/rpc.proto\x1a\x1apetcd/api/pb/standby.proto\"c\n\x08Proposal\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0e\n\x06origin\x18\x02 \x01(\x06\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x12\n\noperations\x18\x04 \x01(\x0c\x12\x10\n\x08requests\x18\x05 \x03(\x0c\"i\n\x06Signed\x12)\n\toperation\x18\x01 \x01(\x0e\x32\x16.petcd.state.Operation\x12\x0f\n\x07request\x18\x02 \x01(\x0c\x12\x0c\n\x04user\x18\x03 \x01(\t\x12\x15\n\rauth_revision\x18\x04 \x01(\x04\"\x80\x06\n\nAuthChange\x12\x37\n\x06\x65nable\x18\x01 \x01(\x0b\x32%.petcd.etcdserverpb.AuthEnableRequestH\x00\x12\x39\n\x07\x64isable\x18\x02 \x01(\x0b\x32&.petcd.etcdserverpb.AuthDisableRequestH\x00\x12:\n\x08\x61\x64\x64_user\x18\x03 \x01(\x0b\x32&.petcd.etcdserverpb.AuthUserAddRequestH\x00\x12@\n\x0b\x64\x65lete_user\x18\x04 \x01(\x0b\x32).petcd.etcdserverpb.AuthUserDeleteRequestH\x00\x12L\n\x0f\x63hange_password\x18\x05 \x01(\x0b\x32\x31.petcd.etcdserverpb.AuthUserChangePasswordRequestH\x00\x12\x42\n\ngrant_role\x18\x06 \x01(\x0b\x32,.petcd.etcdserverpb.AuthUserGrantRoleRequestH\x00\x12\x44\n\x0brevoke_role\x18\x07 \x01(\x0b\x32-.petcd.etcdserverpb.AuthUserRevokeRoleRequestH\x00\x12:\n\x08\x61\x64\x64_role\x18\x08 \x01(\x0b\x32&.petcd.etcdserverpb.AuthRoleAddRequestH\x00\x12@\n\x0b\x64\x65lete_role\x18\t \x01(\x0b\x32).petcd.etcdserverpb.AuthRoleDeleteRequestH\x00\x12N\n\x10grant_permission\x18\n \x01(\x0b\x32\x32.petcd.etcdserverpb.AuthRoleGrantPermissionRequestH\x00\x12P\n\x11revoke_permission\x18\x0b \x01(\x0b\x32\x33.petcd.etcdserverpb.AuthRoleRevokePermissionRequestH\x00\x42\x08\n\x06\x63hange\";\n\x05Login\x12\x0c\n\x04user\x18\x01 \x01(\t\x12\x15\n\rpassword_hash\x18\x02 \x01(\x0c\x12\r\n\x05token\x18\x03 \x01(\t\"\x99\x01\n\x06Member\x12\n\n\x02id\x18\x01 \x01(\x06\x12\x11\n\tpeer_urls\x18\x02 \x03(\t\x12\x0f\n\x07learner\x18\x03 \x01(\x08\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x13\n\x0b\x63lient_urls\x18\x05 \x03(\t\x12\x13\n\x0bincarnation\x18\x06 \x01(\x06\x12\x0f\n\x07version\x18\x07 \x01(\r\x12\x16\n\x0e\x63lock_revision\x18\x08 \x01(\x03\"j\n\x0cMemberChange\x12#\n\x06member\x18\x01 \x01(\x0b\x32\x13.petcd.state.Member\x12\x14\n\x0cmax_learners\x18\x02 \x01(\x03\x12\x0e\n\x06strict\x18\x03 \x01(\x08\x12\x0f\n\x07history\x18\x04 \x01(\x06\"7\n\x07History\x12\n\n\x02id\x18\x01 \x01(\x06\x12 \n\x05\x66orks\x18\x02 \x03(\x0b\x32\x11.petcd.state.Fork\"\xa8\x01\n\x04\x46ork\x12\x0f\n\x07history\x18\x01 \x01(\x06\x12\x39\n\x0cincarnations\x18\x02 \x03(\x0b\x32#.petcd.state.Fork.IncarnationsEntry\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\r\n\x05index\x18\x04 \x01(\x04\x1a\x33\n\x11IncarnationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12\r\n\x05value\x18\x02 \x01(\x06:\x02\x38\x01\"\x82\x01\n\x07\x43luster\x12$\n\x07members\x18\x01 \x03(\x0b\x32\x13.petcd.state.Member\x12\x0f\n\x07removed\x18\x02 \x03(\x06\x12\x0f\n\x07version\x18\x03 \x01(\r\x12/\n\x06\x61larms\x18\x04 \x03(\x0b\x32\x1f.petcd.etcdserverpb.AlarmMember\"K\n\x05Lease\x12\n\n\x02id\x18\x01 \x01(\x03\x12\x0b\n\x03ttl\x18\x02 \x01(\x03\x12\x15\n\rremaining_ttl\x18\x03 \x01(\x03\x12\x12\n\ngranted_at\x18\x04 \x01(\x04\"\x83\x01\n\x10SkippedRevisions\x12\x33\n\x06ranges\x18\x01 \x03(\x0b\x32#.petcd.state.SkippedRevisions.Range\x12\x14\n\x0cpending_from\x18\x02 \x01(\x03\x1a$\n\x05Range\x12\r\n\x05start\x18\x01 \x01(\x03\x12\x0c\n\x04stop\x18\x02 \x01(\x03\"\x9c\x04\n\x05Local\x12\x12\n\ncluster_id\x18\x01 \x01(\x06\x12\x11\n\tmember_id\x18\x02 \x01(\x06\x12\x13\n\x0bincarnation\x18\x03 \x01(\x06\x12\x0f\n\x07removed\x18\x04 \x01(\x08\x12:\n\x0cincarnations\x18\x05 \x03(\x0b\x32$.petcd.state.Local.IncarnationsEntry\x12\"\n\x05seeds\x18\x06 \x03(\x0b\x32\x13.petcd.state.Member\x12\x12\n\nsuperseded\x18\x07 \x01(\x08\x12\x1e\n\x04runs\x18\x08 \x03(\x0b\x32\x10.petcd.state.Run\x12!\n\x05heard\x18\t \x01(\x0b\x32\x12.petcd.state.Heard\x12\x34\n\twitnesses\x18\n \x03(\x0b\x32!.petcd.state.Local.WitnessesEntry\x12\x10\n\x08outvoted\x18\x0b \x03(\x06\x12\x0e\n\x06\x66orced\x18\x0c \x01(\x08\x12\x13\n\x0boutnumbered\x18\r \x01(\x08\x12\'\n\nstarted_as\x18\x0e \x01(\x0b\x32\x13.petcd.state.Member\x1a\x33\n\x11IncarnationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12\r\n\x05value\x18\x02 \x01(\x06:\x02\x38\x01\x1a\x44\n\x0eWitnessesEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.petcd.state.Heard:\x02\x38\x01\" \n\x03Run\x12\n\n\x02id\x18\x01 \x01(\x06\x12\r\n\x05index\x18\x02 \x01(\x04\"\xb3\x01\n\x05Heard\x12\x30\n\x07members\x18\x01 \x03(\x0b\x32\x1f.petcd.state.Heard.MembersEntry\x1a-\n\x06Member\x12\x0c\n\x04runs\x18\x01 \x03(\x06\x12\x15\n\rsynced_commit\x18\x02 \x01(\x04\x1aI\n\x0cMembersEntry\x12\x0b\n\x03key\x18\x01 \x01(\x06\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.petcd.state.Heard.Member:\x02\x38\x01\":\n\x07LogBase\x12\r\n\x05index\x18\x01 \x01(\x04\x12\x0c\n\x04term\x18\x02 \x01(\x04\x12\x12\n\ngeneration\x18\x03 \x01(\x04\"\xd3\x04\n\x07Standby\x12#\n\x05state\x18\x01 \x01(\x0e\x32\x14.petcd.petcdpb.State\x12\x11\n\tendpoints\x18\x02 \x03(\t\x12\x19\n\x11source_cluster_id\x18\x03 \x01(\x06\x12\x13\n\x0bsource_term\x18\x04 \x01(\x04\x12\x0c\n\x04lost\x18\x05 \x01(\t\x12\'\n\x07\x61ttempt\x18\x06 \x01(\x0b\x32\x16.petcd.petcdpb.Attempt\x12\x14\n\x0c\x61\x62orted_tags\x18\x07 \x03(\x06\x12\x1a\n\x12passwords_revision\x18\x08 \x01(\x04\x12+\n\x06report\x18\t \x01(\x0b\x32\x1b.petcd.state.Standby.Report\x12\x17\n\x0f\x66ollowing_since\x18\n \x01(\x03\x12\x34\n\x0b\x63ompactions\x18\x0b \x03(\x0b\x32\x1f.petcd.state.Standby.Compaction\x12\x14\n\x0cwas_promoted\x18\x0c \x01(\x08\x12\x18\n\x10\x66ormer_endpoints\x18\r \x03(\t\x1a/\n\nCompaction\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12\x0f\n\x07seen_at\x18\x02 \x01(\x03\x1a\x99\x01\n\x06Report\x12\x0f\n\x07problem\x18\x01 \x01(\t\x12\x13\n\x0bunreachable\x18\x02 \x01(\x08\x12\x10\n\x08replaced\x18\x03 \x01(\x08\x12\'\n\x07seeding\x18\x04 \x01(\x0b\x32\x16.petcd.petcdpb.Seeding\x12\x17\n\x0ftarget_revision\x18\x05 \x01(\x03\x12\x15\n\rsource_alarms\x18\x06 \x01(\t\"\xd3\x07\n\x0bStandbyStep\x12\x31\n\x06\x62\x65\x63ome\x18\x01 \x01(\x0b\x32\x1f.petcd.state.StandbyStep.SourceH\x00\x12\x36\n\x0bsource_seen\x18\x02 \x01(\x0b\x32\x1f.petcd.state.StandbyStep.SourceH\x00\x12-\n\x06report\x18\x03 \x01(\x0b\x32\x1b.petcd.state.Standby.ReportH\x00\x12)\n\x06\x63hange\x18\x04 \x01(\x0b\x32\x17.petcd.revisions.ChangeH\x00\x12\x17\n\rbegin_seeding\x18\x05 \x01(\x03H\x00\x12\x31\n\x06seeded\x18\x06 \x01(\x0b\x32\x1f.petcd.state.StandbyStep.SeededH\x00\x12\x0e\n\x04lose\x18\x07 \x01(\tH\x00\x12:\n\x0f\x63ompaction_seen\x18\x08 \x01(\x0b\x32\x1f.petcd.state.Standby.CompactionH\x00\x12\x11\n\x07\x63ompact\x18\t \x01(\x03H\x00\x12/\n\x05\x62\x65gin\x18\n \x01(\x0b\x32\x1e.petcd.state.StandbyStep.BeginH\x00\x12\x33\n\x07\x61\x64vance\x18\x0b \x01(\x0b\x32 .petcd.state.StandbyStep.AdvanceH\x00\x1a\x63\n\x06Source\x12\x11\n\tendpoints\x18\x01 \x03(\t\x12\x12\n\ncluster_id\x18\x02 \x01(\x06\x12\x0c\n\x04term\x18\x03 \x01(\x04\x12\x14\n\x0ctook_over_by\x18\x04 \x01(\x06\x12\x0e\n\x06unix_s\x18\x05 \x01(\x03\x1a|\n\x06Seeded\x12\r\n\x05\x61\x66ter\x18\x01 \x01(\x03\x12\x10\n\x08revision\x18\x02 \x01(\x03\x12\x11\n\tcompacted\x18\x03 \x01(\x03\x12.\n\x07skipped\x18\x04 \x01(\x0b\x32\x1d.petcd.state.SkippedRevisions\x12\x0e\n\x06unix_s\x18\x05 \x01(\x03\x1au\n\x05\x42\x65gin\x12\'\n\x07\x61ttempt\x18\x01 \x01(\x0b\x32\x16.petcd.petcdpb.Attempt\x12\x11\n\tendpoints\x18\x02 \x03(\t\x12\x16\n\x0e\x63lock_revision\x18\x03 \x01(\x03\x12\x18\n\x10\x66ormer_endpoints\x18\x04 \x03(\t\x1a\x8b\x01\n\x07\x41\x64vance\x12\'\n\x07\x61ttempt\x18\x01 \x01(\x0b\x32\x16.petcd.petcdpb.Attempt\x12 \n\x02to\x18\x02 \x01(\x0e\x32\x14.petcd.petcdpb.State\x12\x0e\n\x06\x66\x65nced\x18\x03 \x01(\x08\x12\x0e\n\x06unix_s\x18\x04 \x01(\x03\x12\x15\n\rauth_revision\x18\x05 \x01(\x04\x42\x06\n\x04step*\xbc\x02\n\tOperation\x12\x07\n\x03PUT\x10\x00\x12\x10\n\x0c\x44\x45LETE_RANGE\x10\x01\x12\x07\n\x03TXN\x10\x02\x12\x0b\n\x07\x43OMPACT\x10\x03\x12\x0f\n\x0bLEASE_GRANT\x10\x04\x12\x10\n\x0cLEASE_REVOKE\x10\x05\x12\t\n\x05\x41LARM\x10\x06\x12\x0b\n\x07PUBLISH\x10\x07\x12\x0e\n\nMEMBER_ADD\x10\x08\x12\x11\n\rMEMBER_REMOVE\x10\t\x12\x11\n\rMEMBER_UPDATE\x10\n\x12\x12\n\x0eMEMBER_PROMOTE\x10\x0b\x12\x14\n\x10MEMBER_KEEP_ONLY\x10\x0c\x12\x10\n\x0cLEASE_EXPIRE\x10\r\x12\x14\n\x10LEASE_CHECKPOINT\x10\x0e\x12\x0b\n\x07\x41S_USER\x10\x0f\x12\x0f\n\x0b\x41UTH_CHANGE\x10\x10\x12\x10\n\x0c\x41UTHENTICATE\x10\x11\x12\x0b\n\x07STANDBY\x10\x12\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,48 +42,64 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LOCAL_WITNESSESENTRY']._serialized_options = b'8\001'
   _globals['_HEARD_MEMBERSENTRY']._loaded_options = None
   _globals['_HEARD_MEMBERSENTRY']._serialized_options = b'8\001'
-  _globals['_OPERATION']._serialized_start=2761
-  _globals['_OPERATION']._serialized_end=3064
-  _globals['_PROPOSAL']._serialized_start=65
-  _globals['_PROPOSAL']._serialized_end=164
-  _globals['_SIGNED']._serialized_start=166
-  _globals['_SIGNED']._serialized_end=271
-  _globals['_AUTHCHANGE']._serialized_start=274
-  _globals['_AUTHCHANGE']._serialized_end=1042
-  _globals['_LOGIN']._serialized_start=1044
-  _globals['_LOGIN']._serialized_end=1103
-  _globals['_MEMBER']._serialized_start=1106
-  _globals['_MEMBER']._serialized_end=1259
-  _globals['_MEMBERCHANGE']._serialized_start=1261
-  _globals['_MEMBERCHANGE']._serialized_end=1367
-  _globals['_HISTORY']._serialized_start=1369
-  _globals['_HISTORY']._serialized_end=1424
-  _globals['_FORK']._serialized_start=1427
-  _globals['_FORK']._serialized_end=1595
-  _globals['_FORK_INCARNATIONSENTRY']._serialized_start=1544
-  _globals['_FORK_INCARNATIONSENTRY']._serialized_end=1595
-  _globals['_CLUSTER']._serialized_start=1598
-  _globals['_CLUSTER']._serialized_end=1728
-  _globals['_LEASE']._serialized_start=1730
-  _globals['_LEASE']._serialized_end=1805
-  _globals['_SKIPPEDREVISIONS']._serialized_start=1808
-  _globals['_SKIPPEDREVISIONS']._serialized_end=1939
-  _globals['_SKIPPEDREVISIONS_RANGE']._serialized_start=1903
-  _globals['_SKIPPEDREVISIONS_RANGE']._serialized_end=1939
-  _globals['_LOCAL']._serialized_start=1942
-  _globals['_LOCAL']._serialized_end=2482
-  _globals['_LOCAL_INCARNATIONSENTRY']._serialized_start=1544
-  _globals['_LOCAL_INCARNATIONSENTRY']._serialized_end=1595
-  _globals['_LOCAL_WITNESSESENTRY']._serialized_start=2414
-  _globals['_LOCAL_WITNESSESENTRY']._serialized_end=2482
-  _globals['_RUN']._serialized_start=2484
-  _globals['_RUN']._serialized_end=2516
-  _globals['_HEARD']._serialized_start=2519
-  _globals['_HEARD']._serialized_end=2698
-  _globals['_HEARD_MEMBER']._serialized_start=2578
-  _globals['_HEARD_MEMBER']._serialized_end=2623
-  _globals['_HEARD_MEMBERSENTRY']._serialized_start=2625
-  _globals['_HEARD_MEMBERSENTRY']._serialized_end=2698
-  _globals['_LOGBASE']._serialized_start=2700
-  _globals['_LOGBASE']._serialized_end=2758
+  _globals['_OPERATION']._serialized_start=4399
+  _globals['_OPERATION']._serialized_end=4715
+  _globals['_PROPOSAL']._serialized_start=123
+  _globals['_PROPOSAL']._serialized_end=222
+  _globals['_SIGNED']._serialized_start=224
+  _globals['_SIGNED']._serialized_end=329
+  _globals['_AUTHCHANGE']._serialized_start=332
+  _globals['_AUTHCHANGE']._serialized_end=1100
+  _globals['_LOGIN']._serialized_start=1102
+  _globals['_LOGIN']._serialized_end=1161
+  _globals['_MEMBER']._serialized_start=1164
+  _globals['_MEMBER']._serialized_end=1317
+  _globals['_MEMBERCHANGE']._serialized_start=1319
+  _globals['_MEMBERCHANGE']._serialized_end=1425
+  _globals['_HISTORY']._serialized_start=1427
+  _globals['_HISTORY']._serialized_end=1482
+  _globals['_FORK']._serialized_start=1485
+  _globals['_FORK']._serialized_end=1653
+  _globals['_FORK_INCARNATIONSENTRY']._serialized_start=1602
+  _globals['_FORK_INCARNATIONSENTRY']._serialized_end=1653
+  _globals['_CLUSTER']._serialized_start=1656
+  _globals['_CLUSTER']._serialized_end=1786
+  _globals['_LEASE']._serialized_start=1788
+  _globals['_LEASE']._serialized_end=1863
+  _globals['_SKIPPEDREVISIONS']._serialized_start=1866
+  _globals['_SKIPPEDREVISIONS']._serialized_end=1997
+  _globals['_SKIPPEDREVISIONS_RANGE']._serialized_start=1961
+  _globals['_SKIPPEDREVISIONS_RANGE']._serialized_end=1997
+  _globals['_LOCAL']._serialized_start=2000
+  _globals['_LOCAL']._serialized_end=2540
+  _globals['_LOCAL_INCARNATIONSENTRY']._serialized_start=1602
+  _globals['_LOCAL_INCARNATIONSENTRY']._serialized_end=1653
+  _globals['_LOCAL_WITNESSESENTRY']._serialized_start=2472
+  _globals['_LOCAL_WITNESSESENTRY']._serialized_end=2540
+  _globals['_RUN']._serialized_start=2542
+  _globals['_RUN']._serialized_end=2574
+  _globals['_HEARD']._serialized_start=2577
+  _globals['_HEARD']._serialized_end=2756
+  _globals['_HEARD_MEMBER']._serialized_start=2636
+  _globals['_HEARD_MEMBER']._serialized_end=2681
+  _globals['_HEARD_MEMBERSENTRY']._serialized_start=2683
+  _globals['_HEARD_MEMBERSENTRY']._serialized_end=2756
+  _globals['_LOGBASE']._serialized_start=2758
+  _globals['_LOGBASE']._serialized_end=2816
+  _globals['_STANDBY']._serialized_start=2819
+  _globals['_STANDBY']._serialized_end=3414
+  _globals['_STANDBY_COMPACTION']._serialized_start=3211
+  _globals['_STANDBY_COMPACTION']._serialized_end=3258
+  _globals['_STANDBY_REPORT']._serialized_start=3261
+  _globals['_STANDBY_REPORT']._serialized_end=3414
+  _globals['_STANDBYSTEP']._serialized_start=3417
+  _globals['_STANDBYSTEP']._serialized_end=4396
+  _globals['_STANDBYSTEP_SOURCE']._serialized_start=3902
+  _globals['_STANDBYSTEP_SOURCE']._serialized_end=4001
+  _globals['_STANDBYSTEP_SEEDED']._serialized_start=4003
+  _globals['_STANDBYSTEP_SEEDED']._serialized_end=4127
+  _globals['_STANDBYSTEP_BEGIN']._serialized_start=4129
+  _globals['_STANDBYSTEP_BEGIN']._serialized_end=4246
+  _globals['_STANDBYSTEP_ADVANCE']._serialized_start=4249
+  _globals['_STANDBYSTEP_ADVANCE']._serialized_end=4388
 # @@protoc_insertion_point(module_scope)

@@ -8,7 +8,9 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from petcd.api.pb import revisions_pb2 as _revisions_pb2
 from petcd.api.pb import rpc_pb2 as _rpc_pb2
+from petcd.api.pb import standby_pb2 as _standby_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -58,6 +60,8 @@ class _OperationEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Operation.V
     """AuthChange"""
     AUTHENTICATE: _Operation.ValueType  # 17
     """Login"""
+    STANDBY: _Operation.ValueType  # 18
+    """StandbyStep. From version 3 on."""
 
 class Operation(_Operation, metaclass=_OperationEnumTypeWrapper):
     """Each names the message that its request holds."""
@@ -94,6 +98,8 @@ AUTH_CHANGE: Operation.ValueType  # 16
 """AuthChange"""
 AUTHENTICATE: Operation.ValueType  # 17
 """Login"""
+STANDBY: Operation.ValueType  # 18
+"""StandbyStep. From version 3 on."""
 Global___Operation: _TypeAlias = Operation  # noqa: Y015
 
 @_typing.final
@@ -757,3 +763,323 @@ class LogBase(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___LogBase: _TypeAlias = LogBase  # noqa: Y015
+
+@_typing.final
+class Standby(_message.Message):
+    """What a cluster that is, or was, a standby knows about its source."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Compaction(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        REVISION_FIELD_NUMBER: _builtins.int
+        SEEN_AT_FIELD_NUMBER: _builtins.int
+        revision: _builtins.int
+        seen_at: _builtins.int
+        """Unix time."""
+        def __init__(
+            self,
+            *,
+            revision: _builtins.int = ...,
+            seen_at: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision", "seen_at", b"seen_at"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Report(_message.Message):
+        """What only the leader knows, for every member to tell in its status."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        PROBLEM_FIELD_NUMBER: _builtins.int
+        UNREACHABLE_FIELD_NUMBER: _builtins.int
+        REPLACED_FIELD_NUMBER: _builtins.int
+        SEEDING_FIELD_NUMBER: _builtins.int
+        TARGET_REVISION_FIELD_NUMBER: _builtins.int
+        SOURCE_ALARMS_FIELD_NUMBER: _builtins.int
+        problem: _builtins.str
+        unreachable: _builtins.bool
+        replaced: _builtins.bool
+        """Another cluster answers at the source's address."""
+        target_revision: _builtins.int
+        """In a hand-back."""
+        source_alarms: _builtins.str
+        @_builtins.property
+        def seeding(self) -> _standby_pb2.Seeding: ...
+        def __init__(
+            self,
+            *,
+            problem: _builtins.str = ...,
+            unreachable: _builtins.bool = ...,
+            replaced: _builtins.bool = ...,
+            seeding: _standby_pb2.Seeding | None = ...,
+            target_revision: _builtins.int = ...,
+            source_alarms: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["seeding", b"seeding"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["problem", b"problem", "replaced", b"replaced", "seeding", b"seeding", "source_alarms", b"source_alarms", "target_revision", b"target_revision", "unreachable", b"unreachable"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    STATE_FIELD_NUMBER: _builtins.int
+    ENDPOINTS_FIELD_NUMBER: _builtins.int
+    SOURCE_CLUSTER_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_TERM_FIELD_NUMBER: _builtins.int
+    LOST_FIELD_NUMBER: _builtins.int
+    ATTEMPT_FIELD_NUMBER: _builtins.int
+    ABORTED_TAGS_FIELD_NUMBER: _builtins.int
+    PASSWORDS_REVISION_FIELD_NUMBER: _builtins.int
+    REPORT_FIELD_NUMBER: _builtins.int
+    FOLLOWING_SINCE_FIELD_NUMBER: _builtins.int
+    COMPACTIONS_FIELD_NUMBER: _builtins.int
+    WAS_PROMOTED_FIELD_NUMBER: _builtins.int
+    FORMER_ENDPOINTS_FIELD_NUMBER: _builtins.int
+    state: _standby_pb2.State.ValueType
+    """Never LOST, which `lost` and `Report.replaced` stand for."""
+    source_cluster_id: _builtins.int
+    source_term: _builtins.int
+    """The highest that the leader has logged. A restore lowers it."""
+    lost: _builtins.str
+    """How the source's history differs from ours. This is for good."""
+    passwords_revision: _builtins.int
+    """The auth revision at which the passwords were copied."""
+    following_since: _builtins.int
+    was_promoted: _builtins.bool
+    @_builtins.property
+    def endpoints(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def attempt(self) -> _standby_pb2.Attempt: ...
+    @_builtins.property
+    def aborted_tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The latest. A delayed request may yet raise their alarms."""
+
+    @_builtins.property
+    def report(self) -> Global___Standby.Report: ...
+    @_builtins.property
+    def compactions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Standby.Compaction]:
+        """The source's compactions that are yet to be repeated here, oldest first."""
+
+    @_builtins.property
+    def former_endpoints(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What --standby-of was when a hand-back replaced it."""
+
+    def __init__(
+        self,
+        *,
+        state: _standby_pb2.State.ValueType = ...,
+        endpoints: _abc.Iterable[_builtins.str] | None = ...,
+        source_cluster_id: _builtins.int = ...,
+        source_term: _builtins.int = ...,
+        lost: _builtins.str = ...,
+        attempt: _standby_pb2.Attempt | None = ...,
+        aborted_tags: _abc.Iterable[_builtins.int] | None = ...,
+        passwords_revision: _builtins.int = ...,
+        report: Global___Standby.Report | None = ...,
+        following_since: _builtins.int = ...,
+        compactions: _abc.Iterable[Global___Standby.Compaction] | None = ...,
+        was_promoted: _builtins.bool = ...,
+        former_endpoints: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "report", b"report"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aborted_tags", b"aborted_tags", "attempt", b"attempt", "compactions", b"compactions", "endpoints", b"endpoints", "following_since", b"following_since", "former_endpoints", b"former_endpoints", "lost", b"lost", "passwords_revision", b"passwords_revision", "report", b"report", "source_cluster_id", b"source_cluster_id", "source_term", b"source_term", "state", b"state", "was_promoted", b"was_promoted"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Standby: _TypeAlias = Standby  # noqa: Y015
+
+@_typing.final
+class StandbyStep(_message.Message):
+    """state/standby.py says in which states each is taken."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Source(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        ENDPOINTS_FIELD_NUMBER: _builtins.int
+        CLUSTER_ID_FIELD_NUMBER: _builtins.int
+        TERM_FIELD_NUMBER: _builtins.int
+        TOOK_OVER_BY_FIELD_NUMBER: _builtins.int
+        UNIX_S_FIELD_NUMBER: _builtins.int
+        cluster_id: _builtins.int
+        term: _builtins.int
+        took_over_by: _builtins.int
+        """In `become`: the tag of the promotion that replaced this cluster."""
+        unix_s: _builtins.int
+        @_builtins.property
+        def endpoints(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+        def __init__(
+            self,
+            *,
+            endpoints: _abc.Iterable[_builtins.str] | None = ...,
+            cluster_id: _builtins.int = ...,
+            term: _builtins.int = ...,
+            took_over_by: _builtins.int = ...,
+            unix_s: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "endpoints", b"endpoints", "term", b"term", "took_over_by", b"took_over_by", "unix_s", b"unix_s"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Seeded(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        AFTER_FIELD_NUMBER: _builtins.int
+        REVISION_FIELD_NUMBER: _builtins.int
+        COMPACTED_FIELD_NUMBER: _builtins.int
+        SKIPPED_FIELD_NUMBER: _builtins.int
+        UNIX_S_FIELD_NUMBER: _builtins.int
+        after: _builtins.int
+        revision: _builtins.int
+        compacted: _builtins.int
+        unix_s: _builtins.int
+        @_builtins.property
+        def skipped(self) -> Global___SkippedRevisions: ...
+        def __init__(
+            self,
+            *,
+            after: _builtins.int = ...,
+            revision: _builtins.int = ...,
+            compacted: _builtins.int = ...,
+            skipped: Global___SkippedRevisions | None = ...,
+            unix_s: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["skipped", b"skipped"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "compacted", b"compacted", "revision", b"revision", "skipped", b"skipped", "unix_s", b"unix_s"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Begin(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        ATTEMPT_FIELD_NUMBER: _builtins.int
+        ENDPOINTS_FIELD_NUMBER: _builtins.int
+        CLOCK_REVISION_FIELD_NUMBER: _builtins.int
+        FORMER_ENDPOINTS_FIELD_NUMBER: _builtins.int
+        clock_revision: _builtins.int
+        """For a forced promotion."""
+        @_builtins.property
+        def attempt(self) -> _standby_pb2.Attempt: ...
+        @_builtins.property
+        def endpoints(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """The target of a hand-back."""
+
+        @_builtins.property
+        def former_endpoints(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+        def __init__(
+            self,
+            *,
+            attempt: _standby_pb2.Attempt | None = ...,
+            endpoints: _abc.Iterable[_builtins.str] | None = ...,
+            clock_revision: _builtins.int = ...,
+            former_endpoints: _abc.Iterable[_builtins.str] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "clock_revision", b"clock_revision", "endpoints", b"endpoints", "former_endpoints", b"former_endpoints"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Advance(_message.Message):
+        """Moves the attempt with that tag on. The other fields of `attempt` that are set replace its own."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        ATTEMPT_FIELD_NUMBER: _builtins.int
+        TO_FIELD_NUMBER: _builtins.int
+        FENCED_FIELD_NUMBER: _builtins.int
+        UNIX_S_FIELD_NUMBER: _builtins.int
+        AUTH_REVISION_FIELD_NUMBER: _builtins.int
+        to: _standby_pb2.State.ValueType
+        fenced: _builtins.bool
+        """After a forced promotion: the source is fenced at last."""
+        unix_s: _builtins.int
+        auth_revision: _builtins.int
+        """At the end of a hand-back: the target's, for the same users."""
+        @_builtins.property
+        def attempt(self) -> _standby_pb2.Attempt: ...
+        def __init__(
+            self,
+            *,
+            attempt: _standby_pb2.Attempt | None = ...,
+            to: _standby_pb2.State.ValueType = ...,
+            fenced: _builtins.bool = ...,
+            unix_s: _builtins.int = ...,
+            auth_revision: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "auth_revision", b"auth_revision", "fenced", b"fenced", "to", b"to", "unix_s", b"unix_s"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    BECOME_FIELD_NUMBER: _builtins.int
+    SOURCE_SEEN_FIELD_NUMBER: _builtins.int
+    REPORT_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    BEGIN_SEEDING_FIELD_NUMBER: _builtins.int
+    SEEDED_FIELD_NUMBER: _builtins.int
+    LOSE_FIELD_NUMBER: _builtins.int
+    COMPACTION_SEEN_FIELD_NUMBER: _builtins.int
+    COMPACT_FIELD_NUMBER: _builtins.int
+    BEGIN_FIELD_NUMBER: _builtins.int
+    ADVANCE_FIELD_NUMBER: _builtins.int
+    begin_seeding: _builtins.int
+    """The revision that it begins at."""
+    lose: _builtins.str
+    compact: _builtins.int
+    @_builtins.property
+    def become(self) -> Global___StandbyStep.Source: ...
+    @_builtins.property
+    def source_seen(self) -> Global___StandbyStep.Source: ...
+    @_builtins.property
+    def report(self) -> Global___Standby.Report: ...
+    @_builtins.property
+    def change(self) -> _revisions_pb2.Change: ...
+    @_builtins.property
+    def seeded(self) -> Global___StandbyStep.Seeded: ...
+    @_builtins.property
+    def compaction_seen(self) -> Global___Standby.Compaction: ...
+    @_builtins.property
+    def begin(self) -> Global___StandbyStep.Begin: ...
+    @_builtins.property
+    def advance(self) -> Global___StandbyStep.Advance: ...
+    def __init__(
+        self,
+        *,
+        become: Global___StandbyStep.Source | None = ...,
+        source_seen: Global___StandbyStep.Source | None = ...,
+        report: Global___Standby.Report | None = ...,
+        change: _revisions_pb2.Change | None = ...,
+        begin_seeding: _builtins.int = ...,
+        seeded: Global___StandbyStep.Seeded | None = ...,
+        lose: _builtins.str = ...,
+        compaction_seen: Global___Standby.Compaction | None = ...,
+        compact: _builtins.int = ...,
+        begin: Global___StandbyStep.Begin | None = ...,
+        advance: Global___StandbyStep.Advance | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["advance", b"advance", "become", b"become", "begin", b"begin", "begin_seeding", b"begin_seeding", "change", b"change", "compact", b"compact", "compaction_seen", b"compaction_seen", "lose", b"lose", "report", b"report", "seeded", b"seeded", "source_seen", b"source_seen", "step", b"step"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advance", b"advance", "become", b"become", "begin", b"begin", "begin_seeding", b"begin_seeding", "change", b"change", "compact", b"compact", "compaction_seen", b"compaction_seen", "lose", b"lose", "report", b"report", "seeded", b"seeded", "source_seen", b"source_seen", "step", b"step"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["become", "source_seen", "report", "change", "begin_seeding", "seeded", "lose", "compaction_seen", "compact", "begin", "advance"]  # noqa: Y015
+    _WhichOneofArgType_step: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_step) -> _WhichOneofReturnType_step | None: ...
+
+Global___StandbyStep: _TypeAlias = StandbyStep  # noqa: Y015

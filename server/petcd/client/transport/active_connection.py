@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from petcd.api import errors
 from petcd.api.errors import Code, EtcdError
+from petcd.api.failures import FailureKind, classify
 from petcd.api.pb import rpc_pb2 as pb
-from petcd.client.errors import FailureKind, classify
 from petcd.client.transport.connection import Connection
 from petcd.system.tasks import TaskSet
 

@@ -19,7 +19,8 @@ from petcd.client.transport.tls import Tls
 
 DEFAULT_TIMEOUT_S = 5.0
 
-_PATHS = {m.request: m.path for m in METHODS.values() if m.service.startswith("etcdserverpb.")}
+_PACKAGES = ("etcdserverpb.", "petcdpb.")
+_PATHS = {m.request: m.path for m in METHODS.values() if m.service.startswith(_PACKAGES)}
 
 Metadata = tuple[tuple[str, str], ...]
 WatchCall: TypeAlias = "grpc.aio.StreamStreamCall[pb.WatchRequest, pb.WatchResponse]"

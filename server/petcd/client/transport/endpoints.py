@@ -14,8 +14,9 @@ from google.protobuf.message import Message
 
 from petcd.api import errors
 from petcd.api.errors import EtcdError
+from petcd.api.failures import FailureKind, classify
 from petcd.api.pb import rpc_pb2 as pb
-from petcd.client.errors import FailureKind, OutcomeUnknown, Unavailable, classify, closed
+from petcd.client.errors import OutcomeUnknown, Unavailable, closed
 from petcd.client.transport.active_connection import ActiveConnection, CallKind, CallPolicy
 from petcd.client.transport.channel import ChannelOptions, keepalive, target_of
 from petcd.client.transport.connection import Connection

@@ -18,7 +18,7 @@ class KeyFiles:
 
 @dataclass(frozen=True, kw_only=True)
 class TlsSide:
-    """The TLS settings towards clients, or towards peers. etcd calls this a `TLSInfo`."""
+    """The TLS settings towards clients, peers or a source. etcd calls this a `TLSInfo`."""
 
     name: str
     flag_prefix: str
@@ -79,6 +79,21 @@ def peer_side(config: Config) -> TlsSide:
         # A public CA would certify the host of whoever forged an SRV record. So without a CA of the
         # cluster's own, a peer's certificate must name the discovery domain.
         server_name="" if config.peer_trusted_ca_file else config.discovery_srv.rstrip("."),
+    )
+
+
+def standby_side(config: Config) -> TlsSide:
+    """This side only dials: the source of a standby, or the target of a hand-back."""
+    return TlsSide(
+        name="standby",
+        flag_prefix="--standby-",
+        listen_urls=(),
+        pair=_pair(config.standby_cert, config.standby_key),
+        auto_tls=False,
+        ca_file=config.standby_cacert,
+        cert_auth=False,
+        crl_file=None,
+        allowed_hostnames=(),
     )
 
 

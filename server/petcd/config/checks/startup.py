@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from petcd.config import ConfigError
-from petcd.config.checks import discovery, security
+from petcd.config.checks import discovery, security, standby
 from petcd.config.checks.log_rotation import Rotation
 from petcd.config.options import CompactionMode
 from petcd.config.settings import Config
@@ -22,6 +22,7 @@ def check(config: Config, *, has_initial_cluster: bool = False) -> None:
         _timing(config),
         _compaction(config),
         security.errors(config),
+        standby.errors(config),
         _log_rotation(config),
         _tracing(config),
     ):

@@ -49,6 +49,8 @@ class SnapshotSummary:
     revision: int
     #: -1 if it was never compacted.
     compacted: int
+    #: Whether the versions that were compacted have all been removed.
+    is_swept: bool
     #: The count of keys that exist at `revision`.
     keys: int
     #: The size of the database, without the digest.
@@ -139,6 +141,7 @@ class SnapshotFile:
         return SnapshotSummary(
             revision=revision,
             compacted=counter.compacted,
+            is_swept=finished >= scheduled,
             keys=counter.keys,
             size_bytes=self.meta.size_bytes,
             content_bytes=content_bytes,

@@ -15,7 +15,6 @@ from time import monotonic
 from petcd.api import errors
 from petcd.api.methods import METHODS, Method
 from petcd.api.pb import rpc_pb2 as pb
-from petcd.client.errors import NOT_PASSED_ON
 from petcd.client.transport.connection import Metadata
 from petcd.client.watch import reports_progress_in_order
 from petcd.config import ConfigError
@@ -46,7 +45,7 @@ class NotSent(errors.Status):
     """Its message tells etcd's client that even a write may be sent again."""
 
     def __init__(self) -> None:
-        super().__init__(errors.Code.UNAVAILABLE, NOT_PASSED_ON)
+        super().__init__(errors.Code.UNAVAILABLE, errors.NOT_PASSED_ON)
 
 
 class _State(Enum):

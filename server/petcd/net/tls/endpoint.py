@@ -18,7 +18,7 @@ class TlsEndpoint:
         self.trust = TrustStore(
             side.ca_file, side.crl_file, side.allowed_cns, side.allowed_hostnames
         )
-        self.rechecks = CertificateRechecks(self.trust.rules, between_servers=side.name == "peer")
+        self.rechecks = CertificateRechecks(self.trust.rules, between_servers=side.name != "client")
         self._config = config
         self._pair = _reloading_pair(_self_signed(config, side) if side.self_signed else side.pair)
         self._dialling_pair = _reloading_pair(side.dialling_pair) or self._pair
@@ -42,6 +42,8 @@ class TlsEndpoint:
             context.use_key_pair(pair.chain, pair.key)
         if self.side.name == "client":
             context.serve_http()
+        elif self.side.name == "standby":
+            context.ask_for_http2()
         return context
 
 

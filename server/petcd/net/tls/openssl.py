@@ -87,6 +87,9 @@ class TlsContext:
     def serve_http(self) -> None:
         _lib.SSL_CTX_set_alpn_select_cb(self.handle, _ON_PROTOCOLS, _ffi.NULL)
 
+    def ask_for_http2(self) -> None:
+        _lib.SSL_CTX_set_alpn_protos(self.handle, b"\x02h2", 3)
+
 
 class TlsSession:
     """One connection. After a call raises Rejected, `output` may hold an alert to send."""

@@ -78,7 +78,9 @@ class Compactor:
 
     def _propose(self) -> None:
         """Repeats until it is applied, since there may be no leader, or the entry may be lost."""
-        if self._due is None or self._due <= self._replica.machine.store.compacted:
+        machine = self._replica.machine
+        # A standby compacts only where its source has.
+        if self._due is None or self._due <= machine.store.compacted or machine.standby.relays:
             self._due = None
             return
         request = rpc_pb2.CompactionRequest(revision=self._due).SerializeToString()

@@ -36,7 +36,7 @@ class Lessor:
 
     def __post_init__(self) -> None:
         runtime = self._runtime
-        # It is None unless this member leads.
+        # It is None unless this member leads a cluster that is no standby.
         self._deadlines: Deadlines | None = None
         self._term = 0
         self._looked_s, self._stalled_s = runtime.now_s(), 0.0
@@ -54,6 +54,10 @@ class Lessor:
         self._stalled_s += max(now_s - self._looked_s - 2 * _SCAN_S, 0)
         self._looked_s = now_s
         return now_s - self._stalled_s
+
+    @property
+    def is_primary(self) -> bool:
+        return self._deadlines is not None
 
     def promote(self, term: int, grace_s: float) -> None:
         self._term = term

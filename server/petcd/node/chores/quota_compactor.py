@@ -86,7 +86,7 @@ class QuotaCompactor:
         machine = self._replica.machine
         store, capacity_bytes = machine.store, self.capacity_bytes
         # Until the sweep ends, `used_bytes` includes history that has been compacted already.
-        if self._compacting or machine.sweeper.pending:
+        if self._compacting or machine.sweeper.pending or machine.standby.relays:
             return
         if store.peak_bytes >= START_SHARE * capacity_bytes:
             # With this option nobody is expected to defragment, and alerts watch `dbSize`.

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2, state_pb2
@@ -14,12 +15,12 @@ from petcd.node.protocols import Runtime
 from petcd.node.replica import Replica
 from petcd.services.guards.access import Access
 from petcd.services.guards.held_writes import HeldWrites
+from petcd.services.guards.relay import Relay, Write
 from petcd.state.auth.checks import CHECKED_WHEN_APPLIED
+from petcd.state.standby import NotWritable
 from petcd.state.waiter import Callbacks, Waiter
-from petcd.storage.protocols import Disk
+from petcd.storage.protocols import DISK_RESERVE_BYTES, Disk
 
-# With less free disk than this, NOSPACE is raised. It leaves room to delete, compact and flush.
-DISK_RESERVE_BYTES = 128 << 20
 _DISK_CHECK_S = 1.0
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ class Admission:
     _disk: Disk
     _compactor: QuotaCompactor | None
     _access: Access
+    _relay: Relay
 
     def __post_init__(self) -> None:
         self._max_request_bytes = self._config.max_request_bytes
@@ -58,8 +60,12 @@ class Admission:
         call: Call,
         cost_bytes: int = 0,
         waiter: Waiter | None = None,
+        as_sent: tuple[str, bytes] | None = None,
     ) -> None:
-        """`cost_bytes` is what it may add to the store. The outcome goes to `waiter or call`."""
+        """`cost_bytes` is what it may add to the store. The outcome goes to `waiter or call`.
+
+        `as_sent` is the RPC and request to relay to a standby's source, if `request` will not do.
+        """
         machine = self._replica.machine
         checked = machine.auth.enabled and operation in CHECKED_WHEN_APPLIED
         caller = self._access.caller(call) if checked else None
@@ -67,11 +73,18 @@ class Admission:
             raise errors.RequestTooLarge
         if self._proposals.pending_bytes > proposals.MAX_PENDING_BYTES:
             raise errors.RequestTooManyRequests
+        # Anonymous callers are refused here, so that they cannot fill the log or raise the alarm.
+        # A user's rights may be out of date here, so they are checked when applied.
+        if caller is not None and not caller.user:
+            raise errors.UserEmpty
+        if machine.standby.diverts_writes and operation != state_pb2.ALARM:
+            again = partial(self.propose, operation, request, call, cost_bytes, waiter, as_sent)
+            write = Write(operation, request, call, waiter or call, as_sent, again)
+            if not machine.standby.takes_writes:
+                self._relay.write(write)
+                return
+            waiter = Callbacks(write.waiter.reply, partial(self._relay_if_too_late, write))
         if caller is not None:
-            # Anonymous callers are refused here, so that they cannot fill the log or raise the
-            # alarm. A user's rights may be out of date here, so they are checked when applied.
-            if not caller.user:
-                raise errors.UserEmpty
             signed = state_pb2.Signed(
                 operation=operation,
                 request=request,
@@ -84,6 +97,15 @@ class Admission:
         else:
             call.proposed = True
             self._proposals.submit(operation, request, waiter or call)
+
+    def _relay_if_too_late(self, write: Write, error: errors.EtcdError) -> None:
+        """A hand-back may stop this cluster's writes while one is on its way to the log."""
+        try:
+            if not isinstance(error, NotWritable):
+                raise error
+            self._relay.write(write)
+        except errors.EtcdError as failure:
+            write.waiter.fail(failure)
 
     def _propose_near_limit(
         self, operation: int, request: bytes, call: Call, cost_bytes: int, waiter: Waiter

@@ -31,14 +31,12 @@ from petcd.state.mvcc.txn import is_read_only, is_serializable
 # How long the Go client's watch may stay on a member that cannot serve before it is resumed.
 _STAY_S = 2.0
 
-# The Go client repeats a write after this error and no other. It means that nothing was proposed.
-_NOT_PROPOSED = "there is no connection available"
-
 _RESUMED_STREAMS = ("Watch.Watch", "Lease.LeaseKeepAlive")
 
 _SERVED_WITHOUT_QUORUM = {
     *("Maintenance.Status", "Maintenance.Hash", "Maintenance.HashKV", "Maintenance.Defragment"),
     *("Maintenance.MoveLeader", "Maintenance.Downgrade", "Lease.LeaseLeases", "Health.Check"),
+    "Standby.Status",
 }
 
 
@@ -60,7 +58,7 @@ def is_from_go_client(call: Call) -> bool:
 def repeatable(name: str, error: errors.EtcdError) -> errors.EtcdError:
     """The error on which the Go client repeats a call. `error` must have the code Unavailable."""
     is_repeated_anyway = name in ("KV.Range", "Maintenance.Status", *_RESUMED_STREAMS)
-    return error if is_repeated_anyway else errors.Status(Code.UNAVAILABLE, _NOT_PROPOSED)
+    return error if is_repeated_anyway else errors.Status(Code.UNAVAILABLE, errors.NOT_PASSED_ON)
 
 
 @dataclass(eq=False, repr=False)

@@ -26,11 +26,11 @@ _REFUSALS = (
     errors.PermissionDenied,
 )
 
-_SERVED_BY_LEARNERS = {"KV.Range", "Maintenance.Status", "Maintenance.Snapshot"}
+_SERVED_BY_LEARNERS = {"KV.Range", "Maintenance.Status", "Maintenance.Snapshot", "Standby.Status"}
 
 
 # Who gets as far as the handler while auth is enabled. An RPC in neither set is only for root.
-_FOR_USERS = {"Lease.LeaseGrant", "Cluster.MemberList", "Maintenance.Status"}
+_FOR_USERS = {"Lease.LeaseGrant", "Cluster.MemberList", "Maintenance.Status", "Standby.Status"}
 # The handlers of these check the password, or the caller's right to the request's keys or names.
 _CHECKED_BY_HANDLER = {
     *("KV.Range", "KV.Put", "KV.DeleteRange", "KV.Txn", "Watch.Watch"),

@@ -16,6 +16,7 @@ from petcd.state.mvcc import history
 from petcd.state.waiter import Callbacks
 
 _NOT_STARTED = "the member has not started to serve clients"
+_SEEDING = "the standby is still seeding"
 
 # A check calls back with why it failed, or with None.
 _Verdict = Callable[[str | None], None]
@@ -45,7 +46,14 @@ def _get_only(handler: HttpHandler) -> HttpHandler:
 
 
 class Health:
-    def __init__(self, replica: Replica, read_index: ReadIndex, stats: Stats) -> None:
+    def __init__(
+        self,
+        replica: Replica,
+        read_index: ReadIndex,
+        stats: Stats,
+        standby_problem: Callable[[], str],
+    ) -> None:
+        self._standby_problem = standby_problem
         self._replica = replica
         self._read_index = read_index
         self._stats = stats
@@ -60,7 +68,7 @@ class Health:
         }
         return {path: _get_only(handler) for path, handler in routes.items()}
 
-    def routes(self) -> dict[str, HttpHandler]:
+    def routes(self, *, is_standby: bool) -> dict[str, HttpHandler]:
         routes: dict[str, HttpHandler] = {"/version": self._version, "/health": self._health}
         probes: dict[str, dict[str, _Check]] = {
             "/livez": {"serializable_read": self._serializable_read},
@@ -71,6 +79,8 @@ class Health:
                 "non_learner": self._non_learner,
             },
         }
+        if is_standby:
+            probes["/readyz"]["standby_seeded"] = self._standby_seeded
         for path, checks in probes.items():
             counted = {name: self._counted(path[1:], name, it) for name, it in checks.items()}
             routes[path] = _probe(counted)
@@ -103,6 +113,10 @@ class Health:
             conclude(f"ALARM {alarms[0]}")
         elif request.query.get("serializable") == ["true"]:
             self._serializable_read(conclude)
+        elif self._replica.machine.standby.is_seeding:
+            conclude(f"STANDBY {_SEEDING}")
+        elif self._replica.machine.standby.relays and (problem := self._standby_problem()):
+            conclude(f"STANDBY {problem}")
         elif not self._replica.raft.leader:
             conclude("RAFT NO LEADER")
         else:
@@ -126,6 +140,9 @@ class Health:
     def _data_corruption(self, verdict: _Verdict) -> None:
         corrupt = rpc_pb2.CORRUPT in self._replica.machine.membership.alarm_types
         verdict("alarm activated: CORRUPT" if corrupt else None)
+
+    def _standby_seeded(self, verdict: _Verdict) -> None:
+        verdict(_SEEDING if self._replica.machine.standby.is_seeding else None)
 
     def _non_learner(self, verdict: _Verdict) -> None:
         verdict("not supported for learner" if self._replica.is_learner else None)

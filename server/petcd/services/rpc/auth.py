@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
@@ -21,6 +22,7 @@ from petcd.node.read_index import ReadIndex
 from petcd.node.replica import Replica
 from petcd.services.guards.access import Access
 from petcd.services.guards.admission import Admission
+from petcd.services.guards.relay import Relay
 from petcd.state.auth import checks, passwords
 from petcd.state.auth.checks import Caller
 from petcd.state.auth.simple_tokens import make_token
@@ -55,6 +57,7 @@ class AuthService:
     _runtime: Runtime
     _access: Access
     _admission: Admission
+    _relay: Relay
 
     _hashes_waiting: int = 0
 
@@ -88,7 +91,9 @@ class AuthService:
 
             def propose() -> None:
                 change = AuthChange(**{_CHANGES[name]: request}).SerializeToString()
-                self._admission.propose(state_pb2.AUTH_CHANGE, change, call)
+                # Go etcd would ignore the hash of a new user's password.
+                as_sent = f"Auth.{name}", encoded
+                self._admission.propose(state_pb2.AUTH_CHANGE, change, call, as_sent=as_sent)
 
             if name in ("UserAdd", "UserChangePassword"):
                 self._hash_password(call, request, propose)
@@ -145,17 +150,28 @@ class AuthService:
 
     def _authenticate(self, call: Call, encoded: bytes) -> None:
         request = pb.AuthenticateRequest.FromString(encoded)
-        self._read_index.submit(self._check_password, call, request)
+        self._read_index.submit(self._sign_in, call, request)
 
-    def _check_password(self, call: Call, request: pb.AuthenticateRequest) -> None:
+    def _sign_in(self, call: Call, request: pb.AuthenticateRequest) -> None:
+        if self._replica.machine.standby.relays:
+            self._relay.sign_in(request, call, partial(self._check_password, call, request))
+        else:
+            self._check_password(call, request, vouched_for=False)
+
+    def _check_password(
+        self, call: Call, request: pb.AuthenticateRequest, vouched_for: bool
+    ) -> None:
         if not self._auth.enabled:
             raise errors.AuthNotEnabled
         user = self._auth.users.get(request.name)
         if user is None:
             raise errors.AuthFailed
+        login = Login(user=request.name, password_hash=user.password)
+        if vouched_for:
+            self._log_in(call, login)
+            return
         if user.options.no_password:
             raise errors.Status(errors.Code.UNKNOWN, NO_PASSWORD)
-        login = Login(user=request.name, password_hash=user.password)
         password, hashed = request.password.encode(), user.password
 
         def checked(matches: bool) -> None:
@@ -168,7 +184,7 @@ class AuthService:
     def _log_in(self, call: Call, login: Login) -> None:
         jwt = self._access.jwt
         if not jwt:
-            login.token = make_token(self._runtime.rng, self._replica.machine.applied.index)
+            login.token = make_token(self._runtime.rng)
 
         def logged_in(header: bytes) -> None:
             try:
@@ -184,8 +200,14 @@ class AuthService:
     # Queries
 
     def _query_handler(self, name: str, query: Callable[[Call, Any], Message]) -> UnaryHandler:
-        def serve(call: Call, request: Message) -> None:
+        def answer(call: Call, request: Message) -> None:
             call.reply(self._replica.header() + query(call, request).SerializeToString())
+
+        def serve(call: Call, request: Message) -> None:
+            if self._replica.machine.standby.relays:
+                self._relay.read(call, partial(answer, call, request))
+            else:
+                answer(call, request)
 
         parse = METHODS[f"Auth.{name}"].request.FromString
         return lambda call, encoded: self._read_index.submit(serve, call, parse(encoded))

@@ -215,6 +215,9 @@ class ObserveStream(Stream):
     def on_compacted(self, watcher: Watcher, compacted: int) -> None:
         self._list()
 
+    def on_interrupted(self, watcher: Watcher) -> None:
+        self._list()
+
     def on_writable(self) -> None:
         self._feed.resume()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from petcd.api import enums, errors
 from petcd.api.encoding import MAX_RESPONSE_BYTES
@@ -23,6 +24,7 @@ from petcd.node.replica import Replica
 from petcd.node.stats import Stats
 from petcd.services.guards.access import Access
 from petcd.services.guards.admission import Admission
+from petcd.services.guards.relay import Relay
 from petcd.services.rpc.long_reads import LongReads
 from petcd.state import slices
 from petcd.state.auth import checks
@@ -44,6 +46,7 @@ class KVService:
     _stats: Stats
     _access: Access
     _admission: Admission
+    _relay: Relay
 
     def range(self, call: Call, encoded: bytes) -> None:
         request = RangeRequest.FromString(encoded)
@@ -55,8 +58,12 @@ class KVService:
         else:
             self._read_index.submit(self._serve_range, call, request)
 
-    def _serve_range(self, call: Call, request: RangeRequest) -> None:
+    def _serve_range(self, call: Call, request: RangeRequest, caught_up: bool = False) -> None:
         machine = self._replica.machine
+        if machine.standby.relays and not caught_up:
+            serve = partial(self._serve_range, call, request, caught_up=True)
+            self._relay.read(call, serve, serializable=request.serializable)
+            return
         if machine.auth.enabled:
             checks.require(self._access.rights(call).read, request.key, request.range_end)
         self._stats.ranges += 1
@@ -89,8 +96,12 @@ class KVService:
         else:
             self._read_index.submit(self._serve_txn, call, request)
 
-    def _serve_txn(self, call: Call, request: TxnRequest) -> None:
+    def _serve_txn(self, call: Call, request: TxnRequest, caught_up: bool = False) -> None:
         machine = self._replica.machine
+        if machine.standby.relays and not caught_up:
+            serve = partial(self._serve_txn, call, request, caught_up=True)
+            self._relay.read(call, serve, serializable=txn.is_serializable(request))
+            return
         checks.require_txn(self._access.rights(call), request, machine.leases.keys_if_any)
         machine.store.counts.txns += 1
         store, revision = machine.store, machine.store.revision

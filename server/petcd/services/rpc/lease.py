@@ -14,6 +14,7 @@ from petcd.node.protocols import Runtime
 from petcd.node.replica import Replica
 from petcd.services.guards.access import Access, StreamCaller
 from petcd.services.guards.admission import Admission
+from petcd.services.guards.relay import Relay
 from petcd.services.rpc.long_reads import LongReads
 from petcd.state.auth import checks
 from petcd.state.lease.table import MAX_TTL_S, SLICE_ITEMS
@@ -33,6 +34,7 @@ class LeaseService:
     _runtime: Runtime
     _access: Access
     _admission: Admission
+    _relay: Relay
 
     def grant(self, call: Call, encoded: bytes) -> None:
         request = rpc_pb2.LeaseGrantRequest.FromString(encoded)
@@ -78,6 +80,9 @@ class LeaseService:
 
     def list(self, call: Call, _: bytes) -> None:
         self._access.require_signed_in(call)
+        if self._replica.machine.standby.relays:
+            self._relay.ask("Lease.LeaseLeases", b"", call, lambda: self._require_all_keys(call))
+            return
         by_id = self._replica.machine.leases.by_id
 
         def read() -> Sliced:
@@ -93,6 +98,10 @@ class LeaseService:
             return parts
 
         self._long_reads.serve(call, read(), lambda: len(by_id))
+
+    def _require_all_keys(self, call: Call) -> None:
+        leases = self._replica.machine.leases.by_id.values()
+        self._access.require_lease(call, (key for it in leases for key in it.keys), write=False)
 
 
 class KeepAliveStream(Stream):

@@ -39,6 +39,8 @@ class MaintenanceService:
     _admission: Admission
     _timeout_s: float
     _wake: Callable[[], None]
+    # Why a standby does not follow its source, if that is so.
+    _standby_problem: Callable[[], str]
 
     def __post_init__(self) -> None:
         # The calls of Defragment that the present run will answer, and those for the next run.
@@ -53,6 +55,8 @@ class MaintenanceService:
             f"memberID:{member} alarm:{rpc_pb2.AlarmType.Name(alarm)} "
             for member, alarm in sorted(machine.membership.alarms)
         ]
+        if machine.standby.relays and (problem := self._standby_problem()):
+            problems.append(problem)
         response = rpc_pb2.StatusResponse(
             version=ETCD_VERSION,
             dbSize=machine.store.peak_bytes,

@@ -103,6 +103,9 @@ class _Wait:
     def on_compacted(self, watcher: Watcher, compacted: int) -> None:
         self.resume(None)
 
+    def on_interrupted(self, watcher: Watcher) -> None:
+        self.resume(None)
+
 
 @dataclass(eq=False, repr=False)
 class Recipes:

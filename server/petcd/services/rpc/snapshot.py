@@ -16,6 +16,7 @@ from petcd.node.scheduler import JobQueue
 from petcd.services.rpc.maintenance import ETCD_MINOR_VERSION
 from petcd.state.export import Export
 from petcd.state.mvcc.view import hash_kv
+from petcd.state.standby import seeding_error
 
 _BLOB_BYTES = 32 << 10
 # A client that stops reading holds back compaction for everyone, so its call fails after this.
@@ -41,6 +42,8 @@ class HashService:
         self._answer(call, hash_kv(self._replica.machine.store, revision))
 
     def _answer(self, call: Call, work: Generator[None, None, Message]) -> None:
+        if self._replica.machine.standby.is_seeding:
+            raise seeding_error()
         header = self._replica.header()
         self._jobs.run(
             work, lambda it: call.reply(header + it.SerializeToString()), lambda: not call.ended
@@ -49,6 +52,8 @@ class HashService:
 
 class SnapshotStream(Stream):
     def __init__(self, replica: Replica, runtime: Runtime, jobs: JobQueue, call: Call) -> None:
+        if replica.machine.standby.is_seeding:
+            raise seeding_error()
         self._replica = replica
         self._runtime = runtime
         self._jobs = jobs

@@ -21,6 +21,7 @@ from petcd.services.rpc import shared_watches
 from petcd.services.rpc.shared_watches import Proofs, Terms
 from petcd.state.auth import checks
 from petcd.state.auth.rights import EVERYTHING, Rights
+from petcd.state.standby import seeding_error
 from petcd.state.watch.feed import WatchFeed
 from petcd.state.watch.watchers import EventOptions, Watcher
 
@@ -98,6 +99,8 @@ class WatchStream(Stream):
         self._watches.clear()
 
     def _create(self, request: WatchCreateRequest) -> None:
+        if self._replica.machine.standby.is_seeding:
+            raise seeding_error()
         span = Span.of(request.key or b"\0", request.range_end)
         if reason := self._refusal(request, span):
             self._respond(
@@ -213,11 +216,11 @@ class WatchStream(Stream):
     def _respond(self, response: WatchResponse) -> None:
         self._call.send(self._replica.header() + response.SerializeToString())
 
-    def notify_progress(self) -> None:
+    def notify_progress(self, *, only_quiet: bool = True) -> None:
         for watch in list(self._watches.values()):
             if (
                 watch.progress_notify
-                and watch.quiet
+                and (watch.quiet or not only_quiet)
                 and self._is_synced(watch)
                 and not self.congested
             ):
@@ -261,6 +264,11 @@ class WatchStream(Stream):
             response = WatchResponse(watch_id=watcher.id, canceled=True, compact_revision=compacted)
             self._call.send(self._replica.headers.at(0) + response.SerializeToString())
 
+    def on_interrupted(self, watcher: Watcher) -> None:
+        """A client resumes after Unavailable, and then learns whether its revision is compacted."""
+        message = "petcd: the standby has jumped over revisions; resume the watch"
+        self._call.fail(errors.Status(errors.Code.UNAVAILABLE, message))
+
 
 class ProgressNotifier:
     """Sends progress notifications on each stream that wants them, at an interval with jitter."""
@@ -279,6 +287,11 @@ class ProgressNotifier:
 
     def remove(self, stream: WatchStream) -> None:
         self._due.pop(stream, None)
+
+    def notify_all(self) -> None:
+        """Lets quiet watches move to another cluster, which may have less history than this one."""
+        for stream in list(self._due):
+            stream.notify_progress(only_quiet=False)
 
     def _notify(self) -> None:
         self._runtime.later(min(self._interval_s / 10, 1.0), self._notify)

@@ -5,9 +5,10 @@ from random import Random
 from string import ascii_letters
 
 
-def make_token(rng: Random, index: int) -> str:
-    """`index` is that of an entry before the one that will issue the token."""
-    return "".join(rng.choices(ascii_letters, k=16)) + f".{index}"
+def make_token(rng: Random) -> str:
+    # Go etcd waits until it has applied the entry whose index follows the dot. With a real index, a
+    # client that brings its token to another cluster would hang there, and not sign in again.
+    return "".join(rng.choices(ascii_letters, k=16)) + ".1"
 
 
 class SimpleTokens:

@@ -8,6 +8,7 @@ from typing import Any
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.auth_pb2 import Role, User
+from petcd.api.pb.revisions_pb2 import Auth
 from petcd.api.pb.state_pb2 import AuthChange, Login
 from petcd.state.auth.rights import EVERYTHING, Rights
 from petcd.storage.buffer import Buffer
@@ -90,17 +91,57 @@ class AuthStore:
         self._rights.clear()
         self.narrowed |= kind in _NARROWING
 
+    def mirror(self, source: Auth) -> None:
+        """Takes on all users and roles of a standby's source. An older copy changes nothing."""
+        if source.revision < self.revision:
+            return
+        is_newer = (source.revision, source.enabled) > (self.revision, self.enabled)
+        if is_newer:
+            self.revision, self.enabled = source.revision, source.enabled
+            self._rows[STATUS_KEY] = STATUS.pack(self.enabled, self.revision)
+            # Any of the passwords may have changed, so everybody must sign in again.
+            self.sessions += [(name, None) for name in self.users]
+        users, self.users = self.users, {}
+        for role in self.roles.values():
+            self._rows[ROLES_PREFIX + role.name] = None
+        self.roles = {}
+        for role in source.roles:
+            self._save_role(role)
+        for user in source.users:
+            self._mirror_user(user, users.pop(user.name.decode(), None), source.has_passwords)
+        for name, user in users.items():
+            self._rows[USERS_PREFIX + user.name] = self._rows[_SINCE_PREFIX + user.name] = None
+            self.password_since.pop(name, None)
+        self._rights.clear()
+        self.narrowed = True
+
+    def _mirror_user(self, user: User, known: User | None, has_password: bool) -> None:
+        if known and not has_password:
+            user = User(
+                name=user.name, roles=user.roles, password=known.password, options=known.options
+            )
+        elif known and known.password not in (b"", user.password):
+            self._note_password(user, self.revision)
+        self._save_user(user)
+
+    def set_revision(self, revision: int) -> None:
+        """The target of a hand-back has the same users and roles at this later revision."""
+        self.revision = max(self.revision, revision)
+        self._rows[STATUS_KEY] = STATUS.pack(self.enabled, self.revision)
+
     def _save_user(self, user: User) -> bool:
         self.users[user.name.decode()] = user
         self._rows[USERS_PREFIX + user.name] = user.SerializeToString()
         return True
 
     def _save_password(self, user: User) -> bool:
-        name, revision = user.name.decode(), self.revision + 1
-        self.password_since[name] = revision
-        self._rows[_SINCE_PREFIX + user.name] = _SINCE.pack(revision) + user.name
-        self.sessions.append((name, None))
+        self._note_password(user, self.revision + 1)
+        self.sessions.append((user.name.decode(), None))
         return self._save_user(user)
+
+    def _note_password(self, user: User, revision: int) -> None:
+        self.password_since[user.name.decode()] = revision
+        self._rows[_SINCE_PREFIX + user.name] = _SINCE.pack(revision) + user.name
 
     def _save_role(self, role: Role) -> bool:
         self.roles[role.name.decode()] = role

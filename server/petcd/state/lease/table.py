@@ -12,6 +12,11 @@ MAX_TTL_S = 9_000_000_000
 # One slice lists this many leases, or keys of one lease.
 SLICE_ITEMS = 5000
 
+# A standby may see a key before the grant of its lease. Until the source has told the TTL, the
+# lease has this as its `granted_at`, and a TTL that is long, since a lock must not end early.
+PLACEHOLDER = 1 << 63
+PLACEHOLDER_TTL_S = 3600
+
 _ROWS = b"lease/"
 
 
@@ -48,6 +53,12 @@ class LeaseTable:
             raise errors.LeaseExist
         self.by_id[lease] = Lease(lease, ttl_s, granted_at=index)
         self.checkpoint(lease, 0)
+
+    def mirror(self, lease_id: int, ttl_s: int, granted_at: int = 0) -> None:
+        """Grants a lease that a standby's source has, or corrects what is known of it."""
+        lease = self.by_id.setdefault(lease_id, Lease(lease_id, ttl_s))
+        lease.ttl_s, lease.granted_at = ttl_s, granted_at
+        self.checkpoint(lease_id, 0)
 
     def checkpoint(self, lease_id: int, remaining_s: int) -> None:
         if lease := self.by_id.get(lease_id):

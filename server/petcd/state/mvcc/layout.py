@@ -24,6 +24,9 @@ MOD, PLACE, SIZE, CREATE, VERSION, LEASE = range(6)
 # A record starts with its location and size, so its first bytes are the link to it.
 LINK_BYTES = LOCATION_BYTES + 4
 NO_LINK = bytes(LINK_BYTES)
+# The sweeper knows a deletion by its having a link. Where compaction has already taken the
+# version that was deleted, this one stands in: no change has revision 1, and its size is 0.
+LINK_TO_NOTHING = LOCATION.pack(1, 0).ljust(LINK_BYTES, b"\0")
 
 KV_TAG = b"\x12"
 

@@ -20,10 +20,6 @@ _REMEMBERED_BYTES = 16 << 20
 _REMEMBERED_OVERHEAD_BYTES = 160
 _SLICE_ROWS = 2000
 
-# The sweeper knows a deletion by its having a link. Where compaction has already taken the
-# version that was deleted, this one stands in: no change has revision 1, and its size is 0.
-_LINK_TO_NOTHING = layout.location(1).ljust(LINK_BYTES, b"\0")
-
 
 class Loader:
     def __init__(self, store: Store, commit: Callable[[], None]) -> None:
@@ -45,7 +41,7 @@ class Loader:
         link = self._link_for(key, revision)
         if deleted:
             kv = KeyValue(key=key, mod_revision=revision)
-            link = _LINK_TO_NOTHING if link == NO_LINK else link
+            link = layout.LINK_TO_NOTHING if link == NO_LINK else link
         encoded = kv.SerializeToString()
         size = layout.size_of(key, encoded)
         record = RECORD.pack(revision, place, size, kv.create_revision, kv.version, kv.lease)

@@ -9,7 +9,7 @@ from struct import Struct
 from typing import Self
 
 from petcd.api import errors
-from petcd.api.encoding import unframed, varint
+from petcd.api.encoding import framed, unframed, varint
 from petcd.api.pb.kv_pb2 import KeyValue
 from petcd.api.pb.rpc_pb2 import PutRequest
 from petcd.api.span import Span
@@ -21,6 +21,7 @@ from petcd.state.mvcc.layout import (
     KV_TAG,
     LEASE,
     LINK_BYTES,
+    LINK_TO_NOTHING,
     LOCATION,
     LOCATION_BYTES,
     NO_LINK,
@@ -145,8 +146,14 @@ class Store:
         counts.put_bytes += len(key) + len(value)
         return self.field(old) if old and request.prev_kv else b""
 
-    def put(self, key: bytes, value: bytes, lease: int) -> bytes | None:
-        """Returns the record that it replaces."""
+    def put(
+        self, key: bytes, value: bytes, lease: int, origin: tuple[int, int] | None = None
+    ) -> bytes | None:
+        """Returns the record that it replaces.
+
+        `origin` is the create revision and version, if the versions before this one were compacted
+        at the source of a standby.
+        """
         place = self._place
         self._place = place + 1
         revision = self.head = self.revision + 1
@@ -161,6 +168,8 @@ class Store:
             self.effort += old_size >> EFFORT_SHIFT
             version += 1
             link = old[:LINK_BYTES]
+        if origin:
+            created, version = origin
         if lease != old_lease:
             if old_lease:
                 self.leases.detach(old_lease, key)
@@ -209,6 +218,24 @@ class Store:
         self.index.deleted(keys[: len(olds)], olds, revision)
         return olds
 
+    def move_to(self, revision: int, place: int) -> None:
+        """Makes this the location of the next change. A source's snapshot has gaps."""
+        assert revision > self.revision, (revision, self.revision)
+        self.revision, self._place = revision - 1, place
+        # Watchers get no event of a snapshot, and `take_changes` counts by `_place`.
+        self._changes.clear()
+
+    def add_deletion(self, key: bytes) -> None:
+        """Records the deletion of a key whose versions were compacted at the source."""
+        revision, place = self.revision + 1, self._place
+        self.head, self._place = revision, place + 1
+        encoded = KeyValue(key=key, mod_revision=revision).SerializeToString()
+        size = layout.size_of(key, encoded)
+        record = RECORD.pack(revision, place, size, 0, 0, 0)
+        self._versions[record[:LOCATION_BYTES]] = LINK_TO_NOTHING + framed(KV_TAG, encoded)
+        self._keys[layout.row_of(key, revision, place)] = record
+        self.used_bytes += size
+
     def end_request(self) -> None:
         if self._place:
             self._place = 0
@@ -219,7 +246,7 @@ class Store:
     def take_changes(self) -> list[Change]:
         """The changes of the requests that have ended since the last call."""
         ended = len(self._changes) - self._place
-        if not ended:
+        if ended <= 0:
             return []
         changes, self._changes = self._changes[:ended], self._changes[ended:]
         return changes

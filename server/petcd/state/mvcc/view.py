@@ -24,9 +24,10 @@ _SLICE_ROWS = 400
 class HistoryView:
     """Until it is closed, it holds back the sweeping of later compactions."""
 
-    def __init__(self, store: Store, revision: int) -> None:
+    def __init__(self, store: Store, revision: int, compacted: int = -1) -> None:
+        """With a later `compacted` than the store's, it shows what a store compacted there has."""
         self.revision = revision
-        self.compacted = store.compacted
+        self.compacted = max(store.compacted, compacted)
         self._store = store
         store.pins.append(self.compacted)
 

@@ -139,6 +139,14 @@ class WatchFeed:
         self._unsync_all(first_missed)
         self.resume()
 
+    def interrupt(self) -> None:
+        """Drops all watchers, since the store's next changes do not follow from its last ones."""
+        self._stop_dispatching(0)
+        for watcher in [*self._synced.all(), *self._unsynced]:
+            self.remove(watcher)
+            watcher.sink.on_interrupted(watcher)
+        self._move_pin()
+
     def _unsync_all(self, first_missed: int) -> None:
         watchers, self._synced = self._synced.all(), WatcherIndex()
         for watcher in watchers:

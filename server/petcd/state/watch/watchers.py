@@ -33,6 +33,9 @@ class EventSink(Protocol):
     def on_compacted(self, watcher: "Watcher", compacted: int) -> None:
         """The watcher's next revision has been compacted, and the feed has removed the watcher."""
 
+    def on_interrupted(self, watcher: "Watcher") -> None:
+        """The store has jumped over revisions, and the feed has removed the watcher."""
+
 
 @dataclass(eq=False, slots=True)
 class Watcher:

@@ -2,33 +2,28 @@
 
 import os
 import resource
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from http import HTTPStatus
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client.registry import Collector
 
 from petcd.api.methods import Method
 from petcd.net.call import HttpHandler, HttpResponse
 from petcd.net.meter import Meter
 from petcd.services.telemetry.metrics.calls import CallCollector, MaintenanceCollector
 from petcd.services.telemetry.metrics.families import gauge
-from petcd.services.telemetry.metrics.member import MemberCollector
-from petcd.services.telemetry.metrics.peers import PeerCollector
 
 
 def handler(
-    member: MemberCollector,
-    peers: PeerCollector,
-    meters: Mapping[Method, Meter],
-    *,
-    extensive: bool,
+    collectors: Iterable[Collector], meters: Mapping[Method, Meter], *, extensive: bool
 ) -> HttpHandler:
     registry = CollectorRegistry()
-    registry.register(member)
-    registry.register(peers)
+    for collector in collectors:
+        registry.register(collector)
     registry.register(CallCollector(meters, extensive=extensive))
     registry.register(MaintenanceCollector(meters))
     registry.register(_LimitCollector())

@@ -1,0 +1,68 @@
+"""Opens real connections to a source, with the TLS files and the password as they are now."""
+
+import asyncio
+from weakref import WeakSet
+
+from petcd.config.checks import security, standby
+from petcd.config.settings import Config
+from petcd.config.urls import Url
+from petcd.net.http2.client import GrpcClient
+from petcd.net.tls.factory import TlsFactory
+from petcd.revisions.errors import Unreachable
+from petcd.revisions.link import Link
+from petcd.system import resolver
+from petcd.system.coroutines import Future
+from petcd.system.tasks import TaskSet
+
+_LOOK_UP_TIMEOUT_S = _CONNECT_TIMEOUT_S = 3.0
+
+
+class SourceDialer:
+    def __init__(self, config: Config) -> None:
+        """Raises ConfigError for a TLS file that cannot be used."""
+        self._config = config
+        self._tls = TlsFactory(config, security.standby_side(config))
+        self._tasks = TaskSet()
+        self._clients: WeakSet[GrpcClient] = WeakSet()
+
+    def credentials(self) -> tuple[str, str] | None:
+        path = self._config.standby_password_file
+        try:
+            return (self._config.standby_user, standby.read_password(path)) if path else None
+        except ValueError as error:
+            raise Unreachable(str(error)) from None
+
+    def dial(self, endpoint: str, linked: Future[Link]) -> None:
+        async def run() -> None:
+            try:
+                client = await self._connect(Url.parse(endpoint))
+            except (OSError, ValueError) as error:
+                linked.fail(Unreachable(str(error) or "no connection was made in time"))
+                return
+            self._clients.add(client)
+            if linked.done:
+                client.abort()
+            linked.reply(client)
+
+        self._tasks.start(run())
+
+    async def _connect(self, url: Url) -> GrpcClient:
+        # The endpoints may come from the log, where a member with other settings has put them.
+        for error in standby.endpoint_errors(self._config, [url]):
+            raise ValueError(error)
+        authority = "localhost" if url.is_unix else url.address
+        client = GrpcClient("https" if url.is_tls else "http", authority)
+        protocol = self._tls.dialling(client, url.tls_name) if url.is_tls else client
+        if url.is_unix:
+            async with asyncio.timeout(_CONNECT_TIMEOUT_S):
+                await asyncio.get_running_loop().create_unix_connection(lambda: protocol, url.host)
+        else:
+            hosts = await resolver.addresses_to_dial(url.host, _LOOK_UP_TIMEOUT_S)
+            await resolver.connect(lambda: protocol, hosts, url.port, _CONNECT_TIMEOUT_S)
+        return client
+
+    async def close(self) -> None:
+        self._tasks.cancel()
+        await self._tasks.wait()
+        for client in list(self._clients):
+            client.abort()

@@ -1,0 +1,24 @@
+"""Why a source cannot be followed."""
+
+from petcd.api import errors
+
+
+class SourceError(errors.Status):
+    def __init__(self, cause: str) -> None:
+        super().__init__(errors.Code.UNAVAILABLE, cause)
+
+
+class Unreachable(SourceError):
+    """No member of the source serves us: it is down, cut off, or refuses our credentials."""
+
+
+class Replaced(Unreachable):
+    """Another cluster answers at the source's address."""
+
+
+class Diverged(SourceError):
+    """The source has the right cluster ID, but its history is not the one that we have."""
+
+
+class Overtaken(SourceError):
+    """The next revisions cannot be had from a watch, as after a compaction. A snapshot has them."""

@@ -1,0 +1,121 @@
+"""Fetches a snapshot of the source into a file that has no name, and reads the stream's start."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import TypeVar
+
+from google.protobuf.message import DecodeError
+
+from petcd.api.pb import rpc_pb2 as pb
+from petcd.api.pb.auth_pb2 import Role, User
+from petcd.api.pb.revisions_pb2 import Auth
+from petcd.api.pb.state_pb2 import Lease
+from petcd.formats.bbolt import BadSnapshot
+from petcd.formats.etcd import schema
+from petcd.formats.etcd.schema import Version
+from petcd.formats.etcd.snapshot_file import Progress, SnapshotFile, SnapshotSummary
+from petcd.revisions.errors import SourceError
+from petcd.revisions.session import Session, parse
+from petcd.system.coroutines import Clock, off_loop
+
+# petcd reads its whole store once before it sends the first byte.
+_FIRST_BYTE_TIMEOUT_S = 600.0
+_SILENCE_S = 30.0
+
+T = TypeVar("T")
+
+
+class FetchedSnapshot:
+    """Its blocking methods go through `read`. Close it when done, even while one of them runs."""
+
+    _file: SnapshotFile
+
+    def __init__(self, clock: Clock, directory: Path | None, progress: Progress) -> None:
+        """`progress` is called on other threads too."""
+        self._clock = clock
+        self._progress = progress
+        # The file holds every secret of the source. Without a name, not even a crash leaves it.
+        try:
+            self._scratch = tempfile.TemporaryFile(dir=directory)  # noqa: SIM115
+        except OSError as error:
+            raise SourceError(f"cannot make a file for the source's snapshot: {error}") from None
+
+    def close(self) -> None:
+        self._scratch.close()
+
+    async def read(self, work: Callable[[], T]) -> T:
+        try:
+            return await off_loop(self._clock, work)
+        except (BadSnapshot, DecodeError, OSError) as error:
+            raise SourceError(f"cannot use the source's snapshot: {error}") from None
+
+    async def fetch(self, session: Session, room_bytes: int) -> None:
+        """Raises SourceError if the snapshot is larger than `room_bytes`."""
+        done_bytes, timeout_s = 0, _FIRST_BYTE_TIMEOUT_S
+        self._progress("waiting for a snapshot", 0, 0)
+        with closing(session.stream("Maintenance.Snapshot", [pb.SnapshotRequest()])) as responses:
+            while messages := await responses.read(timeout_s):
+                parsed = [parse("Maintenance.Snapshot", it) for it in messages]
+                blobs, timeout_s = [it.blob for it in parsed], _SILENCE_S
+                done_bytes += sum(map(len, blobs))
+                total_bytes = done_bytes + parsed[-1].remaining_bytes
+                if total_bytes > room_bytes:
+                    raise SourceError(
+                        f"the source's snapshot has {total_bytes} bytes, and the disk has room "
+                        f"for one of {max(room_bytes, 0)}"
+                    )
+                await self.read(lambda: self._scratch.writelines(blobs))  # noqa: B023
+                self._progress("fetching a snapshot", done_bytes, total_bytes)
+        await self.read(self._open)
+
+    def _open(self) -> None:
+        self._scratch.flush()
+        self._file = SnapshotFile(Path(), self._scratch.fileno(), self._report)
+        self._file.check_digest()
+
+    def _report(self, stage: str, done_bytes: int, total_bytes: int) -> None:
+        if self._scratch.closed:
+            raise BadSnapshot("it is no longer wanted")
+        self._progress(stage, done_bytes, total_bytes)
+
+    # These block.
+
+    def summarise(self) -> SnapshotSummary:
+        return self._file.summarise()
+
+    def auth(self) -> Auth:
+        status = self._file.bucket(schema.AUTH)
+        return Auth(
+            enabled=status.get(schema.AUTH_ENABLED) == b"\1",
+            revision=max(int.from_bytes(status.get(schema.AUTH_REVISION, b"")[-8:]), 1),
+            users=map(User.FromString, self._file.bucket(schema.USERS).values()),
+            roles=map(Role.FromString, self._file.bucket(schema.ROLES).values()),
+            has_passwords=True,
+        )
+
+    def lease_ttls(self) -> dict[int, int]:
+        leases = map(Lease.FromString, self._file.bucket(schema.LEASES).values())
+        return {it.id: it.ttl for it in leases}
+
+    def versions(self, stage: str, summary: SnapshotSummary) -> Iterator[Version]:
+        """Oldest first, and without those that a compaction under way was about to remove."""
+        kept: dict[bytes, tuple[int, int]] = {}
+        if not summary.is_swept:
+            for revision, place, _, kv in self._all_versions(stage, summary):
+                if revision > summary.compacted:
+                    break
+                kept[kv.key] = revision, place
+        for version in self._all_versions(stage, summary):
+            revision, place, deleted, kv = version
+            if revision <= summary.compacted and kv.key:
+                is_replaced = not summary.is_swept and kept[kv.key] != (revision, place)
+                if is_replaced or (deleted and revision < summary.compacted):
+                    continue
+            yield version
+
+    def _all_versions(self, stage: str, summary: SnapshotSummary) -> Iterator[Version]:
+        for name, (key, value) in self._file.records(stage, summary.content_bytes):
+            if key and name == schema.KEY:
+                yield schema.parse_version(key, value)

@@ -1,0 +1,232 @@
+"""Runs a member's duties as a standby. Each runs while the state asks for it, and no longer."""
+
+import logging
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import partial
+
+from petcd.api import errors
+from petcd.api.pb.peer_pb2 import Question
+from petcd.api.pb.standby_pb2 import ABORTING, FOLLOWING, Attempt, Seeding, State
+from petcd.api.pb.state_pb2 import Standby, StandbyStep
+from petcd.revisions.errors import Replaced
+from petcd.standby import becoming, promotion
+from petcd.standby.barrier import Barrier
+from petcd.standby.context import Context
+from petcd.standby.following import Following
+from petcd.standby.renewals import relay_renewals
+from petcd.state.waiter import Callbacks, Waiter
+from petcd.system.coroutines import Task, Work, sleep
+
+_REPORT_S = 0.5
+_FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 5.0
+# A failure counts as a problem once a duty has failed for this long.
+_PROBLEM_S = 2.0
+# A member that reaches the source asks to lead once the leader has not done so for this long.
+_CUT_OFF_ELECTION_TIMEOUTS = 5
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class _Duty:
+    name: str
+    # It runs while this is true, and starts anew when the value changes.
+    wanted: Callable[[], Hashable]
+    work: Callable[[], Work[None]]
+    key: Hashable = None
+    task: Task[None] | None = None
+    # Why its last run failed, and until when that is worth telling.
+    failure: str = ""
+    failure_ends_s: float = 0.0
+
+
+class StandbyMember:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.barrier = Barrier(context)
+        # The writes that this member has sent to the source, and that are not yet answered.
+        self.relayed_writes = 0
+        # Called when the side that takes writes has changed.
+        self.on_switch: list[Callable[[], None]] = []
+        self._following = following = Following(context)
+        self._state, self._relayed = context.record.state, context.standby.relays
+        self._duties = [
+            _Duty("becoming a standby", partial(becoming.is_due, context), self._become),
+            _Duty("asking the source", lambda: context.standby.relays, self.barrier.heartbeat),
+            _Duty("asking to lead", lambda: context.standby.relays, self._ask_to_lead),
+            self._as_leader("reporting", lambda: context.standby.diverts_writes, self._report),
+            self._as_leader("following", self._follows, following.revisions),
+            self._as_leader("copying passwords", self._is_following, following.passwords),
+            self._as_leader("polling", self._is_following, following.poll),
+            self._as_leader("promoting", self._promotes, self._promote),
+            self._as_leader("clearing the fence", self._aborts, partial(promotion.undo, context)),
+            self._as_leader(
+                "fencing the lost source",
+                lambda: context.record.attempt.fence_pending,
+                partial(promotion.fence_late, context),
+            ),
+        ]
+        replica, handlers = context.replica, context.peer_rpc.handlers
+        relay_renewals(context)
+        handlers[Question.STANDBY_POLL] = self._on_poll
+        handlers[Question.STANDBY_IDLE] = self._on_idle
+        handlers[Question.STANDBY_LEAD] = self._on_lead
+        for listeners in (replica.on_standby_applied, replica.on_leader_change, replica.on_tick):
+            listeners.append(self._assign)
+
+    @property
+    def may_serve(self) -> bool:
+        return not becoming.is_undecided(self.context)
+
+    # When each duty is wanted
+
+    def _as_leader(
+        self, name: str, wanted: Callable[[], Hashable], work: Callable[[], Work[None]]
+    ) -> _Duty:
+        replica = self.context.replica
+
+        def while_leading() -> Hashable:
+            raft = replica.raft
+            # The steps of earlier leaders must have been applied first.
+            leads = raft.leadership and replica.machine.applied.term == raft.term
+            return (raft.term, key) if leads and (key := wanted()) else None
+
+        return _Duty(name, while_leading, work)
+
+    def _follows(self) -> bool:
+        return self.context.standby.relays and not self.context.record.lost
+
+    def _is_following(self) -> bool:
+        return self.context.record.state == FOLLOWING and not self.context.record.lost
+
+    def _promotes(self) -> int:
+        attempt = self.context.standby.running
+        if not attempt or attempt.kind == Attempt.HAND_BACK or self._aborts():
+            return 0
+        return attempt.tag
+
+    def _aborts(self) -> bool:
+        return self.context.record.state == ABORTING
+
+    def _assign(self) -> None:
+        context = self.context
+        if not (context.standby.in_use or context.config.standby_of):
+            return
+        if context.record.state != self._state:
+            self._state_changed()
+        for duty in self._duties:
+            key = duty.wanted() or None
+            if key != duty.key:
+                if duty.task:
+                    duty.task.cancel()
+                duty.key, duty.failure = key, ""
+                duty.task = Task(context.runtime, self._persist(duty)) if key else None
+
+    def _state_changed(self) -> None:
+        context = self.context
+        self._state = context.record.state
+        fields = {"state": State.Name(self._state).lower(), "revision": context.store.revision}
+        log.info("standby state changed", extra={"fields": fields})
+        if self._relayed != context.standby.relays:
+            self._relayed = context.standby.relays
+            for listener in self.on_switch:
+                listener()
+        if not context.standby.diverts_writes:
+            context.source.close()
+            context.report.Clear()
+
+    async def _persist(self, duty: _Duty) -> None:
+        runtime = self.context.runtime
+        pause_s, logged = _FIRST_RETRY_S, ""
+        while True:
+            began_s = runtime.now_s()
+            try:
+                await duty.work()
+            except errors.EtcdError as error:
+                taken_s = runtime.now_s() - began_s
+                if began_s - pause_s > duty.failure_ends_s or taken_s > _LAST_RETRY_S:
+                    pause_s = _FIRST_RETRY_S
+                # The source's failures are told apart from this, and it paces its own dialling.
+                is_own = error is not self.context.source.failure
+                pause_s = min(2 * pause_s, _LAST_RETRY_S) if is_own else _FIRST_RETRY_S
+                if is_own and pause_s + taken_s >= _PROBLEM_S:
+                    duty.failure = f"{duty.name}: {error}"
+                duty.failure_ends_s = runtime.now_s() + pause_s + taken_s + _PROBLEM_S
+                if error.message != logged:
+                    logged = error.message
+                    fields = {"while": duty.name, "error": logged}
+                    log.warning("the standby will try again", extra={"fields": fields})
+            await sleep(runtime, pause_s)
+
+    # Duties
+
+    async def _become(self) -> None:
+        await becoming.become(self.context)
+
+    async def _promote(self) -> None:
+        await promotion.Promotion(self.context).run()
+
+    async def _report(self) -> None:
+        """Logs what only the leader knows, whenever it has changed."""
+        context = self.context
+        while True:
+            await sleep(context.runtime, _REPORT_S)
+            failure, now_s = context.source.failure, context.runtime.now_s()
+            report = Standby.Report()
+            report.CopyFrom(context.report)
+            report.unreachable, report.replaced = bool(failure), isinstance(failure, Replaced)
+            for duty in self._duties:
+                duty.failure = duty.failure if now_s < duty.failure_ends_s else ""
+            causes = [f"the leader cannot reach the other cluster: {failure}"] if failure else []
+            causes += filter(None, (it.failure for it in self._duties))
+            report.problem = next(iter(causes), report.problem)
+            if progress := self._following.seeding.progress:
+                stage, done_bytes, total_bytes = progress
+                report.seeding.CopyFrom(
+                    Seeding(stage=stage, done_bytes=done_bytes, total_bytes=total_bytes)
+                )
+            if report != context.record.report:
+                await context.commit(StandbyStep(report=report))
+
+    async def _ask_to_lead(self) -> None:
+        context, replica = self.context, self.context.replica
+        patience_s = _CUT_OFF_ELECTION_TIMEOUTS * context.config.election_timeout_s
+
+        def is_better_placed() -> bool:
+            reaches = context.source.last_head and not context.source.failure
+            return bool(reaches and context.record.report.unreachable and not replica.is_learner)
+
+        while True:
+            await context.until(is_better_placed)
+            if not await context.until(lambda: not is_better_placed(), patience_s):
+                own_id = replica.id.to_bytes(8)
+                context.peer_rpc.call_leader(Question.STANDBY_LEAD, own_id, Callbacks())
+
+    # Questions from other members
+
+    def _on_poll(self, waiter: Waiter, _: bytes) -> None:
+        self._following.follower.poll_now()
+        waiter.reply(b"")
+
+    def _on_idle(self, waiter: Waiter, _: bytes) -> None:
+        context = self.context
+
+        async def answer() -> None:
+            def is_idle() -> bool:
+                return context.standby.holds_writes and not self.relayed_writes
+
+            await context.until(is_idle, context.config.election_timeout_s)
+            waiter.reply(b"")
+
+        Task(context.runtime, answer())
+
+    def _on_lead(self, waiter: Waiter, request: bytes) -> None:
+        raft, asker = self.context.replica.raft, int.from_bytes(request)
+        if (
+            raft.leadership
+            and self.context.source.failure
+            and asker in raft.group.voters - {raft.id}
+        ):
+            raft.leadership.transfer_to(asker)
+        waiter.reply(b"")

@@ -1,0 +1,55 @@
+"""Passes lease renewals and TimeToLive on to the source, whose leases a standby only mirrors.
+
+Members send both to their leader, as in any cluster. An answer of NotLeader makes them ask again.
+"""
+
+from functools import partial
+
+from petcd.api import errors
+from petcd.api.encoding import split_header
+from petcd.api.pb.peer_pb2 import Question
+from petcd.api.pb.standby_pb2 import HANDING_BACK
+from petcd.node.peers.peer_rpc import Handler
+from petcd.standby.context import Context
+from petcd.state.waiter import Waiter
+from petcd.system.coroutines import Task
+
+_RPCS = {
+    Question.LEASE_KEEP_ALIVE: "Lease.LeaseKeepAlive",
+    Question.LEASE_TIME_TO_LIVE: "Lease.LeaseTimeToLive",
+}
+
+
+def relay_renewals(context: Context) -> None:
+    handlers = context.peer_rpc.handlers
+    for topic, name in _RPCS.items():
+        handlers[topic] = partial(_handle, context, name, handlers[topic])
+
+
+def _handle(context: Context, name: str, own: Handler, waiter: Waiter, request: bytes) -> None:
+    if context.standby.relays or context.record.state == HANDING_BACK:
+        Task(context.runtime, _relay(context, name, own, waiter, request))
+    else:
+        own(waiter, request)
+
+
+async def _relay(context: Context, name: str, own: Handler, waiter: Waiter, request: bytes) -> None:
+    # In a hand-back, the target must not let a lease end sooner than its holder is told here.
+    asks_source = context.standby.relays
+    try:
+        if context.record.lost:
+            raise errors.NotLeader
+        session = await context.source.session()
+        # Each has a call of its own, since a fenced etcd never answers for a lease that is overdue.
+        answer = await session.call_encoded(name, request, context.peer_rpc.timeout_s)
+        # A fenced source renews too. That counts only if the promotion, which gives each lease its
+        # whole TTL, comes later.
+        await context.linearize()
+        if asks_source and context.standby.relays:
+            waiter.reply(split_header(answer)[1])
+        elif context.standby.relays:
+            raise errors.NotLeader
+        else:
+            own(waiter, request)
+    except errors.EtcdError:
+        waiter.fail(errors.NotLeader())
