@@ -32,7 +32,9 @@ _MARKS = [
     for name in re.findall(r'\bmark\(\s*"(.+?)"', module.read_text())
 ]
 
-NAMES = sorted([*_MARKS, *_SEEN_OUTSIDE])
+# These take two clusters, so the runs in standby/ account for them.
+STANDBY_MARKS = sorted(it for it in _MARKS if it.startswith("standby: "))
+NAMES = sorted({*_MARKS, *_SEEN_OUTSIDE} - {*STANDBY_MARKS})
 
 
 def counting():
