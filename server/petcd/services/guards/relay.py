@@ -105,7 +105,8 @@ class Relay:
         """`proceed` is told whether the source has vouched for the password.
 
         It is asked only while our copies of the passwords may be old. If it cannot be reached they
-        have to do, or nobody could read from the standby, or promote it.
+        have to do, or nobody could read from the standby, or promote it. They do while it seeds,
+        too, or nobody could ask how far it is.
         """
         context = self._context
 
@@ -121,7 +122,10 @@ class Relay:
                     vouched = True
             return proceed(vouched)
 
-        self._run(call, len(request.password), checked)
+        if context.standby.is_seeding:
+            proceed(False)
+        else:
+            self._run(call, len(request.password), checked)
 
     # Writes
 
