@@ -56,6 +56,8 @@ def _obstacles(context: Context, status: StandbyStatusResponse) -> Iterator[str]
         yield "the source has yet to answer"
     elif status.lag_seconds > context.config.election_timeout_s:
         yield f"the standby is {status.lag_seconds:.1f}s behind"
+    if not context.replica.raft.leader:
+        yield "this member has no leader"
     if status.state == ABORTING:
         yield "the last attempt's alarms are yet to be cleared at the source"
     if status.state == FOLLOWING:
