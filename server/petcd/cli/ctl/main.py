@@ -20,6 +20,7 @@ from petcd.cli.ctl.commands import (
     members,
     perf,
     roles,
+    standby,
     users,
     watch,
 )
@@ -29,7 +30,7 @@ from petcd.config.kinds import STRING
 
 _FORMAT = "simple, json, table, fields or protobuf"
 _API = "ETCDCTL_API"
-_MODULES = (keys, watch, lock, members, endpoint, maintenance, users, roles, auth, perf)
+_MODULES = (keys, watch, lock, members, endpoint, maintenance, users, roles, auth, standby, perf)
 
 PROGRAM = Program(
     "petcd ctl",

@@ -1,12 +1,13 @@
 """alarm list, alarm disarm and compaction."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from petcd.api.fence import is_fence
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.cli.console.failure import CommandError
 from petcd.cli.console.formatting import fields
-from petcd.cli.console.streams import print_lines
+from petcd.cli.console.streams import print_error, print_lines
 from petcd.cli.console.syntax import CommandLine, switch
 from petcd.cli.ctl.access import ClusterAccess
 from petcd.cli.ctl.action import ALL_FORMATS, WITHOUT_FIELDS, Action
@@ -27,13 +28,32 @@ def _alarm_fields(response: pb.AlarmResponse) -> Iterator[str]:
 
 
 async def _list_alarms(line: CommandLine, access: ClusterAccess) -> None:
-    _show_alarms(line, await access.call(pb.AlarmRequest(), pb.AlarmResponse))
+    response = await access.call(pb.AlarmRequest(), pb.AlarmResponse)
+    _show_alarms(line, response)
+    if fence := _describe_fence(response.alarms):
+        print_error(f"Note: {fence}. Do not disarm them.")
+
+
+def _describe_fence(alarms: Iterable[pb.AlarmMember]) -> str:
+    tags = ", ".join(sorted({str(it.memberID) for it in alarms if is_fence(it.memberID)}))
+    return tags and (
+        f"the alarms of memberID {tags} are no fault but a fence: a standby has taken over from "
+        "this cluster, or is about to"
+    )
 
 
 async def _disarm(line: CommandLine, access: ClusterAccess) -> None:
     disarmed = pb.AlarmResponse()
     async with access.connect() as endpoints:
-        for each in (await endpoints.call(pb.AlarmRequest(), pb.AlarmResponse)).alarms:
+        alarms = (await endpoints.call(pb.AlarmRequest(), pb.AlarmResponse)).alarms
+        if (fence := _describe_fence(alarms)) and not line.flags.lift_fence:
+            raise CommandError(
+                f"nothing was disarmed, since {fence}. Without them both would take writes. To "
+                "stop a promotion, run `petcd ctl standby abort` at the standby. If the standby is "
+                "stopped for good, and its writes may be lost, pass --lift-fence"
+            )
+        # A fence is lifted in the order in which a standby undoes it: CORRUPT first.
+        for each in sorted(alarms, key=lambda it: is_fence(it.memberID) and it.alarm != pb.CORRUPT):
             request = pb.AlarmRequest(
                 action=pb.AlarmRequest.DEACTIVATE, memberID=each.memberID, alarm=each.alarm
             )
@@ -51,10 +71,13 @@ async def _compact(line: CommandLine, access: ClusterAccess) -> None:
 
 
 _PHYSICAL = (switch("physical", "wait until the old versions are gone"),)
+_LIFT_FENCE = (switch("lift-fence", "reopen a cluster that a standby has taken over from"),)
 
 ACTIONS = (
     Action("alarm list", "", "List the alarms.", run=_list_alarms),
-    Action("alarm disarm", "", "Clear every alarm.", run=_disarm, formats=WITHOUT_FIELDS),
+    Action(
+        "alarm disarm", "", "Clear every alarm.", _LIFT_FENCE, run=_disarm, formats=WITHOUT_FIELDS
+    ),
     *(
         Action(name, "REVISION", summary, _PHYSICAL, run=_compact, formats=ALL_FORMATS)
         for name, summary in (

@@ -1,0 +1,1 @@
+"""The parts of `petcd ctl standby`. The commands themselves are in `commands/standby.py`."""
