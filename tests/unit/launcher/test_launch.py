@@ -8,11 +8,12 @@ import time
 import urllib.error
 import urllib.request
 from pathlib import Path
+from random import Random
 
 import pytest
 import yaml
 
-from petcd.api import errors, identity
+from petcd.api import errors, fence, identity
 from petcd.config.sources import arguments
 from petcd.formats.tickets import (
     REPORT_PATH,
@@ -259,6 +260,17 @@ def test_a_recovery_that_is_cut_short_once_it_is_built_is_finished(pod, monkeypa
     assert inspect(pod.data).identity != Identity(7, 8)
     assert pod.start().wait_for(Phase.RUNNING).cluster_id == 7
     assert eventually(lambda: pod.client.kv("k"), despite=errors.EtcdError).value == b"v"
+
+
+def test_a_recovery_clears_alarms_but_keeps_a_fence(pod):
+    old, tag = pod.found(), fence.new_tag(Random(1))
+    for raiser in (old.member_id, tag):
+        pod.client.call("Maintenance.Alarm", action="ACTIVATE", memberID=raiser, alarm="NOSPACE")
+    pod.stop()
+    from_survivor.refound(pod.data, Identity(7, 8), pod.name, pod.peer_port.url)
+    pod.start().wait_for(Phase.RUNNING)
+    left = eventually(lambda: pod.client.call("Maintenance.Alarm"), despite=errors.EtcdError)
+    assert [it.memberID for it in left.alarms] == [tag]
 
 
 def test_a_missing_flag_is_named():

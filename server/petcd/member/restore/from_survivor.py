@@ -9,6 +9,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from petcd.api import fence
 from petcd.api.encoding import Headers
 from petcd.api.pb.raft_pb2 import Entry
 from petcd.api.pb.state_pb2 import Member, Proposal
@@ -81,5 +82,6 @@ def _catch_up(machine: StateMachine, log_store: LogStore) -> None:
     machine.store.skip_revisions(clock_revision(time.time()))
     # Members of an earlier release may join, and they know of compactions but not of skips.
     machine.store.compact(machine.store.revision)
-    machine.membership.alarms.clear()
+    # A fence stays, since the cluster that raised it takes the writes now.
+    machine.membership.alarms = {it for it in machine.membership.alarms if fence.is_fence(it[0])}
     commit()
