@@ -31,6 +31,7 @@ def status(context: Context, barrier: Barrier) -> StandbyStatusResponse:
         seeding=record.report.seeding if record.report.HasField("seeding") else None,
         attempt=record.attempt if record.attempt.tag else None,
         following_since=record.following_since,
+        demoted_by=record.demoted_by,
     )
     if context.standby.relays:
         response.source_reachable = bool(source.last_head and not source.failure)

@@ -176,6 +176,7 @@ class StandbyState:
         if source.cluster_id:
             mark("standby: the old primary becomes one")
             record.state, record.source_cluster_id = FOLLOWING, source.cluster_id
+            record.demoted_by = source.took_over_by
             record.passwords_revision, record.following_since = self._auth.revision, source.unix_s
             # From here on the state refuses writes, so the fence is not needed any more.
             membership = self._membership
@@ -332,6 +333,7 @@ class StandbyState:
     def _end_as_standby(self, advance: StandbyStep.Advance) -> None:
         record = self.record
         if record.state == HANDING_BACK:
+            record.demoted_by = record.attempt.tag
             self._auth.set_revision(advance.auth_revision)
             record.passwords_revision, record.following_since = self._auth.revision, advance.unix_s
             record.ClearField("report")

@@ -841,6 +841,7 @@ class Standby(_message.Message):
     COMPACTIONS_FIELD_NUMBER: _builtins.int
     WAS_PROMOTED_FIELD_NUMBER: _builtins.int
     FORMER_ENDPOINTS_FIELD_NUMBER: _builtins.int
+    DEMOTED_BY_FIELD_NUMBER: _builtins.int
     state: _standby_pb2.State.ValueType
     """Never LOST, which `lost` and `Report.replaced` stand for."""
     source_cluster_id: _builtins.int
@@ -852,6 +853,8 @@ class Standby(_message.Message):
     """The auth revision at which the passwords were copied."""
     following_since: _builtins.int
     was_promoted: _builtins.bool
+    demoted_by: _builtins.int
+    """As in StandbyStatusResponse."""
     @_builtins.property
     def endpoints(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -886,10 +889,11 @@ class Standby(_message.Message):
         compactions: _abc.Iterable[Global___Standby.Compaction] | None = ...,
         was_promoted: _builtins.bool = ...,
         former_endpoints: _abc.Iterable[_builtins.str] | None = ...,
+        demoted_by: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "report", b"report"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aborted_tags", b"aborted_tags", "attempt", b"attempt", "compactions", b"compactions", "endpoints", b"endpoints", "following_since", b"following_since", "former_endpoints", b"former_endpoints", "lost", b"lost", "passwords_revision", b"passwords_revision", "report", b"report", "source_cluster_id", b"source_cluster_id", "source_term", b"source_term", "state", b"state", "was_promoted", b"was_promoted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aborted_tags", b"aborted_tags", "attempt", b"attempt", "compactions", b"compactions", "demoted_by", b"demoted_by", "endpoints", b"endpoints", "following_since", b"following_since", "former_endpoints", b"former_endpoints", "lost", b"lost", "passwords_revision", b"passwords_revision", "report", b"report", "source_cluster_id", b"source_cluster_id", "source_term", b"source_term", "state", b"state", "was_promoted", b"was_promoted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
