@@ -34,6 +34,7 @@ def warnings(config: Config) -> Iterator[str]:
     """Yields a message for each setting that is allowed but unwise."""
     yield from security.warnings(config)
     yield from discovery.warnings(config)
+    yield from standby.warnings(config)
     if (
         config.log_rotation_config_json != Config().log_rotation_config_json
         and not config.enable_log_rotation
