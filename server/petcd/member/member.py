@@ -25,6 +25,7 @@ from petcd.member.identity import Identity
 from petcd.member.mlock import lock_in_ram
 from petcd.member.restore.from_etcd_dir import convert_if_needed
 from petcd.member.runtime import LoopRuntime
+from petcd.member.source_inspector import SourceInspector
 from petcd.net.call import HttpHandler, Routes
 from petcd.net.limits.settings import Limits
 from petcd.net.listener import Listener
@@ -212,7 +213,9 @@ class LocalMember:
         except StopIteration as recovered:
             node = self._node = recovered.value
         go_away = GoAway(config, node.replica, node.read_index, runtime)
-        standby = standby_member(node, dialer, config.data_dir)
+        inspector = SourceInspector(config)
+        disks.push_async_callback(inspector.close)
+        standby = standby_member(node, dialer, config.data_dir, inspector)
         routes = listener_routes(node, standby, client_routes(node, standby), network.traffic)
         disks.push_async_callback(asyncio.to_thread, routes.close)
         runtime.on_stop.append(node.halt)

@@ -27,13 +27,17 @@ from petcd.services.rpc.standby import StandbyService
 from petcd.services.rpc.watch import ProgressNotifier, WatchStream
 from petcd.standby import status
 from petcd.standby.context import Context
+from petcd.standby.inspector import Inspector
 from petcd.standby.member import StandbyMember
 
 
-def standby_member(node: Node, dialer: Dialer, scratch_dir: Path | None) -> StandbyMember:
+def standby_member(
+    node: Node, dialer: Dialer, scratch_dir: Path | None, inspector: Inspector | None = None
+) -> StandbyMember:
     parts = node.replica, node.proposals, node.read_index, node.peer_rpc, node.runtime
     jobs = JobQueue(node.scheduler)
-    return StandbyMember(Context(node.config, *parts, jobs, node.disk, dialer, scratch_dir))
+    context = Context(node.config, *parts, jobs, node.disk, dialer, scratch_dir, inspector)
+    return StandbyMember(context)
 
 
 def client_routes(node: Node, standby: StandbyMember) -> Routes:

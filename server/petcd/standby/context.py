@@ -19,6 +19,7 @@ from petcd.node.scheduler import JobQueue
 from petcd.revisions.link import Dialer
 from petcd.revisions.session import Head
 from petcd.revisions.source import Expected, Source
+from petcd.standby.inspector import Inspector
 from petcd.state.mvcc.store import Store
 from petcd.state.standby import StandbyState
 from petcd.storage.protocols import Disk
@@ -38,6 +39,8 @@ class Context:
     dialer: Dialer
     # Where a snapshot of the source is kept while it is read. None is the system's place for that.
     scratch_dir: Path | None
+    # Without one, a promotion leaves out `client_checks`.
+    inspector: Inspector | None = None
 
     def __post_init__(self) -> None:
         self.source = Source(self.runtime, self.dialer, self._expected)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from petcd.api import errors
-from petcd.api.pb.peer_pb2 import Question
+from petcd.api.pb.peer_pb2 import Question, RelayedWrites
 from petcd.api.pb.standby_pb2 import ABORTING, FOLLOWING, Attempt, Seeding, State
 from petcd.api.pb.state_pb2 import Standby, StandbyStep
 from petcd.revisions.errors import Replaced
@@ -47,6 +47,7 @@ class StandbyMember:
         self.barrier = Barrier(context)
         # The writes that this member has sent to the source, and that are not yet answered.
         self.relayed_writes = 0
+        self.relayed_writes_total = 0
         # Called when the side that takes writes has changed.
         self.on_switch: list[Callable[[], None]] = []
         self._following = following = Following(context)
@@ -72,6 +73,7 @@ class StandbyMember:
         handlers[Question.STANDBY_POLL] = self._on_poll
         handlers[Question.STANDBY_IDLE] = self._on_idle
         handlers[Question.STANDBY_LEAD] = self._on_lead
+        handlers[Question.STANDBY_RELAYED] = self._on_relayed
         for listeners in (replica.on_standby_applied, replica.on_leader_change, replica.on_tick):
             listeners.append(self._assign)
 
@@ -220,6 +222,11 @@ class StandbyMember:
             waiter.reply(b"")
 
         Task(context.runtime, answer())
+
+    def _on_relayed(self, waiter: Waiter, _: bytes) -> None:
+        sent = self.relayed_writes_total
+        counts = RelayedWrites(sent=sent, answered=sent - self.relayed_writes)
+        waiter.reply(counts.SerializeToString())
 
     def _on_lead(self, waiter: Waiter, request: bytes) -> None:
         raft, asker = self.context.replica.raft, int.from_bytes(request)

@@ -23,7 +23,7 @@ from petcd.api.pb.state_pb2 import StandbyStep
 from petcd.rare_paths import mark
 from petcd.revisions.errors import Diverged, SourceError
 from petcd.revisions.source import Expected, Member, Source
-from petcd.standby import checks, fence
+from petcd.standby import checks, client_checks, fence
 from petcd.standby.context import Context
 from petcd.standby.following import mirror_leases
 from petcd.system.coroutines import Future, settled, sleep, within
@@ -72,6 +72,7 @@ class Promotion:
         session, _ = await context.source.head()
         found = [checks.reached(members, failures), checks.version(members)]
         found.append(await checks.role(session))
+        found += await client_checks.run(context, members)
         found.append(await checks.hashes(context, members))
         await mirror_leases(context, session, all_ttls=True)
         await context.until(lambda: context.standby.has_passwords, _PASSWORDS_S)

@@ -402,6 +402,30 @@ class Refusal(_message.Message):
 Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
 
 @_typing.final
+class RelayedWrites(_message.Message):
+    """The writes that a member of a standby has passed on to the source since it started."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SENT_FIELD_NUMBER: _builtins.int
+    ANSWERED_FIELD_NUMBER: _builtins.int
+    sent: _builtins.int
+    answered: _builtins.int
+    def __init__(
+        self,
+        *,
+        sent: _builtins.int = ...,
+        answered: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answered", b"answered", "sent", b"sent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RelayedWrites: _TypeAlias = RelayedWrites  # noqa: Y015
+
+@_typing.final
 class Question(_message.Message):
     """A call that only the leader can serve, or that is about the member asked."""
 
@@ -424,6 +448,8 @@ class Question(_message.Message):
         """Any member answers, once it holds new writes and has no relayed one left."""
         STANDBY_LEAD: Question._Topic.ValueType  # 6
         """The member whose ID is sent can reach the source, and the leader cannot."""
+        STANDBY_RELAYED: Question._Topic.ValueType  # 7
+        """Any member answers, with its RelayedWrites."""
 
     class Topic(_Topic, metaclass=_TopicEnumTypeWrapper): ...
     LEASE_KEEP_ALIVE: Question.Topic.ValueType  # 0
@@ -437,6 +463,8 @@ class Question(_message.Message):
     """Any member answers, once it holds new writes and has no relayed one left."""
     STANDBY_LEAD: Question.Topic.ValueType  # 6
     """The member whose ID is sent can reach the source, and the leader cannot."""
+    STANDBY_RELAYED: Question.Topic.ValueType  # 7
+    """Any member answers, with its RelayedWrites."""
 
     TOKEN_FIELD_NUMBER: _builtins.int
     TOPIC_FIELD_NUMBER: _builtins.int

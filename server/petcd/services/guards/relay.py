@@ -192,6 +192,7 @@ class Relay:
     async def _send(self, name: str, request: bytes, call: Call) -> bytes:
         context = self._context
         self._member.relayed_writes += 1
+        self._member.relayed_writes_total += 1
         try:
             try:
                 session = await context.source.session()
