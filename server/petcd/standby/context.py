@@ -63,9 +63,9 @@ class Context:
 
     @property
     def auth(self) -> tuple[int, bool]:
-        """As in `Head`."""
+        """As in `Head`. Users that are not the source's are older than any of the source's."""
         auth = self.replica.machine.auth
-        return auth.revision, auth.enabled
+        return (0, False) if self.record.has_own_users else (auth.revision, auth.enabled)
 
     @property
     def is_handing_back(self) -> bool:

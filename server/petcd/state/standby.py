@@ -177,7 +177,7 @@ class StandbyState:
             mark("standby: the old primary becomes one")
             record.state, record.source_cluster_id = FOLLOWING, source.cluster_id
             record.demoted_by = source.took_over_by
-            record.passwords_revision, record.following_since = self._auth.revision, source.unix_s
+            record.has_own_users, record.following_since = True, source.unix_s
             # From here on the state refuses writes, so the fence is not needed any more.
             membership = self._membership
             membership.alarms = {it for it in membership.alarms if not fence.is_fence(it[0])}
@@ -201,10 +201,11 @@ class StandbyState:
         if change.HasField("leases"):
             self._replay.leases(change.leases)
         elif change.HasField("auth"):
-            self._auth.mirror(change.auth)
+            self._auth.mirror(change.auth, replace=self.record.has_own_users)
+            self.record.has_own_users = False
             if change.auth.has_passwords and change.auth.revision == self._auth.revision:
                 self.record.passwords_revision = self._auth.revision
-                self._save()
+            self._save()
         elif bool(change.revisions.places) != self.is_seeding:
             raise OutOfTurn(change.revisions.after, self._store.revision)
         else:
@@ -358,7 +359,7 @@ class StandbyState:
         record = self.record
         record.state, record.was_promoted = PROMOTED, True
         record.attempt.outcome = Attempt.SUCCEEDED
-        for field in ("report", "lost", "compactions"):
+        for field in ("report", "lost", "compactions", "has_own_users"):
             record.ClearField(field)
         self._replay.drop_parts()
         # The quota did not hold while it followed, and must not count history that is gone.

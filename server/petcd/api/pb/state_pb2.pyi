@@ -842,6 +842,7 @@ class Standby(_message.Message):
     WAS_PROMOTED_FIELD_NUMBER: _builtins.int
     FORMER_ENDPOINTS_FIELD_NUMBER: _builtins.int
     DEMOTED_BY_FIELD_NUMBER: _builtins.int
+    HAS_OWN_USERS_FIELD_NUMBER: _builtins.int
     state: _standby_pb2.State.ValueType
     """Never LOST, which `lost` and `Report.replaced` stand for."""
     source_cluster_id: _builtins.int
@@ -855,6 +856,10 @@ class Standby(_message.Message):
     was_promoted: _builtins.bool
     demoted_by: _builtins.int
     """As in StandbyStatusResponse."""
+    has_own_users: _builtins.bool
+    """The users and roles are from when this cluster took writes. The fence lets changes of them
+    through, so they may differ from the source's at any auth revision.
+    """
     @_builtins.property
     def endpoints(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -890,10 +895,11 @@ class Standby(_message.Message):
         was_promoted: _builtins.bool = ...,
         former_endpoints: _abc.Iterable[_builtins.str] | None = ...,
         demoted_by: _builtins.int = ...,
+        has_own_users: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "report", b"report"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aborted_tags", b"aborted_tags", "attempt", b"attempt", "compactions", b"compactions", "demoted_by", b"demoted_by", "endpoints", b"endpoints", "following_since", b"following_since", "former_endpoints", b"former_endpoints", "lost", b"lost", "passwords_revision", b"passwords_revision", "report", b"report", "source_cluster_id", b"source_cluster_id", "source_term", b"source_term", "state", b"state", "was_promoted", b"was_promoted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aborted_tags", b"aborted_tags", "attempt", b"attempt", "compactions", b"compactions", "demoted_by", b"demoted_by", "endpoints", b"endpoints", "following_since", b"following_since", "former_endpoints", b"former_endpoints", "has_own_users", b"has_own_users", "lost", b"lost", "passwords_revision", b"passwords_revision", "report", b"report", "source_cluster_id", b"source_cluster_id", "source_term", b"source_term", "state", b"state", "was_promoted", b"was_promoted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -91,13 +91,18 @@ class AuthStore:
         self._rights.clear()
         self.narrowed |= kind in _NARROWING
 
-    def mirror(self, source: Auth) -> None:
-        """Takes on all users and roles of a standby's source. An older copy changes nothing."""
-        if source.revision < self.revision:
+    def mirror(self, source: Auth, *, replace: bool = False) -> None:
+        """Takes on all users and roles of a standby's source.
+
+        An older copy changes nothing, unless it is to `replace` users that are not the source's.
+        """
+        if source.revision < self.revision and not replace:
             return
-        is_newer = (source.revision, source.enabled) > (self.revision, self.enabled)
-        if is_newer:
+        if replace or (source.revision, source.enabled) > (self.revision, self.enabled):
             self.revision, self.enabled = source.revision, source.enabled
+            for name, since in self.password_since.items():
+                if since > self.revision:
+                    self._note_password(self.users[name], self.revision)
             self._rows[STATUS_KEY] = STATUS.pack(self.enabled, self.revision)
             # Any of the passwords may have changed, so everybody must sign in again.
             self.sessions += [(name, None) for name in self.users]
