@@ -127,6 +127,8 @@ class AuthStore:
             )
         elif known and known.password not in (b"", user.password):
             self._note_password(user, self.revision)
+            # While the source was out of reach, the old password may have been accepted here.
+            self.sessions.append((user.name.decode(), None))
         self._save_user(user)
 
     def set_revision(self, revision: int) -> None:
