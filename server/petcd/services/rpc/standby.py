@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from petcd.api import errors, fence
 from petcd.api.pb import standby_pb2
-from petcd.api.pb.standby_pb2 import ABORTING, FOLLOWING, Attempt
+from petcd.api.pb.standby_pb2 import ABORTING, Attempt
 from petcd.api.pb.state_pb2 import StandbyStep
 from petcd.net.call import Call
 from petcd.standby import status
@@ -50,7 +50,7 @@ class StandbyService:
     async def _force(self) -> bytes:
         context = self._context
         await context.linearize()
-        if context.record.state == FOLLOWING and not context.record.lost:
+        if context.standby.relays and not (context.standby.is_seeding or context.record.lost):
             head = None
             with suppress(errors.EtcdError):
                 probe = context.source.head()
