@@ -221,6 +221,8 @@ class Relay:
         if write.operation == state_pb2.COMPACT:
             compacted = rpc_pb2.CompactionRequest.FromString(write.request).revision
             if context.standby.relays:
-                await context.propose(StandbyStep(compact=compacted))
+                # A standby that lags or seeds refuses this, and repeats the compaction later.
+                with suppress(errors.EtcdError):
+                    await context.propose(StandbyStep(compact=compacted))
             elif context.store.compacted < compacted:
                 raise errors.Timeout
