@@ -18,7 +18,7 @@ export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 .DELETE_ON_ERROR:
-.PHONY: help demo demo-down check check-host tools testbed test test-integration test-e2e soak simulate planted bench bench-operator release generate lock
+.PHONY: help demo demo-down check check-host tools testbed test test-integration test-e2e soak simulate simulate-standby planted bench bench-operator release generate lock
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-18s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -56,7 +56,7 @@ test-integration: $(VENV) $(INTEGRATION_TOOLS) ## Real processes, judged by etcd
 test-e2e: $(VENV) $(ETCD) ## The operator and kube-apiserver, on a real Kubernetes
 	scripts/e2e
 
-soak: check-host $(VENV) $(INTEGRATION_TOOLS) $(KUBE_APISERVER) $(STRACE) planted simulate ## The long tests
+soak: check-host $(VENV) $(INTEGRATION_TOOLS) $(KUBE_APISERVER) $(STRACE) planted simulate simulate-standby ## The long tests
 	$(BIN)/pytest -n 3 -m soak tests/unit tests/simulation tests/integration
 	scripts/e2e -m soak
 
@@ -64,6 +64,11 @@ SEEDS ?= 0 9999 --every-path
 
 simulate: $(VENV) ## 10,000 simulated clusters under faults; SEEDS='FIRST LAST' for others
 	$(BIN)/python -m tests.simulation.run $(SEEDS)
+
+STANDBY_SEEDS ?= 0 1999 --every-path
+
+simulate-standby: $(VENV) ## 2,000 simulated sources with their standbys; STANDBY_SEEDS='FIRST LAST' for others
+	$(BIN)/python -m tests.simulation.run --standby $(STANDBY_SEEDS)
 
 planted: $(VENV) ## Plant bugs in the server, one at a time, and show what catches each
 	$(BIN)/python -m tests.planted

@@ -6,20 +6,23 @@ import sys
 
 from tests.planted.bugs import BUGS
 from tests.planted.search import SEEDS, search
+from tests.planted.standby_bugs import STANDBY_BUGS
+from tests.simulation.run import CLUSTER, STANDBY
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.planted", description=__doc__)
     parser.add_argument("words", nargs="?", default="", help="only bugs with this in their name")
     words = parser.parse_args().words
-    bugs = {name: edits for name, edits in BUGS.items() if words in name}
+    bugs = {name: edits for name, edits in (BUGS | STANDBY_BUGS).items() if words in name}
     if not bugs:
         parser.error(f"no bug has {words!r} in its name")
     logging.disable()
     print(f"{'planted bug':<56}{'caught by':<36}seed")
     caught = 0
     for name, edits in bugs.items():
-        if catch := search(edits):
+        simulation = STANDBY if name in STANDBY_BUGS else CLUSTER
+        if catch := search(edits, simulate=simulation.simulate):
             caught += 1
             print(f"{name:<56}{catch.check.value:<36}{catch.seed:>4}", flush=True)
         else:

@@ -144,7 +144,7 @@ BUGS = {
     "keep a token after its password has changed": [
         Edit(
             "state.auth.store:AuthStore._save_password",
-            "self.sessions.append((name, None))",
+            "self.sessions.append((user.name.decode(), None))",
             "pass",
         )
     ],

@@ -14,16 +14,16 @@ class Catch(NamedTuple):
     seed: int
 
 
-def search(edits, seeds=SEEDS):
+def search(edits, seeds=SEEDS, simulate=simulate):
     """Raises if that seed fails without the bug too, or if the edits only break the code."""
     with edited(edits):
-        catch = next(filter(None, map(_try, seeds)), None)
+        catch = next(filter(None, (_try(simulate, it) for it in seeds)), None)
     if catch:
         simulate(catch.seed)
     return catch
 
 
-def _try(seed):
+def _try(simulate, seed):
     try:
         simulate(seed)
     except Violation as violation:

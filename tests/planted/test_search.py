@@ -5,15 +5,16 @@ import pytest
 from petcd.raft.quorum import majority_of
 from tests.planted.bugs import BUGS
 from tests.planted.search import search
+from tests.planted.standby_bugs import STANDBY_BUGS
 from tests.simulation.checks import Violation
 from tests.simulation.edits import Edit, StaleEditError, edited
 
 MAJORITY = "raft.quorum:majority_of"
 
 
-@pytest.mark.parametrize("name", BUGS)
+@pytest.mark.parametrize("name", BUGS | STANDBY_BUGS)
 def test_each_bug_still_fits_the_source(name):
-    with edited(BUGS[name]) as functions:
+    with edited((BUGS | STANDBY_BUGS)[name]) as functions:
         planted = [function.__code__ for function in functions]
     assert planted != [function.__code__ for function in functions]
 

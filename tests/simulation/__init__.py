@@ -7,4 +7,5 @@ The clients  traffic/, through clients.py and calls.py
 The faults   faults.py, membership.py and disasters.py
 The checks   checks.py lists them: safety.py after each step, history.py and recovery.py at the end
 Coverage     rare.py counts the rare paths, and run.py sums them up over many seeds
+Two clusters standby/ runs a source and its standby on the same fakes
 """

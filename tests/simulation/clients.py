@@ -45,11 +45,14 @@ class Clients:
 
         self.clock.after(pause_s(), again)
 
+    def leaves_doubt(self, error):
+        return isinstance(error, UNKNOWN_OUTCOMES)
+
     def call(self, host, name, request, answered, refused=None, expected=(), identity=ROOT):
         """`refused(error)` hears of the errors that say that the request had no effect."""
 
         def failed(error):
-            if not isinstance(error, UNKNOWN_OUTCOMES):
+            if not self.leaves_doubt(error):
                 known = isinstance(error, _REFUSALS + expected)
                 Check.ERRORS.require(known, "%s failed with %r", name, error)
                 if refused:

@@ -43,7 +43,9 @@ class Host:
 
     def local(self, seeds=()):
         incarnation = self._cluster.clock.rng.getrandbits(64) | 1
-        return Local(cluster_id=CLUSTER_ID, member_id=self.id, incarnation=incarnation, seeds=seeds)
+        return Local(
+            cluster_id=self._cluster.id, member_id=self.id, incarnation=incarnation, seeds=seeds
+        )
 
     def start(self, claim_wait_s=0):
         cluster = self._cluster
@@ -112,17 +114,22 @@ class Host:
 
 
 class Cluster:
+    id = CLUSTER_ID
+
     def __init__(self, seed, size=3, **settings):
-        self.clock = Clock(seed)
+        self._found(Clock(seed), range(1, size + 1), settings)
+
+    def _found(self, clock, member_ids, settings, fill=None):
+        self.clock = clock
         self.safety = Safety(self)
         self.wires = Wires(self.clock, self.safety.check_packet)
         self.config = Config(**settings)
         self.reached = Counter()
-        members = [Member(id=n, name=f"m{n}", peer_urls=[peer_url(n)]) for n in range(1, size + 1)]
+        members = [Member(id=n, name=f"m{n}", peer_urls=[peer_url(n)]) for n in member_ids]
         self.founders = members
         self.hosts = {member.id: Host(self, member.id, member.peer_urls[0]) for member in members}
         for host in self.hosts.values():
-            founding.found(host.disk, host.local(), members)
+            founding.found(host.disk, host.local(), members, fill)
         for host in self.hosts.values():
             host.start()
 

@@ -30,7 +30,7 @@ class Faults:
         self._clock.after(self._rng.expovariate(self._plan.faults_per_s), self._next)
         if hosts := self._cluster.running():
             host = self._rng.choice([self._cluster.leader(), None]) or self._rng.choice(hosts)
-            self._strike(self._rng.choice(self._plan.faults), host)
+            self.strike(self._rng.choice(self._plan.faults), host)
 
     def _strike_at_moment(self, moment, host):
         while moment is Moment.ELECTED and self._until_election:
@@ -38,9 +38,9 @@ class Faults:
         fault, odds = self._plan.timed_faults.get(moment, (None, 0))
         if odds and self._rng.random() < odds:
             delay_s = self._rng.choice([0, 0, self._rng.uniform(0, 0.005)])
-            self._clock.after(delay_s, lambda: self._strike(fault, host))
+            self._clock.after(delay_s, lambda: self.strike(fault, host))
 
-    def _strike(self, fault, host):
+    def strike(self, fault, host):
         # A fault returns false if it could not be made.
         if not self._stopped and host.running and getattr(self, fault)(host) is not False:
             self.done[fault] += 1

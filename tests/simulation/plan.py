@@ -29,7 +29,7 @@ _TIMED_FAULT_ODDS = {
 }
 
 # A few small keys cross these limits as gigabytes cross the real ones.
-_SMALL_LIMITS = {
+SMALL_LIMITS = {
     "petcd.raft.leadership.MAX_APPEND_BYTES": (1, 200),
     "petcd.raft.leadership.MAX_UNAPPLIED_BYTES": (400,),
     "petcd.raft.progress.MAX_INFLIGHT_MESSAGES": (1, 3),
@@ -80,7 +80,7 @@ class Plan:
             if rng.random() < 0.25
         }
         limits = {
-            name: rng.choice(values) for name, values in _SMALL_LIMITS.items() if rng.random() < 0.4
+            name: rng.choice(values) for name, values in SMALL_LIMITS.items() if rng.random() < 0.4
         }
         if rng.random() < 0.15:
             # Leaders that each last a moment leave logs that disagree in every way.

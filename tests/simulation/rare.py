@@ -9,8 +9,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 from petcd import rare_paths
+from petcd.api.pb.standby_pb2 import State
 from tests.simulation.disasters import KINDS
 from tests.simulation.plan import FAULTS
+from tests.simulation.standby.disasters import OUTCOMES
+from tests.simulation.standby.plan import LINK_FAULTS, STATES
 
 # These have no mark in the server. The simulation counts them in `Outcome.reached`.
 _SEEN_OUTSIDE = (
@@ -25,6 +28,16 @@ _SEEN_OUTSIDE = (
     *(f"fault: {fault}" for fault in FAULTS),
     *(f"disaster: {kind}" for kind in KINDS),
 )
+_SEEN_OUTSIDE_A_PAIR = (
+    "link: a request comes late",
+    "link: an answer is lost",
+    "fence: a straggler is refused",
+    "auth: a token is served",
+    "auth: a revoked right is denied",
+    *(f"fault when {State.Name(state).lower()}" for state in STATES),
+    *(f"fault: {fault}" for fault in LINK_FAULTS),
+    *(f"disaster: {outcome}" for outcome in OUTCOMES),
+)
 
 _MARKS = [
     name
@@ -33,8 +46,10 @@ _MARKS = [
 ]
 
 # These take two clusters, so the runs in standby/ account for them.
-STANDBY_MARKS = sorted(it for it in _MARKS if it.startswith("standby: "))
-NAMES = sorted({*_MARKS, *_SEEN_OUTSIDE} - {*STANDBY_MARKS})
+_STANDBY_MARKS = {it for it in _MARKS if it.startswith("standby: ")}
+
+NAMES = sorted({*_MARKS, *_SEEN_OUTSIDE} - _STANDBY_MARKS)
+STANDBY_NAMES = sorted({*_STANDBY_MARKS, *_SEEN_OUTSIDE_A_PAIR})
 
 
 def counting():

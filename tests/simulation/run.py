@@ -6,18 +6,33 @@ import sys
 import time
 import traceback
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pprint import pprint
 
 from tests.simulation import rare
 from tests.simulation.plan import Plan
 from tests.simulation.simulate import simulate
+from tests.simulation.standby import plan as standby_plan
+from tests.simulation.standby import simulate as standby
 
 _REPORT_EVERY = 250
 
 
+@dataclass(frozen=True)
+class Simulation:
+    simulate: Callable
+    draw: Callable
+    rare_paths: list
+
+
+CLUSTER = Simulation(simulate, Plan.draw, rare.NAMES)
+STANDBY = Simulation(standby.simulate, standby_plan.Plan.draw, rare.STANDBY_NAMES)
+
+
 @dataclass
 class Summary:
+    of: Simulation = CLUSTER
     seeds: int = 0
     failures: dict = field(default_factory=dict)
     totals: Counter = field(default_factory=Counter)
@@ -27,13 +42,16 @@ class Summary:
 
     @property
     def unreached(self):
-        return [name for name in rare.NAMES if not self.times[name]]
+        return [name for name in self.of.rare_paths if not self.times[name]]
 
     def __str__(self):
         return "\n".join(
             [
                 f"{'rare path':<52}{'times':>9}{'seeds':>7}",
-                *(f"{it:<52}{self.times[it]:>9}{self.reached_by[it]:>7}" for it in rare.NAMES),
+                *(
+                    f"{it:<52}{self.times[it]:>9}{self.reached_by[it]:>7}"
+                    for it in self.of.rare_paths
+                ),
                 "",
                 ", ".join(f"{count} {name}" for name, count in self.totals.items()),
                 *(f"seed {seed} FAILED: {error!r}" for seed, error in self.failures.items()),
@@ -49,7 +67,7 @@ def run(seeds, summary):
         for seed in seeds:
             counted.clear()
             try:
-                outcome = simulate(seed)
+                outcome = summary.of.simulate(seed)
             except Exception as error:
                 print(f"seed {seed} FAILED\n{traceback.format_exc()}", flush=True)
                 summary.failures[seed] = error.with_traceback(None)
@@ -72,11 +90,13 @@ def main():
     parser.add_argument(
         "--every-path", action="store_true", help="also fail if a rare path is never reached"
     )
+    parser.add_argument("--standby", action="store_true", help="a source and its standby")
     arguments = parser.parse_args()
+    summary = Summary(STANDBY if arguments.standby else CLUSTER)
     first, last = arguments.first, arguments.last
     if last is None:
         last = first
-        pprint(Plan.draw(first))
+        pprint(summary.of.draw(first))
         handler = logging.StreamHandler(sys.stdout)
         handler.setFormatter(logging.Formatter("%(message)s %(fields)s", defaults={"fields": ""}))
         logging.basicConfig(level=logging.INFO, handlers=[handler])
@@ -84,11 +104,11 @@ def main():
         parser.error("the last seed is before the first")
     else:
         logging.disable()
-    summary = Summary()
     try:
         run(range(first, last + 1), summary)
     except KeyboardInterrupt:
-        print(f"interrupted; resume with: {parser.prog} {first + summary.seeds} {last}")
+        command = parser.prog + " --standby" * arguments.standby
+        print(f"interrupted; resume with: {command} {first + summary.seeds} {last}")
     print(f"{summary}\n{time.process_time():.0f} s of CPU")
     complete = summary.seeds == last + 1 - first
     return not complete or bool(summary.failures or (arguments.every_path and summary.unreached))

@@ -30,7 +30,7 @@ class Outcome:
 
 
 @contextmanager
-def _survival():
+def survival():
     """The server's own assertions, and its reasons to stop, are checks too."""
     try:
         yield
@@ -43,7 +43,7 @@ def _survival():
 def simulate(seed):
     plan = Plan.draw(seed)
     try:
-        with plan.small_limits(), _survival():
+        with plan.small_limits(), survival():
             outcome = _run(Cluster(seed, plan.size, **plan.settings), plan)
             if plan.disaster:
                 getattr(Disaster(seed), plan.disaster)()

@@ -14,15 +14,15 @@ from tests.simulation.checks import Check
 from tests.simulation.traffic.keys import RESERVED
 
 _USER = _ROLE = "tenant"
-_KEY = RESERVED + b"tenant"
+KEY = RESERVED + b"tenant"
 _GRANT = pb.AuthRoleGrantPermissionRequest(
-    name=_ROLE, perm=Permission(permType=Permission.READWRITE, key=_KEY)
+    name=_ROLE, perm=Permission(permType=Permission.READWRITE, key=KEY)
 )
-_REVOKE = pb.AuthRoleRevokePermissionRequest(role=_ROLE, key=_KEY)
+_REVOKE = pb.AuthRoleRevokePermissionRequest(role=_ROLE, key=KEY)
 
 
 @cache
-def _hashed(password):
+def hashed(password):
     """Hashed here, since a member would draw a salt that no seed decides."""
     return b64encode(bcrypt.hashpw(b"%d" % password, b"$2a$04$" + b"." * 22))
 
@@ -62,7 +62,7 @@ def enable(cluster):
     for name, request in [
         ("UserAdd", pb.AuthUserAddRequest(name="root", options={"no_password": True})),
         ("UserGrantRole", pb.AuthUserGrantRoleRequest(user="root", role="root")),
-        ("UserAdd", pb.AuthUserAddRequest(name=_USER, hashedPassword=_hashed(0))),
+        ("UserAdd", pb.AuthUserAddRequest(name=_USER, hashedPassword=hashed(0))),
         ("RoleAdd", pb.AuthRoleAddRequest(name=_ROLE)),
         ("RoleGrantPermission", _GRANT),
         ("UserGrantRole", pb.AuthUserGrantRoleRequest(user=_USER, role=_ROLE)),
@@ -72,6 +72,9 @@ def enable(cluster):
 
 
 class Auth:
+    # The weights of using a token, signing in, changing rights, changing the password, and prying.
+    weights = (12, 4, 2, 1, 1)
+
     def __init__(self, clients, keys):
         self._clients = clients
         self._keys = keys
@@ -86,7 +89,9 @@ class Auth:
 
     def _act(self, host):
         actions = [self._use, self._sign_in, self._change_rights, self._change_password, self._pry]
-        self._rng.choices(actions, [12 if self._tokens else 0, 4, 2, 1, 1])[0](host)
+        self._rng.choices(actions, [self.weights[0] * bool(self._tokens), *self.weights[1:]])[0](
+            host
+        )
 
     def _change_rights(self, host):
         allow = not self._allowed.changes[-1].value
@@ -103,24 +108,30 @@ class Auth:
     def _change_password(self, host):
         self._last_password += 1
         request = pb.AuthUserChangePasswordRequest(
-            name=_USER, hashedPassword=_hashed(self._last_password)
+            name=_USER, hashedPassword=hashed(self._last_password)
         )
         outcomes = self._password.change(self._last_password)
         self._clients.call(host, "Auth.UserChangePassword", request, *outcomes)
+
+    def _may_be_behind(self, host):
+        """Whether this member may go by an earlier password."""
+        return False
 
     def _sign_in(self, host):
         sent_s = self._clock.now_s
         password = self._rng.choice(self._password.changes[-2:] + self._password.changes[-1:]).value
 
         def accepted(response):
-            valid = password in self._password.values_since(sent_s)
+            valid = password in self._password.values_since(sent_s) or self._may_be_behind(host)
             Check.AUTH.require(valid, "password %d was accepted after its change", password)
             self._tokens.append((response.token.encode(), password))
 
         def refused(error):
             if isinstance(error, errors.AuthFailed):
                 wrong = self._password.values_since(sent_s) != {password}
-                Check.AUTH.require(wrong, "the right password was refused")
+                Check.AUTH.require(
+                    wrong or self._may_be_behind(host), "the right password was refused"
+                )
                 self._clients.cluster.reached["auth: an old password is refused"] += 1
 
         request = pb.AuthenticateRequest(name=_USER, password=str(password))
@@ -147,7 +158,7 @@ class Auth:
                 reached["auth: a revoked right is denied"] += 1
 
         self._rng.choice([self._keys.put, self._keys.get])(
-            *(host, _KEY),
+            *(host, KEY),
             then=served,
             refused=refused,
             # A member forgets its tokens when it restarts or takes a snapshot.
@@ -159,4 +170,4 @@ class Auth:
         def served():
             Check.AUTH.require(False, "a caller without credentials was served")
 
-        self._rng.choice([self._keys.put, self._keys.get])(host, _KEY, then=served, identity={})
+        self._rng.choice([self._keys.put, self._keys.get])(host, KEY, then=served, identity={})

@@ -14,7 +14,7 @@ _TEND_EVERY_S = 0.4
 _require = Check.WATCH_EVENTS.require
 
 
-class _Watch:
+class Watch:
     """A stream with one watcher on it."""
 
     def __init__(self, history, host, request):
@@ -24,6 +24,7 @@ class _Watch:
         self._first = request.start_revision
         # It has been told that it has had everything up to here.
         self.through = self._first - 1
+        self.was_compacted = False
         self._events = []
         create = pb.WatchRequest(create_request=request)
         self.call = Call(host, "Watch.Watch", create, self._on_message, **ROOT)
@@ -32,6 +33,7 @@ class _Watch:
         if response.canceled:
             needed = response.compact_revision > self.through + 1
             _require(needed, "a watch was dropped for nothing: %s", response)
+            self.was_compacted = True
             self.call.finish()
         elif response.created:
             if not self._first:
@@ -97,7 +99,7 @@ class Watches:
                     self._poke(watch.call)
                 elif not host.node.replica.is_learner and (whole or self._rng.random() < 0.1):
                     request = self._everything(host) if whole else self._some_keys()
-                    watch = self._open[host.id, whole] = _Watch(clients.history, host, request)
+                    watch = self._open[host.id, whole] = Watch(clients.history, host, request)
                     self._all.append(watch)
 
     def _poke(self, call):

@@ -1,0 +1,100 @@
+"""Cases that random runs reach too seldom, step by step."""
+
+import pytest
+
+from petcd.api import errors
+from petcd.api.pb import rpc_pb2 as pb
+from petcd.api.pb import standby_pb2
+from petcd.api.pb.standby_pb2 import FENCING, FOLLOWING, HOLDING, PROMOTED
+from tests.simulation.calls import Call
+from tests.simulation.clients import ROOT
+from tests.simulation.standby.pair import Pair
+from tests.simulation.standby.recovery import difference
+from tests.simulation.traffic import auth
+
+PUT = pb.PutRequest(key=b"k")
+
+
+def following(sizes=(1, 1), **settings):
+    pair = Pair(1, sizes, heartbeat_interval_s=0.2, **settings)
+    if settings.get("client_cert_auth"):
+        auth.enable(pair.primary)
+    pair.primary.await_leader().call("KV.Put", PUT, **ROOT)
+    await_same(pair)
+    return pair
+
+
+def until(pair, condition):
+    assert pair.clock.run(30, until=condition)
+
+
+def await_same(pair):
+    source, standby = pair.primary.await_leader(), pair.secondary.await_leader()
+    for _ in range(100):
+        pair.clock.run(0.1)
+        if pair.secondary.state == FOLLOWING and not difference(source, standby):
+            return
+    raise AssertionError(f"the standby has other {difference(source, standby)}")
+
+
+def promote(pair, up_to=PROMOTED):
+    standby = pair.secondary
+    Call(standby.leader(), "Standby.Promote", standby_pb2.PromoteRequest(), **ROOT)
+    until(pair, lambda: standby.state == up_to)
+
+
+def swap_roles(pair):
+    pair.secondary.follow(pair.primary)
+    for host in pair.secondary.running():
+        host.kill()
+        host.start()
+    await_same(pair)
+
+
+def test_an_old_primary_drops_a_role_that_was_added_behind_its_fence():
+    pair = following()
+    promote(pair)
+    old = pair.secondary.leader()
+    old.call("Auth.RoleAdd", pb.AuthRoleAddRequest(name="late"))
+    swap_roles(pair)
+    assert not old.call("Auth.RoleList", pb.AuthRoleListRequest()).roles
+
+
+def test_a_token_for_an_old_password_ends_when_the_new_one_is_copied():
+    pair = following(client_cert_auth=True)
+    source, standby = pair.primary.leader(), pair.secondary.leader()
+    change = pb.AuthUserChangePasswordRequest(name="tenant", hashedPassword=auth.hashed(1))
+    source.call("Auth.UserChangePassword", change, **ROOT)
+    until(pair, lambda: not standby.node.machine.standby.has_passwords)
+    pair.links.cuts.append({source.id})
+    sign_in = pb.AuthenticateRequest(name="tenant", password="0")
+    pair.clock.run(15)
+    token = standby.call("Auth.Authenticate", sign_in).token.encode()
+    pair.links.cuts.clear()
+    await_same(pair)
+    with pytest.raises(errors.InvalidAuthToken):
+        standby.call("KV.Put", pb.PutRequest(key=auth.KEY), metadata={b"token": token})
+
+
+@pytest.mark.parametrize("state", [HOLDING, FENCING])
+def test_force_is_refused_during_a_promotion_whose_source_answers(state):
+    pair = following()
+    standby = pair.secondary.leader()
+    pair.links.delay_s = 0.05
+    promote(pair, up_to=state)
+    with pytest.raises(errors.EtcdError, match="the source answers"):
+        standby.call("Standby.Promote", standby_pb2.PromoteRequest(force=True))
+
+
+def test_a_relayed_compaction_gets_the_sources_answer_though_the_standby_lags():
+    pair = following()
+    source, standby = pair.primary.leader(), pair.secondary.leader()
+    # The standby's leader takes no revisions while its disk is nearly full.
+    standby.disk.free_bytes = lambda: 0
+    call = Call(standby, "KV.Compact", pb.CompactionRequest(revision=3))
+    until(pair, lambda: standby.standby.relayed_writes)
+    pair.links.cuts.append({source.id})
+    source.call("KV.Put", PUT)
+    pair.links.cuts.clear()
+    until(pair, lambda: call.ended)
+    assert (call.error, source.node.machine.store.compacted) == (None, 3)
