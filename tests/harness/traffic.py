@@ -15,11 +15,12 @@ _IN_DOUBT = {Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED, Code.CANCELLED, Code.UNKN
 class Traffic:
     """Puts through each of `members`, each of a key never used before, and never sent again."""
 
-    def __init__(self, members, in_flight=16):
+    def __init__(self, members, in_flight=16, pause_s=0):
         self.acknowledged = {}  # key -> revision
         self.failures = []
         self._members = list(members)
         self._in_flight = in_flight
+        self._pause_s = pause_s  # between a writer's batches
         self._stopping = False
 
     def __enter__(self):
@@ -43,6 +44,7 @@ class Traffic:
                     self._record(key, answer)
                 if not any(key in self.acknowledged for key in answers):
                     time.sleep(0.05)  # a member that is down refuses at once
+                time.sleep(self._pause_s)
 
     def _record(self, key, answer):
         try:

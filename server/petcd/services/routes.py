@@ -98,6 +98,7 @@ def client_routes(node: Node, standby: StandbyMember) -> Routes:
         "Maintenance.HashKV": hashes.hash_kv,
         "Standby.Status": standbys.status,
         "Standby.Promote": standbys.promote,
+        "Standby.HandBack": standbys.hand_back,
         "Standby.Abort": standbys.abort,
         **auth.handlers(),
     }

@@ -1,10 +1,12 @@
 """What every part of a standby works with: the replicated state, the log, and the source."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
+from petcd.api import errors
 from petcd.api.pb import state_pb2
 from petcd.api.pb.revisions_pb2 import Change
 from petcd.api.pb.standby_pb2 import FEEDING, HANDING_BACK, Attempt, State
@@ -24,6 +26,8 @@ from petcd.state.mvcc.store import Store
 from petcd.state.standby import StandbyState
 from petcd.storage.protocols import Disk
 from petcd.system.coroutines import Future, settled
+
+T = TypeVar("T")
 
 
 @dataclass(eq=False, repr=False)
@@ -112,6 +116,15 @@ class Context:
         served: Future[bytes] = Future()
         self.read_index.submit(lambda *_: served.reply(b""), served, None)
         await served
+
+    async def run_job(self, work: Generator[None, None, T]) -> T:
+        """Runs long work in slices. It is dropped if the caller is cancelled."""
+        ended: Future[T] = Future()
+        try:
+            self.jobs.run(work, ended.reply, lambda: not ended.done)
+            return await ended
+        finally:
+            ended.fail(errors.Canceled())
 
     # Proposing
 

@@ -14,6 +14,8 @@ from petcd.standby import becoming, promotion
 from petcd.standby.barrier import Barrier
 from petcd.standby.context import Context
 from petcd.standby.following import Following
+from petcd.standby.hand_back.attempt import HandBack
+from petcd.standby.hand_back.history import HeldHistory
 from petcd.standby.renewals import relay_renewals
 from petcd.state.waiter import Callbacks, Waiter
 from petcd.system.coroutines import Task, Work, sleep
@@ -52,6 +54,7 @@ class StandbyMember:
         self.on_switch: list[Callable[[], None]] = []
         self._following = following = Following(context)
         self._state, self._relayed = context.record.state, context.standby.relays
+        self._history = HeldHistory(context)
         self._duties = [
             _Duty("becoming a standby", partial(becoming.is_due, context), self._become),
             _Duty("asking the source", lambda: context.standby.relays, self.barrier.heartbeat),
@@ -61,6 +64,7 @@ class StandbyMember:
             self._as_leader("copying passwords", self._is_following, following.passwords),
             self._as_leader("polling", self._is_following, following.poll),
             self._as_leader("promoting", self._promotes, self._promote),
+            self._as_leader("handing back", self._hands_back, self._hand_back),
             self._as_leader("clearing the fence", self._aborts, partial(promotion.undo, context)),
             self._as_leader(
                 "fencing the lost source",
@@ -108,6 +112,9 @@ class StandbyMember:
             return 0
         return attempt.tag
 
+    def _hands_back(self) -> int:
+        return self.context.record.attempt.tag if self.context.is_handing_back else 0
+
     def _aborts(self) -> bool:
         return self.context.record.state == ABORTING
 
@@ -117,6 +124,7 @@ class StandbyMember:
             return
         if context.record.state != self._state:
             self._state_changed()
+        self._history.update()
         for duty in self._duties:
             key = duty.wanted() or None
             if key != duty.key:
@@ -168,6 +176,9 @@ class StandbyMember:
 
     async def _promote(self) -> None:
         await promotion.Promotion(self.context).run()
+
+    async def _hand_back(self) -> None:
+        await HandBack(self.context, self._history).run()
 
     async def _report(self) -> None:
         """Logs what only the leader knows, whenever it has changed."""

@@ -130,6 +130,29 @@ async def within(clock: Clock, timeout_s: float, work: Work[T], late: errors.Etc
         task.cancel()
 
 
+async def beside(clock: Clock, work: Work[T], *others: Work[None]) -> T:
+    """The result of `work`. The others run until then, and an error of any ends them all."""
+    main = Task(clock, work)
+    tasks: list[Task[Any]] = [main, *(Task(clock, it) for it in others)]
+    ended: Future[None] = Future()
+
+    def look() -> None:
+        if main.done:
+            ended.reply(None)
+        for task in tasks:
+            if task.error:
+                ended.fail(task.error)
+
+    try:
+        for task in tasks:
+            task.when_done(look)
+        await ended
+        return main.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
 async def each(
     clock: Clock, work: Callable[[U], Work[T]], items: Iterable[U], at_once: int = 64
 ) -> list[T]:

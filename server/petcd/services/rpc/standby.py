@@ -6,6 +6,8 @@ from petcd.api import errors, fence
 from petcd.api.pb import standby_pb2
 from petcd.api.pb.standby_pb2 import ABORTING, Attempt
 from petcd.api.pb.state_pb2 import StandbyStep
+from petcd.config.checks.standby import endpoint_errors
+from petcd.config.urls import Url
 from petcd.net.call import Call
 from petcd.standby import status
 from petcd.standby.member import StandbyMember
@@ -16,6 +18,7 @@ from petcd.system.coroutines import Task, Work, settled, within
 # A status shows the source's present revision, if the source tells it within this time.
 _FRESH_S = 0.5
 _FORCE_PROBE_S = 2.0
+_MAX_ENDPOINTS = 32
 
 
 class StandbyService:
@@ -62,6 +65,29 @@ class StandbyService:
             clock_revision=clock_revision(context.runtime.unix_s()),
         )
         return await self._begin(begin)
+
+    def hand_back(self, call: Call, encoded: bytes) -> None:
+        request, config = standby_pb2.HandBackRequest.FromString(encoded), self._context.config
+        try:
+            urls = sorted({Url.parse(it) for it in request.endpoints}, key=str)
+            causes = list(endpoint_errors(config, urls))
+        except ValueError as error:
+            causes = [str(error)]
+        if not 0 < len(request.endpoints) <= _MAX_ENDPOINTS:
+            causes = [f"name the client URLs of the target's members, {_MAX_ENDPOINTS} at most"]
+        if causes:
+            raise errors.Status(errors.Code.INVALID_ARGUMENT, f"petcd: {'; '.join(causes)}")
+        if self._context.auth[1] and not (config.standby_user or config.standby_cert):
+            raise Refused(
+                "auth is enabled, so this cluster must be root at the target. Restart its members "
+                "with --standby-user and --standby-password-file, or with --standby-cert"
+            )
+        begin = StandbyStep.Begin(
+            attempt=Attempt(kind=Attempt.HAND_BACK),
+            endpoints=map(str, urls),
+            former_endpoints=map(str, config.standby_of),
+        )
+        self._answer(call, self._begin(begin))
 
     def abort(self, call: Call, encoded: bytes) -> None:
         standby_pb2.AbortRequest.FromString(encoded)

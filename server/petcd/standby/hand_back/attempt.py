@@ -1,0 +1,231 @@
+"""The leader's part in a hand-back: find the target, feed it, check it, hold writes, and switch.
+
+The log has only the state and the target's identity. All else is asked of the target, so a new
+leader takes an attempt up in the way that this one goes on after a broken connection.
+"""
+
+from contextlib import suppress
+
+from petcd.api import errors
+from petcd.api.pb import rpc_pb2 as pb
+from petcd.api.pb.standby_pb2 import ABORTING, FEEDING, FOLLOWING, HANDING_BACK, Attempt, Check
+from petcd.revisions.errors import Diverged, Replaced, SourceError
+from petcd.revisions.session import Session
+from petcd.standby import checks
+from petcd.standby.context import Context
+from petcd.standby.hand_back import target
+from petcd.standby.hand_back.auth import TargetAuth
+from petcd.standby.hand_back.errors import Unfit, own_revision
+from petcd.standby.hand_back.feed import Feed
+from petcd.standby.hand_back.history import HeldHistory
+from petcd.standby.hand_back.leases import TargetLeases
+from petcd.system.coroutines import beside, sleep
+
+# An attempt is aborted once the target could not be fed for this long.
+_PATIENCE_S = 600.0
+# A held write must not time out, so an attempt is aborted this long before it would.
+_ABORT_MARGIN_S = 2.0
+# The history that is held for the target may fill this share of the quota.
+_QUOTA_SHARE = 0.9
+_RETRY_S = 0.05
+_LOOK_S = 0.25
+_RATE_S = 3.0
+
+
+class HandBack:
+    def __init__(self, context: Context, held: HeldHistory) -> None:
+        self._context = context
+        self._held = held
+        self._tag = context.record.attempt.tag
+        self._auth = TargetAuth(context)
+        self._checks = {it.name: it for it in context.record.attempt.checks}
+        self._held_since_s = self._well_s = context.runtime.now_s()
+        # Why the last try failed, until the target has been fed again.
+        self._failure = ""
+        self._slowness = ""
+        self._has_equal_hashes = False
+        self._compacted = 0
+
+    async def run(self) -> None:
+        context = self._context
+        # It may still have a session with the source or the target of an earlier attempt.
+        context.source.close()
+        try:
+            watchers = self._limit_pause(), self._limit_wait(), self._measure()
+            auth_revision = await beside(context.runtime, self._persist(), *watchers)
+            paused_s = context.runtime.now_s() - self._held_since_s
+            await context.advance(
+                FOLLOWING, Attempt(tag=self._tag, paused_seconds=paused_s), auth_revision
+            )
+        except errors.EtcdError as error:
+            if isinstance(error, Unfit):
+                self._note(checks.failed(error.check, error.message))
+            attempt = Attempt(tag=self._tag, error=error.message, checks=self._checks.values())
+            await context.advance(ABORTING, attempt)
+        finally:
+            context.report.Clear()
+
+    def _note(self, *found: Check) -> None:
+        self._checks |= {it.name: it for it in found}
+
+    async def _persist(self) -> int:
+        """Returns the target's auth revision, once the target has everything."""
+        runtime = self._context.runtime
+        while True:
+            began_s = runtime.now_s()
+            try:
+                return await self._try()
+            except Unfit:
+                raise
+            except (Diverged, Replaced) as error:
+                raise Unfit("identity", f"the target was replaced meanwhile: {error}") from None
+            except errors.EtcdError as error:
+                self._failure = error.message
+            await sleep(runtime, min(_RETRY_S + max(began_s - self._well_s, 0) / 10, 0.5))
+
+    async def _try(self) -> int:
+        context = self._context
+        session, head = await context.source.head()
+        self._note(*await target.standing(context, session, head))
+        leases = TargetLeases(context, session)
+        await leases.load()
+        renewals = leases.keep_alive(short=True), leases.keep_alive(short=False)
+        return await beside(context.runtime, self._feed(session, leases), *renewals)
+
+    async def _feed(self, session: Session, leases: TargetLeases) -> int:
+        context = self._context
+        head = await session.head()
+        await target.position(context, self._held, session, head.revision)
+        if not context.record.source_cluster_id:
+            self._note(*await target.hashes(context))
+            await context.see(head)
+        feed = Feed(context, self._held, session, leases, head.revision)
+
+        async def drain() -> int:
+            await feed.run()
+            return await self._finish(session, leases)
+
+        others = self._attend(session, feed), self._check(session, feed)
+        return await beside(context.runtime, drain(), *others)
+
+    async def _attend(self, session: Session, feed: Feed) -> None:
+        """Notices a member that hangs, and a write that is not ours."""
+        context = self._context
+        while True:
+            await sleep(context.runtime, 2 * _LOOK_S)
+            current, head = await context.source.head()
+            if current is not session:
+                raise SourceError(f"{session.endpoint} has stopped answering")
+            if head.revision > context.store.revision:
+                raise own_revision(head.revision)
+            await context.see(head)
+            await self._compact(session, feed)
+            self._failure = ""
+
+    async def _compact(self, session: Session, feed: Feed) -> None:
+        """Repeats our compaction. Only then can hashes be compared."""
+        revision = self._context.store.compacted
+        if self._compacted < revision <= feed.revision:
+            with suppress(errors.Compacted):
+                await session.call("KV.Compact", pb.CompactionRequest(revision=revision))
+            self._compacted = revision
+
+    async def _check(self, session: Session, feed: Feed) -> None:
+        """Holds writes once all checks have passed."""
+        context, runtime = self._context, self._context.runtime
+        while context.record.state == FEEDING:
+            await self._auth.align(session)
+            await self._await_small_lag(feed)
+            if not self._has_equal_hashes:
+                await self._compact(session, feed)
+                self._note(*await target.hashes(context))
+                self._has_equal_hashes = self._checks["hashes"].verdict == Check.PASSED
+                continue
+            self._note(*await target.standing(context, session, await session.head()))
+            self._require_no_alarms()
+            await self._auth.align(session)
+            self._note(checks.rights(context), await self._await_small_lag(feed))
+            self._held_since_s = runtime.now_s()
+            await context.advance(
+                HANDING_BACK, Attempt(tag=self._tag, checks=self._checks.values())
+            )
+
+    async def _await_small_lag(self, feed: Feed) -> Check:
+        """Writes will be held for about as long as the target takes to catch up."""
+        context = self._context
+        while True:
+            goal, began_s = context.store.revision, context.runtime.now_s()
+            await context.until(lambda: feed.revision >= goal)  # noqa: B023
+            taken_s = context.runtime.now_s() - began_s
+            if taken_s <= context.config.election_timeout_s / 2:
+                return checks.passed("lag", f"{taken_s * 1000:.0f} ms at revision {goal}")
+
+    def _require_no_alarms(self) -> None:
+        if self._context.replica.machine.membership.alarms:
+            raise Unfit(
+                "alarms", "this cluster has alarms, so it may not be the one that takes writes"
+            )
+
+    async def _finish(self, session: Session, leases: TargetLeases) -> int:
+        context = self._context
+        auth_revision = await self._auth.align(session)
+        await leases.finish()
+        head = await session.head()
+        if head.revision != context.record.attempt.final_revision:
+            raise own_revision(head.revision)
+        if head.auth != (auth_revision, context.auth[1]):
+            raise SourceError("the target's users or roles have changed meanwhile")
+        self._require_no_alarms()
+        return auth_revision
+
+    # Each of these runs beside all tries.
+
+    async def _limit_pause(self) -> None:
+        context = self._context
+        limit_s = context.peer_rpc.timeout_s - _ABORT_MARGIN_S
+        if context.record.state == HANDING_BACK:
+            # Writes have been held throughout the election.
+            limit_s -= 2 * context.config.election_timeout_s
+        await context.until(lambda: context.record.state == HANDING_BACK)
+        await sleep(context.runtime, limit_s)
+        cause = self._failure or context.source.failure or "the target did not catch up"
+        raise Unfit("pause", f"writes were held for {limit_s:.3g}s, which is the limit: {cause}")
+
+    async def _limit_wait(self) -> None:
+        context, quota_bytes = self._context, self._context.config.quota_bytes or 0
+        while True:
+            await sleep(context.runtime, _LOOK_S)
+            now_s = context.runtime.now_s()
+            if not self._failure:
+                self._well_s = now_s
+            elif now_s - self._well_s > _PATIENCE_S:
+                raise Unfit(
+                    "members",
+                    f"the target could not be fed for {_PATIENCE_S:.0f}s: {self._failure}",
+                )
+            is_lasting = now_s - self._well_s > 1
+            context.report.problem = (
+                f"the target cannot be fed: {self._failure}" if is_lasting else self._slowness
+            )
+            used_bytes = context.store.used_bytes
+            if self._held.delays_sweep and 0 < _QUOTA_SHARE * quota_bytes < used_bytes:
+                raise Unfit(
+                    "quota",
+                    f"with the history that the target lacks, this cluster holds {used_bytes} "
+                    f"bytes of its quota of {quota_bytes}. Raise --quota-backend-bytes, or have "
+                    "the target up sooner",
+                )
+
+    async def _measure(self) -> None:
+        """Says so in the status while the target falls behind."""
+        context = self._context
+        while True:
+            own, fed = context.store.revision, context.report.target_revision
+            await sleep(context.runtime, _RATE_S)
+            made, taken = context.store.revision - own, context.report.target_revision - fed
+            self._slowness = ""
+            if fed and taken <= made and own - fed > taken / _RATE_S:
+                self._slowness = (
+                    f"the target does not catch up: it takes {taken / _RATE_S:.0f} revisions a "
+                    f"second, and this cluster makes {made / _RATE_S:.0f}. Lessen the writes"
+                )
