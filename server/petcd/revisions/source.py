@@ -1,10 +1,11 @@
 """Keeps a session with a member of the source, and checks that the source is still the same.
 
-A restore keeps the cluster ID if the peer URLs and the token are the same. But it lowers the term,
-and mostly the revision. `watch` catches what that misses.
+A restore keeps the cluster ID if the peer URLs and the token are the same. But it starts the term
+and the Raft index anew, and mostly lowers the revision. `watch` catches what that misses.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from petcd.api import errors
@@ -20,6 +21,14 @@ _LEAST_PATIENCE_S = 1.0
 # Once one member has answered, the others get this long.
 _STRAGGLERS_S = 0.2
 _REDIAL_S = 0.1
+# A new session outlasts an election at the source, and asks again this often meanwhile.
+_GREETING_S = 5.0
+_ASK_AGAIN_S = 0.25
+_DURING_ELECTIONS = (
+    errors.NoLeader.message,
+    errors.LeaderChanged.message,
+    errors.TimeoutDueToLeaderFail.message,
+)
 
 
 class Expected(NamedTuple):
@@ -29,6 +38,7 @@ class Expected(NamedTuple):
     cluster_id: int
     term: int
     revision: int
+    raft_index: int = 0
 
 
 class Member(NamedTuple):
@@ -178,21 +188,55 @@ class Source:
         """Another session, for a long stream that would hold up calls. The caller must close it."""
         return (await self._greet(endpoint, self.expected())).session
 
-    async def _greet(self, endpoint: str, expected: Expected) -> Member:
+    async def open(self, endpoint: str) -> Session:
+        """A session with whatever answers there. The caller must close it."""
         linked: Future[Link] = Future()
-        member = None
         try:
             self._dialer.dial(endpoint, linked)
-            session = Session(self._clock, self._dialer, endpoint, await linked)
-            head = await session.head(2 * self._patience_s)
+            return Session(self._clock, self._dialer, endpoint, await linked)
+        except GeneratorExit:
+            linked.fail(errors.Canceled())
+            if not linked.error:
+                linked.result().close()
+            raise
+
+    async def _greet(self, endpoint: str, expected: Expected) -> Member:
+        with ExitStack() as on_failure:
+            session = on_failure.enter_context(closing(await self.open(endpoint)))
+            head = await self._first_head(session)
             _verify(head, expected)
             status = await session.call("Maintenance.Status", pb.StatusRequest())
-            member = Member(session, head, status)
-            return member
+            if status.raftIndex < expected.raft_index:
+                raise Diverged(
+                    f"the source is at Raft index {status.raftIndex}, though it had reached "
+                    f"{expected.raft_index}. It must have been restored or founded anew"
+                )
+            on_failure.pop_all()
+            return Member(session, head, status)
+
+    async def _first_head(self, session: Session) -> Head:
+        answer: Future[Head] = Future()
+        tasks: list[Task[None]] = []
+        cause = f"no answer came within {_GREETING_S:.3g}s"
+
+        async def ask() -> None:
+            nonlocal cause
+            try:
+                answer.reply(await session.head())
+            except errors.EtcdError as error:
+                cause = error.message
+                if error.message not in _DURING_ELECTIONS:
+                    answer.fail(error)
+
+        try:
+            for _ in range(round(_GREETING_S / _ASK_AGAIN_S)):
+                tasks.append(Task(self._clock, ask()))
+                if await settled(self._clock, answer, _ASK_AGAIN_S):
+                    return answer.result()
+            raise Unreachable(cause)
         finally:
-            linked.fail(errors.Canceled())
-            if not (member or linked.error):
-                linked.result().close()
+            for task in tasks:
+                task.cancel()
 
 
 def _require_one_cluster(members: list[Member], failures: dict[str, errors.EtcdError]) -> None:

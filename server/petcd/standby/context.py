@@ -28,6 +28,7 @@ from petcd.storage.protocols import Disk
 from petcd.system.coroutines import Future, settled
 
 T = TypeVar("T")
+_INDEX_GROWTH = 1.05
 
 
 @dataclass(eq=False, repr=False)
@@ -85,7 +86,13 @@ class Context:
     def _expected(self) -> Expected:
         record = self.record
         revision = self.store.revision if self.standby.relays else 0
-        return Expected(self.endpoints, record.source_cluster_id, record.source_term, revision)
+        return Expected(
+            self.endpoints,
+            record.source_cluster_id,
+            record.source_term,
+            revision,
+            record.source_index,
+        )
 
     def has_reached(self, head: Head) -> bool:
         return self.store.revision >= head.revision and self.auth >= head.auth
@@ -150,12 +157,14 @@ class Context:
         )
         await self.commit(StandbyStep(advance=advance))
 
-    async def see(self, head: Head) -> None:
+    async def see(self, head: Head, raft_index: int = 0) -> None:
         """Logs the source's identity, so that no later leader follows another."""
         record, endpoints = self.record, self.endpoints
         is_known = record.source_cluster_id and record.endpoints == endpoints
-        if not is_known or head.term > record.source_term:
+        # Only a restore lowers the index, and by far, so not each step of it is worth an entry.
+        has_grown = raft_index > record.source_index * _INDEX_GROWTH
+        if not is_known or head.term > record.source_term or has_grown:
             seen = StandbyStep.Source(
-                endpoints=endpoints, cluster_id=head.cluster_id, term=head.term
+                endpoints=endpoints, cluster_id=head.cluster_id, term=head.term, index=raft_index
             )
             await self.commit(StandbyStep(source_seen=seen))

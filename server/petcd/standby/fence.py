@@ -8,6 +8,7 @@ first, that cannot replace CORRUPT. Both outlast restarts and elections.
 from collections.abc import Collection, Sequence
 
 from petcd.api import errors
+from petcd.api.fence import is_fence
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.rare_paths import mark
 from petcd.revisions.errors import SourceError
@@ -21,7 +22,7 @@ _PROBE = pb.TxnRequest(success=[pb.RequestOp(request_txn=pb.TxnRequest())])
 
 
 class NotFenced(SourceError):
-    """A member of the source has taken a write."""
+    """A member of the source has taken a write, or another standby may take its place."""
 
 
 async def _alarm(session: Session, action: str, tag: int, kind: pb.AlarmType.ValueType) -> None:
@@ -37,6 +38,12 @@ async def alarms(session: Session) -> list[pb.AlarmMember]:
 async def raise_alarms(session: Session, tag: int) -> None:
     await _alarm(session, "ACTIVATE", tag, pb.NOSPACE)
     await _alarm(session, "ACTIVATE", tag, pb.CORRUPT)
+
+
+async def require_alone(session: Session, own_tags: Collection[int]) -> None:
+    """Each standby looks after raising its own alarms, so of two that race, one sees the other."""
+    if any(is_fence(it.memberID) and it.memberID not in own_tags for it in await alarms(session)):
+        raise NotFenced("another standby has fenced the source too")
 
 
 async def lift(session: Session, tag: int) -> None:

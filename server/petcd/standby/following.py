@@ -6,6 +6,7 @@ from contextlib import closing
 from petcd.api import errors
 from petcd.api.pb.kv_pb2 import Event
 from petcd.api.pb.revisions_pb2 import Change
+from petcd.api.pb.rpc_pb2 import StatusRequest
 from petcd.api.pb.state_pb2 import Standby, StandbyStep
 from petcd.formats.etcd.snapshot_file import unreported
 from petcd.revisions import compaction, leases
@@ -93,7 +94,9 @@ class Following:
         """Looks for what no watch tells."""
         context = self._context
         while True:
-            session, _ = await context.source.head()
+            session, head = await context.source.head()
+            status = await session.call("Maintenance.Status", StatusRequest())
+            await context.see(head, status.raftIndex)
             await mirror_leases(context, session)
             await self._mirror_compactions(session)
             raised = await fence.alarms(session)

@@ -15,7 +15,9 @@ from petcd.api.pb.standby_pb2 import (
     FENCING,
     FOLLOWING,
     HOLDING,
+    LOST,
     PROMOTED,
+    SEEDING,
     Attempt,
     Check,
 )
@@ -26,7 +28,7 @@ from petcd.revisions.source import Expected, Member, Source
 from petcd.standby import checks, client_checks, fence
 from petcd.standby.context import Context
 from petcd.standby.following import mirror_leases
-from petcd.system.coroutines import Future, settled, sleep, within
+from petcd.system.coroutines import Future, each, settled, sleep, within
 
 # How long the writes that members have relayed get to end. One that comes later is refused by the
 # fence and run again, so this only spares its client the source's NOSPACE error.
@@ -75,7 +77,10 @@ class Promotion:
         found += await client_checks.run(context, members)
         found.append(await checks.hashes(context, members))
         await mirror_leases(context, session, all_ttls=True)
-        await context.until(lambda: context.standby.has_passwords, _PASSWORDS_S)
+        _, head = await context.source.head()
+        await context.until(
+            lambda: context.auth >= head.auth and context.standby.has_passwords, _PASSWORDS_S
+        )
         found += [checks.alarms(await fence.alarms(session)), checks.rights(context)]
         found.append(await checks.lag(context))
         by_name = {it.name: it for it in (*found, *checks.own_obstacles(context))}
@@ -124,6 +129,7 @@ class Promotion:
             await context.advance(FENCING, Attempt(tag=tag))
         session, _ = await context.source.head()
         await fence.raise_alarms(session, tag)
+        await fence.require_alone(session, [tag, *context.record.aborted_tags])
         await fence.prove(context.runtime, all_sessions)
         session, final = await context.source.head()
         await context.advance(DRAINING, Attempt(tag=tag, final_revision=final.revision))
@@ -175,7 +181,8 @@ async def undo(context: Context) -> None:
 async def fence_late(context: Context) -> None:
     """Fences a source that has come back after a forced promotion."""
     tag = context.record.attempt.tag
-    with suppress(Diverged):
+    with suppress(Diverged, _FollowsUs):
+        await _require_no_standby(context)
         session, head = await context.source.head()
         # A cluster that was restored from our own snapshot may have the source's ID and address.
         if not any(it.stop <= head.revision for it in context.store.skips.ranges[-1:]):
@@ -186,3 +193,25 @@ async def fence_late(context: Context) -> None:
             log.warning("fenced the source, which has come back", extra={"fields": fields})
     advance = StandbyStep.Advance(attempt=Attempt(tag=tag), fenced=True)
     await context.commit(StandbyStep(advance=advance))
+
+
+class _FollowsUs(SourceError):
+    pass
+
+
+async def _require_no_standby(context: Context) -> None:
+    """An old primary that has become our standby takes no writes, and may not even serve reads."""
+
+    async def follows_us(endpoint: str) -> bool:
+        with suppress(errors.EtcdError), closing(await context.source.open(endpoint)) as session:
+            status = await checks.standby_status(session)
+            is_source = status.header.cluster_id == context.record.source_cluster_id
+            return (
+                is_source
+                and status.source_cluster_id == context.replica.local.cluster_id
+                and status.state in (SEEDING, FOLLOWING, LOST)
+            )
+        return False
+
+    if any(await each(context.runtime, follows_us, context.endpoints)):
+        raise _FollowsUs("the source is our standby now")

@@ -190,6 +190,7 @@ class StandbyState:
             raise Refused(f"cluster {source.cluster_id:x} is not the source")
         record.source_cluster_id = source.cluster_id
         record.source_term = max(record.source_term, source.term)
+        record.source_index = max(record.source_index, source.index)
         record.endpoints[:] = source.endpoints
 
     def _report(self, report: Standby.Report) -> None:

@@ -91,6 +91,10 @@ TABLE = {
     "Election.Leader": Row(RIGHTS, {"name": "k/office"}),
     "Election.Observe": Row(RIGHTS, {"name": "k/office"}),
     "Election.Resign": Row(RIGHTS, {"leader": LEADER}),
+    "Standby.Status": Row(ANY_USER, {}),
+    "Standby.Promote": Row(ROOT, {}, "petcd: this cluster is not a standby"),
+    "Standby.HandBack": Row(ROOT, {}, "petcd: "),
+    "Standby.Abort": Row(ROOT, {}, "petcd: no promotion or hand-back is under way"),
     "Health.Check": Row(ANYONE, {}),
     "Health.Watch": Row(ANYONE, {}),
 }
@@ -108,8 +112,13 @@ def method_of(title):
 
 def test_the_tables_leave_nothing_out():
     assert {title.split()[0] for title in TABLE} == METHODS.keys()
-    health = Health(None, None, None)
-    served = {*health.routes(), *profiles.http(), *profiles.http_streams(None), "/metrics"}
+    health = Health(None, None, None, None)
+    served = {
+        *health.routes(is_standby=False),
+        *profiles.http(),
+        *profiles.http_streams(None),
+        "/metrics",
+    }
     assert set(OPEN_ROUTES) == served
 
 

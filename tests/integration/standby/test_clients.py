@@ -1,4 +1,4 @@
-"""Clients that have moved to a standby get the source's answers, and no right that they lack there."""
+"""Clients that have moved to a standby get the source's answers, and gain no right."""
 
 import pytest
 

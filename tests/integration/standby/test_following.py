@@ -128,7 +128,8 @@ def test_compactions_are_repeated_late_unless_a_client_makes_them_through_the_st
     theirs = source[0].client
     ours = new_standby(source, flags={"auto-compaction-retention": "10ms"})[0].client
     quiet_since = theirs.put("quiet").header.revision
-    theirs.compact(theirs.put_all([("busy", "")] * 10), physical=True)
+    theirs.put_all([("busy", "")] * 10)
+    theirs.compact(ours.revision(), physical=True)
     theirs.put("quiet", "changed")
 
     (event,) = ours.watch("quiet", start_revision=quiet_since + 1).events(1)
@@ -187,6 +188,25 @@ def test_a_restored_source_is_not_followed_and_the_newer_writes_are_kept(
         with pytest.raises(errors.Status, match="lost its source"):
             refused("key0")
     assert theirs.revision() == before
+
+
+@pytest.mark.soak
+def test_a_restored_source_that_has_compacted_past_the_standby_shows_by_its_raft_index(
+    new_cluster, new_standby, tmp_path
+):
+    source = new_cluster(binary=ETCD).start()
+    source[0].client.put_all([("old", "")] * 500)
+    snapshots.save(source[0], tmp_path / "snapshot")
+    standby = new_standby(source)
+    standby[0].client.put("new")
+    standby[0].stop()
+    theirs = restore(source, tmp_path / "snapshot")
+    theirs.compact(theirs.put_all([("old", "")] * 10), physical=True)
+
+    ours = standby[0].start().wait_serving().client
+
+    assert "Raft index" in await_status(ours, lambda it: it.state == LOST).problem
+    assert ours.kv("new", serializable=True)
 
 
 @pytest.mark.soak

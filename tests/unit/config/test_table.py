@@ -30,6 +30,9 @@ def test_the_table_has_etcds_flags_defaults_and_file_keys():
     lines = (HERE / "files/flags.tsv").read_text().splitlines()[1:]
     expected = {name: (default, key) for name, default, key in (line.split("\t") for line in lines)}
     expected["quota-compaction"] = ("false", "quota-compaction")
+    for name in ("of", "cacert", "cert", "key", "user", "password-file", "compaction-delay"):
+        default = "25m" if name == "compaction-delay" else ""
+        expected[f"standby-{name}"] = (default, f"standby-{name}")
     assert {name: (row.default, row.file_key or "-") for name, row in OPTIONS.items()} == expected
 
 

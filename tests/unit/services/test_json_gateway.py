@@ -24,6 +24,7 @@ def values(field, depth):
         return st.sampled_from([*field.enum_type.values_by_number])
     return {
         field.TYPE_BOOL: st.booleans(),
+        field.TYPE_DOUBLE: st.floats(allow_nan=False, allow_infinity=False),
         field.TYPE_BYTES: st.binary(max_size=5),
         field.TYPE_STRING: st.text(max_size=5),
         field.TYPE_INT64: st.integers(-(2**63), 2**63 - 1),

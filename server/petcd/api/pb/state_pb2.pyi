@@ -841,6 +841,7 @@ class Standby(_message.Message):
     COMPACTIONS_FIELD_NUMBER: _builtins.int
     WAS_PROMOTED_FIELD_NUMBER: _builtins.int
     FORMER_ENDPOINTS_FIELD_NUMBER: _builtins.int
+    SOURCE_INDEX_FIELD_NUMBER: _builtins.int
     DEMOTED_BY_FIELD_NUMBER: _builtins.int
     HAS_OWN_USERS_FIELD_NUMBER: _builtins.int
     state: _standby_pb2.State.ValueType
@@ -854,6 +855,8 @@ class Standby(_message.Message):
     """The auth revision at which the passwords were copied."""
     following_since: _builtins.int
     was_promoted: _builtins.bool
+    source_index: _builtins.int
+    """A Raft index that the source has reached."""
     demoted_by: _builtins.int
     """As in StandbyStatusResponse."""
     has_own_users: _builtins.bool
@@ -894,12 +897,13 @@ class Standby(_message.Message):
         compactions: _abc.Iterable[Global___Standby.Compaction] | None = ...,
         was_promoted: _builtins.bool = ...,
         former_endpoints: _abc.Iterable[_builtins.str] | None = ...,
+        source_index: _builtins.int = ...,
         demoted_by: _builtins.int = ...,
         has_own_users: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "report", b"report"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aborted_tags", b"aborted_tags", "attempt", b"attempt", "compactions", b"compactions", "demoted_by", b"demoted_by", "endpoints", b"endpoints", "following_since", b"following_since", "former_endpoints", b"former_endpoints", "has_own_users", b"has_own_users", "lost", b"lost", "passwords_revision", b"passwords_revision", "report", b"report", "source_cluster_id", b"source_cluster_id", "source_term", b"source_term", "state", b"state", "was_promoted", b"was_promoted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aborted_tags", b"aborted_tags", "attempt", b"attempt", "compactions", b"compactions", "demoted_by", b"demoted_by", "endpoints", b"endpoints", "following_since", b"following_since", "former_endpoints", b"former_endpoints", "has_own_users", b"has_own_users", "lost", b"lost", "passwords_revision", b"passwords_revision", "report", b"report", "source_cluster_id", b"source_cluster_id", "source_index", b"source_index", "source_term", b"source_term", "state", b"state", "was_promoted", b"was_promoted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -920,11 +924,13 @@ class StandbyStep(_message.Message):
         TERM_FIELD_NUMBER: _builtins.int
         TOOK_OVER_BY_FIELD_NUMBER: _builtins.int
         UNIX_S_FIELD_NUMBER: _builtins.int
+        INDEX_FIELD_NUMBER: _builtins.int
         cluster_id: _builtins.int
         term: _builtins.int
         took_over_by: _builtins.int
         """In `become`: the tag of the promotion that replaced this cluster."""
         unix_s: _builtins.int
+        index: _builtins.int
         @_builtins.property
         def endpoints(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
         def __init__(
@@ -935,10 +941,11 @@ class StandbyStep(_message.Message):
             term: _builtins.int = ...,
             took_over_by: _builtins.int = ...,
             unix_s: _builtins.int = ...,
+            index: _builtins.int = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "endpoints", b"endpoints", "term", b"term", "took_over_by", b"took_over_by", "unix_s", b"unix_s"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "endpoints", b"endpoints", "index", b"index", "term", b"term", "took_over_by", b"took_over_by", "unix_s", b"unix_s"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 

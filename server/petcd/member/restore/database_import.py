@@ -50,11 +50,14 @@ class DatabaseImport:
             self._replay(machine)
         store = machine.store
         self.revision = store.revision + (self._bump_revision or 0)
+        # A standby of the old cluster learns from this that the bump is no ordinary compaction.
+        bumped = [range(store.revision + 1, self.revision)] if self._bump_revision else []
+        skipped = [*self._summary.skipped, *bumped]
         compacted = self.revision if self._bump_revision else store.compacted
         Loader(store, lambda: _commit(store.buffer)).finish(self.revision, compacted)
-        if self._bump_revision is None or self._summary.skipped:
+        if self._bump_revision is None or skipped:
             pending_from = self.revision + 1 if self._bump_revision is None else 0
-            store.skips.replace(self._summary.skipped, pending_from)
+            store.skips.replace(skipped, pending_from)
             machine.membership.version = SKIPS_VERSION
         store.save()
         _commit(store.buffer)
