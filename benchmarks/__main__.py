@@ -77,6 +77,8 @@ def _commit() -> str:
 def _run(arguments: argparse.Namespace) -> int:
     servers = [arguments.only] if arguments.only else list(BINARIES)
     rows = [row for row in ROWS if any(fnmatchcase(row.name, glob) for glob in arguments.rows)]
+    if arguments.only == "etcd" and not (rows := [row for row in rows if not row.feature]):
+        raise Invalid("etcd has none of these rows")
     directory = arguments.dir.absolute()
     conditions, commit = _prepare(servers, rows, directory), _commit()
     trial = arguments.scale < 1 or arguments.only or arguments.profile
@@ -102,7 +104,8 @@ def _run(arguments: argparse.Namespace) -> int:
     print(f"\n{conditions}. Medians (min-max); pairs are {' / '.join(servers)}.")
     if trial:
         print("This is not the table, and is not saved: --scale, --only or --profile was given.")
-    print(f"\n{table.table(results)}")
+    for some in table.by_feature(results).values():
+        print(f"\n{table.table(some)}")
     shortfalls = table.shortfalls(results)
     for line in shortfalls:
         print(line, file=sys.stderr)

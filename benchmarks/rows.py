@@ -18,6 +18,7 @@ from benchmarks.workloads import (
     million,
     resume,
     slow_environment,
+    standby,
     throughput,
     tls_crowd,
     update,
@@ -32,6 +33,8 @@ class Row:
     target: Target
     work: Callable[[Rig], Rounds]
     """Adjacent rows with the same workload share its rounds."""
+    feature: str = ""
+    """Something that etcd lacks. Such a row runs only for petcd, and has a table of its own."""
 
 
 _AS_FAST = Target(1, at_least=True, relative=True)
@@ -90,6 +93,13 @@ def _rows() -> Iterator[Row]:
     yield Row("tls-crowd", "s", _TWICE, tls_crowd.rounds)
     yield Row("idle-cpu", "% of a core", _own_at_most(2), idle.empty_member)
     yield Row("idle-rss", "MiB", _own_at_most(100), idle.empty_member)
+    keeps_up = Target(0.95, at_least=True, relative=False)
+    yield Row("standby-rate", "x", keeps_up, standby.following, "standby")
+    yield Row("standby-lag", "ms", _own_at_most(100), standby.following, "standby")
+    for size, size_bytes in (("10m", 10**7), ("1g", 10**9)):
+        work = partial(standby.promotion, size, size_bytes)
+        yield Row(f"standby-pause-{size}", "ms", _own_at_most(1000), work, "standby")
+        yield Row(f"standby-seed-{size}", "MiB", _own_at_most(512), work, "standby")
 
 
 ROWS = tuple(_rows())

@@ -29,12 +29,15 @@ class Summary:
     body_bytes: int
 
 
-def call(url: str, message: bytes, count: int, in_flight: int) -> Summary:
+def call(url: str, message: bytes, count: int, in_flight: int, per_s: float = 0) -> Summary:
+    """`per_s` limits the rate."""
     headers = {"content-type": "application/grpc", "te": "trailers"}
-    return post(url, headers, PREFIX.pack(0, len(message)) + message, count, in_flight)
+    return post(url, headers, PREFIX.pack(0, len(message)) + message, count, in_flight, per_s)
 
 
-def post(url: str, headers: Mapping[str, str], body: bytes, count: int, in_flight: int) -> Summary:
+def post(
+    url: str, headers: Mapping[str, str], body: bytes, count: int, in_flight: int, per_s: float = 0
+) -> Summary:
     connections = min(in_flight, _MAX_CONNECTIONS)
     with tempfile.NamedTemporaryFile() as file:
         file.write(body)
@@ -45,6 +48,7 @@ def post(url: str, headers: Mapping[str, str], body: bytes, count: int, in_fligh
             f"--clients={connections}",
             f"--max-concurrent-streams={in_flight // connections}",
             f"--connection-inactivity-timeout={_SILENCE_S}",
+            *([f"--rps={per_s / connections}"] if per_s else []),
             f"--data={file.name}",
             *(f"--header={name}: {value}" for name, value in headers.items()),
             url,

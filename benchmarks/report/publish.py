@@ -21,21 +21,23 @@ def publish(source: Path, page: Path) -> None:
     conditions = sorted({entries[row.name].conditions for row in results})
     if len(conditions) > 1:
         raise Invalid(f"{source} mixes machines: {'; '.join(conditions)}")
-    head, _, rest = page.read_text().partition(_BEGIN)
-    _, end, tail = rest.partition(_END)
-    if not end:
-        raise Invalid(f"{page} lacks the lines {_BEGIN} and {_END}")
-    picture = page.with_suffix(".svg")
-    chart.draw(results, picture)
-    parts = [
-        _BEGIN,
-        f"![Each row of the table, as a bar]({picture.name})",
-        f"{conditions[0]}. Medians (min-max); pairs are petcd / etcd.",
-        table.table(results),
-    ]
-    if missing := [f"`{row.name}`" for row in ROWS if row not in results]:
-        parts.append(f"Not measured: {', '.join(missing)}.")
-    page.write_text(head + "\n\n".join((*parts, _END)) + tail)
+    text = page.read_text()
+    for feature, some in table.by_feature(results).items():
+        begin = _BEGIN.replace("writes", f"writes the {feature} rows") if feature else _BEGIN
+        head, _, rest = text.partition(begin)
+        _, end, tail = rest.partition(_END)
+        if not end:
+            raise Invalid(f"{page} lacks the lines {begin} and {_END}")
+        parts = [f"{conditions[0]}. Medians (min-max).", table.table(some)]
+        if not feature:
+            picture = page.with_suffix(".svg")
+            chart.draw(some, picture)
+            parts[0] = f"{conditions[0]}. Medians (min-max); pairs are petcd / etcd."
+            parts.insert(0, f"![Each row of the table, as a bar]({picture.name})")
+        if missing := [f"`{it.name}`" for it in ROWS if it.feature == feature and it not in some]:
+            parts.append(f"Not measured: {', '.join(missing)}.")
+        text = head + "\n\n".join((begin, *parts, _END)) + tail
+    page.write_text(text)
     commits = sorted({entries[row.name].commit for row in results})
     print(f"{len(results)} of {len(ROWS)} rows, measured at {', '.join(commits)}")
 

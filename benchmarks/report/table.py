@@ -31,6 +31,11 @@ def shortfalls(results: Results) -> list[str]:
     ]
 
 
+def by_feature(results: Results) -> dict[str, Results]:
+    features = dict.fromkeys(row.feature for row in results)
+    return {it: {row: results[row] for row in results if row.feature == it} for it in features}
+
+
 def table(results: Results) -> str:
     rows = [_cells(row, samples) for row, samples in results.items()]
     widths = {title: max(len(title), *(len(row[title]) for row in rows)) for title in rows[0]}
