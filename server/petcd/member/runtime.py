@@ -47,7 +47,9 @@ class LoopRuntime:
                 self.stop(error)
 
     def soon(self, callback: Callable[[], None]) -> None:
-        self._loop.call_soon(self.guard, callback)
+        # A task that the garbage collector ends may wake others after the loop has closed.
+        if self._running:
+            self._loop.call_soon(self.guard, callback)
 
     def later(self, delay_s: float, callback: Callable[[], None]) -> None:
         self._loop.call_later(delay_s, self.guard, callback)
