@@ -181,3 +181,37 @@ def test_an_interrupted_promotion_goes_on_until_it_is_aborted(ctl, source, new_s
     found = status(new.client)
     assert (found.state, found.attempt.outcome) == (FOLLOWING, Attempt.FAILED)
     old.client.put("k", "the source is still open")
+
+
+@pytest.mark.soak
+def test_a_hand_back_waits_for_its_target_and_can_be_joined_or_aborted(ctl, new_cluster, tmp_path):
+    [old], [target] = new_cluster().start(), new_cluster(binary=ETCD)
+    old.client.put("k", "v")
+    Etcdctl(old)("snapshot", "save", tmp_path / "back.db")
+    line = f"standby hand-back --to {target.client_url}"
+
+    impatient = ctl(old, line, "--command-timeout=3s")
+    assert impatient.code == 1
+    assert "Waiting for the target" in impatient.err
+    assert "The cluster goes on without this command" in impatient.err
+    assert "State: feeding" in flat(ctl(old, "standby status").text)
+    with started(OURS, old, line) as joined:
+        assert b"Waiting for the target" in joined.stderr.readline()
+        assert "Aborted the hand-back" in ctl(old, "standby abort").text
+        outcome = finish(joined)
+    assert outcome.code == 1
+    assert "it was aborted on request. This cluster takes writes as before" in outcome.err
+
+    with started(OURS, old, line) as command:
+        assert b"Waiting for the target" in command.stderr.readline()
+        old.client.put("k", "after the snapshot")
+        names = ("name", "data-dir", "initial-cluster", "initial-advertise-peer-urls")
+        flags = (f"--{name}={target.flags[name]}" for name in names)
+        Etcdctl(old)("snapshot", "restore", tmp_path / "back.db", *flags)
+        target.start()
+        told = flat(finish(command).text)
+    assert "Handed back at revision 3, with nothing lost" in told
+    assert f"Move the clients to {target.client_url}" in told
+    assert target.client.kv("k").value == b"after the snapshot"
+    assert "already a standby of the target" in ctl(old, line).text
+    assert "quiet watch" not in ctl(old, "standby status").text

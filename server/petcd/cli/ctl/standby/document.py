@@ -13,8 +13,8 @@ def is_safe_to_promote(status: StandbyStatusResponse) -> bool:
 
 def quiet_watch_wait_s(status: StandbyStatusResponse, now_s: float) -> int:
     """How long it is until the standby's history reaches back to any watch's last notice."""
-    has_handed_back = status.attempt.kind == Attempt.HAND_BACK
-    if status.state != FOLLOWING or has_handed_back:
+    # A cluster that took writes before it became a standby has kept its history.
+    if status.state != FOLLOWING or status.demoted_by:
         return 0
     return max(status.following_since + _QUIET_WATCH_S - int(now_s), 0)
 
