@@ -87,6 +87,11 @@ class Authority:
         issued.key.write_bytes(key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, plain))
         return issued
 
+    @property
+    def key_pem(self):
+        plain = serialization.NoEncryption()
+        return self._key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, plain)
+
     def revoke(self, *holders, encoding=_PEM):
         """The path of this authority's revocation list, which now holds just these."""
         now = datetime.now(UTC)

@@ -26,7 +26,7 @@ def cluster(names, *, unstarted="", learners="", cluster_id=1):
 
 def blank(**found):
     nothing = ("has_data", "left_data", "port_taken", "ready", "cluster", "ca", "silence")
-    return dict.fromkeys(nothing) | {"former": {}, "foreign_dirs": []} | found
+    return dict.fromkeys((*nothing, "standby_state")) | {"former": {}, "foreign_dirs": []} | found
 
 
 def stopped(name, of="abc", state="existing", **found):
@@ -53,7 +53,7 @@ def decide(tmp_path):
     def decide(found, changed=(), **common):
         wanted = [
             {"name": name, "peer_url": url(name), "sans": [], "user": "petcd", "tls": True}
-            | {"manage_service": True, "controller_dir": str(tmp_path)}
+            | {"is_standby": False, "manage_service": True, "controller_dir": str(tmp_path)}
             | common
             | dict(changed).get(name, {})
             for name in found
@@ -163,3 +163,15 @@ def test_wholly_new_hosts_do_not_found_the_cluster_again(decide, tmp_path):
 def test_without_the_service_a_new_host_must_be_added_by_hand(decide):
     with pytest.raises(Refused, match="member add d --peer-urls https://d:2380"):
         decide(TRIO | {"d": blank()}, manage_service=False)
+
+
+def test_a_source_is_given_only_to_a_new_or_fenced_cluster_and_kept_until_the_promotion(decide):
+    with pytest.raises(Refused, match="data of its own"):
+        decide(each(serving, "abc", standby_state="NONE"), is_standby=True)
+    with pytest.raises(Refused, match="cannot be unset"):
+        decide(each(serving, "abc", standby_state="FOLLOWING"))
+    with pytest.raises(Refused, match="set on only one of a and c"):
+        decide({name: blank() for name in "abc"}, {"c": {"is_standby": True}})
+    assert decide(each(serving, "abc", standby_state="PROMOTED"))
+    fenced = decide(each(stopped, "abc"), is_standby=True)
+    assert steps(fenced) == dict.fromkeys("abc", ("start", "existing"))

@@ -14,6 +14,8 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 _PATHS = ("package", "constraints", "controller_dir")
+# These are empty if they are not set.
+_OPTIONAL_PATHS = ("standby_cacert", "standby_cert", "standby_key", "standby_password_file")
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
@@ -23,7 +25,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if self._task.get_play().strategy.rpartition(".")[2] in ("free", "host_pinned"):
             raise AnsibleActionFail("the role petcd keeps hosts in step: use the linear strategy")
         arguments = json.loads(json.dumps(self._task.args, default=str))
-        for key in arguments.keys() & _PATHS:
+        for key in arguments.keys() & {*_PATHS, *filter(arguments.get, _OPTIONAL_PATHS)}:
             path = Path(task_vars["playbook_dir"], Path(arguments[key]).expanduser())
             arguments[key] = path.resolve()
         sys.dont_write_bytecode = True

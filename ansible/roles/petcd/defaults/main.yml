@@ -17,6 +17,13 @@ petcd_extra_sans: []
 petcd_clients: []
 petcd_certificate_days: 1095
 
+petcd_standby_of: []
+petcd_standby_cacert: ""
+petcd_standby_cert: ""
+petcd_standby_key: ""
+petcd_standby_user: ""
+petcd_standby_password_file: ""
+
 petcd_service: petcd
 petcd_manage_service: true
 petcd_health_timeout_s: 120

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import pwd
 import socket
 import time
@@ -108,26 +109,39 @@ def ask(admin: Admin, endpoint: str | None) -> dict[str, Any]:
     return answer
 
 
+def standby_state(admin: Admin, endpoint: str) -> str:
+    try:
+        status = json.loads(admin.ctl([endpoint], "standby", "status", "--write-out=json"))
+    except NotYet:
+        # Release 0.1.0 has no such command.
+        return "NONE"
+    return str(status["state"])
+
+
 def main() -> None:
     texts = ("config_dir", "data_dir", "install_dir", "unit_dir", "peer_url", "user", "python")
     spec = {name: {"type": "str", "required": True} for name in (*texts, "digest")}
     spec["private_dirs"] = {"type": "list", "elements": "str", "required": True}
-    spec["needs_systemd"] = {"type": "bool", "required": True}
+    spec["needs_systemd"] = spec["is_standby"] = {"type": "bool", "required": True}
     module = AnsibleModule(spec, supports_check_mode=True)
     params = module.params
     if params["needs_systemd"] and not Path("/run/systemd/system").is_dir():
         module.fail_json("systemd does not run here; petcd_manage_service=false only writes files")
     former = read_variables(params["config_dir"])
     ca = Path(params["config_dir"], "ca.crt")
+    admin = Admin(params["config_dir"], params["install_dir"])
+    answer = ask(admin, former.get(ENDPOINT))
+    changes_role = answer["cluster"] and params["is_standby"] != ("ETCD_STANDBY_OF" in former)
     module.exit_json(
         former=former,
+        standby_state=standby_state(admin, former[ENDPOINT]) if changes_role else None,
         ca=ca.read_text(errors="replace") if ca.exists() else None,
         has_user=user_exists(params["user"]),
         port_taken=not former and listens(params["peer_url"]),
         **releases(module),
         **directories(params["private_dirs"], params["unit_dir"], params["user"]),
         **data(params["data_dir"], former.get("ETCD_DATA_DIR", params["data_dir"])),
-        **ask(Admin(params["config_dir"], params["install_dir"]), former.get(ENDPOINT)),
+        **answer,
     )
 
 

@@ -51,6 +51,25 @@ argument_specs:
       petcd_certificate_days:
         type: int
         description: How long a certificate lasts. A run in its last third renews it.
+      petcd_standby_of:
+        type: list
+        elements: str
+        description: The client URLs of the etcd or petcd that the cluster follows.
+      petcd_standby_cacert:
+        type: str
+        description: A file on the controller, with the CA that signed the source's certificates.
+      petcd_standby_cert:
+        type: str
+        description: A file on the controller, with the certificate that is shown to the source.
+      petcd_standby_key:
+        type: str
+        description: A file on the controller, with the key of that certificate.
+      petcd_standby_user:
+        type: str
+        description: A user of the source who has the role root.
+      petcd_standby_password_file:
+        type: str
+        description: A file on the controller, whose first line is that user's password.
       petcd_service:
         type: str
         description: The name of the systemd unit, without its suffix.

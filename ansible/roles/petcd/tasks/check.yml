@@ -25,6 +25,12 @@
     group: "{{ petcd_group }}"
     tls: "{{ petcd_tls | bool }}"
     extra_sans: "{{ petcd_extra_sans }}"
+    standby_of: "{{ petcd_standby_of }}"
+    standby_cacert: "{{ petcd_standby_cacert }}"
+    standby_cert: "{{ petcd_standby_cert }}"
+    standby_key: "{{ petcd_standby_key }}"
+    standby_user: "{{ petcd_standby_user | string }}"
+    standby_password_file: "{{ petcd_standby_password_file }}"
     service: "{{ petcd_service }}"
     manage_service: "{{ petcd_manage_service | bool }}"
     user: "{{ petcd_user }}"
@@ -45,6 +51,7 @@
     user: "{{ petcd_user }}"
     python: "{{ petcd_python }}"
     digest: "{{ _petcd_wanted.release.digest }}"
+    is_standby: "{{ _petcd_wanted.is_standby }}"
     needs_systemd: "{{ petcd_manage_service }}"
   register: _petcd_found
 

@@ -95,3 +95,14 @@
   when:
     - petcd_tls | bool
     - not (ansible_check_mode and _petcd_certificates is changed)
+
+- name: Copy the files with which a standby reaches its source
+  ansible.builtin.copy:
+    src: "{{ item.value }}"
+    dest: "{{ item.key }}"
+    owner: "{{ omit if ansible_check_mode and not _petcd_found.has_user else petcd_user }}"
+    mode: "0600"
+  loop: "{{ _petcd_wanted.standby_files | dict2items }}"
+  loop_control:
+    label: "{{ item.key }}"
+  diff: false

@@ -41,6 +41,7 @@ def plan(hosts: list[str], wanted: list[Json], found: list[Json]) -> Json:
     every = [Host(*each) for each in zip(hosts, wanted, found, strict=True)]
     _refuse(_inventory_faults(every))
     _refuse(fault for host in every for fault in _host_faults(host))
+    _refuse(_standby_faults(every))
     members = _member_list(every)
     joiners: list[Host]
     if members is None:
@@ -81,6 +82,8 @@ def _inventory_faults(hosts: list[Host]) -> Iterator[str]:
     for key in ("tls", "manage_service", "controller_dir"):
         if odd := [host for host in hosts if host.wanted[key] != hosts[0].wanted[key]]:
             yield f"petcd_{key} differs between {hosts[0].label} and {_labels(odd)}."
+    if odd := [it for it in hosts if it.wanted["is_standby"] != hosts[0].wanted["is_standby"]]:
+        yield f"petcd_standby_of is set on only one of {hosts[0].label} and {_labels(odd)}."
     for key, what in (("name", "petcd_name"), ("peer_url", "peer URL")):
         for value, count in Counter(host.wanted[key] for host in hosts).items():
             if count > 1:
@@ -116,6 +119,23 @@ def _host_faults(host: Host) -> Iterator[str]:
         yield f"{host.label} has the data of {former['ETCD_NAME']}. Set its petcd_name to that."
     if former and former[_PEER_URL].startswith("https:") != host.wanted["tls"]:
         yield f"petcd_tls cannot change, as it would on {host.label}: the members would lose touch."
+
+
+def _standby_faults(hosts: list[Host]) -> Iterator[str]:
+    """A ready member gives its state if petcd_standby_of has been set or unset. A fenced one is
+    not ready, so it is restarted as a standby.
+    """
+    states = {host.found["standby_state"] for host in hosts} - {None}
+    if hosts[0].wanted["is_standby"] and "NONE" in states:
+        yield (
+            "petcd_standby_of is for a new cluster, or for one that its standby has fenced, and "
+            "this one has data of its own. Unset it, and give the standby other hosts."
+        )
+    if not hosts[0].wanted["is_standby"] and states - {"NONE", "PROMOTED"}:
+        yield (
+            "petcd_standby_of cannot be unset while the cluster is a standby. First run "
+            "`petcd ctl standby promote`."
+        )
 
 
 def _member_list(hosts: list[Host]) -> dict[str, Json] | None:

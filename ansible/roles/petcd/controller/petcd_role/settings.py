@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 import yaml
 
 from petcd.config import ConfigError, names
+from petcd.config.checks.standby import endpoint_errors
 from petcd.config.settings import Config
 from petcd.config.sources import loader, python_values
 from petcd.config.sources.given import unquote
@@ -33,6 +34,19 @@ _OWNED = {
     "*client-cert-auth": _TLS,
     "*auto-tls": _TLS,
     "*-cert-allowed-*": _TLS,
+    "standby-of": "set petcd_standby_of",
+    "standby-cacert": "set petcd_standby_cacert",
+    "standby-cert": "set petcd_standby_cert",
+    "standby-key": "set petcd_standby_key",
+    "standby-user": "set petcd_standby_user",
+    "standby-password-file": "set petcd_standby_password_file",
+}
+# The name in petcd_config_dir of each file that a standby is given, by its field.
+_STANDBY_FILES = {
+    "standby_cacert": "standby-ca.crt",
+    "standby_cert": "standby.crt",
+    "standby_key": "standby.key",
+    "standby_password_file": "standby.password",
 }
 _STREAMS = {"default", "stderr", "stdout", "systemd/journal"}
 # ProtectHome and PrivateTmp hide these from the service.
@@ -56,6 +70,12 @@ class Settings:
     options: Json
     tls: bool
     extra_sans: list[str]
+    standby_of: list[str]
+    standby_cacert: Path | str
+    standby_cert: Path | str
+    standby_key: Path | str
+    standby_user: str
+    standby_password_file: Path | str
     service: str
     manage_service: bool
     user: str
@@ -66,6 +86,7 @@ class Settings:
 
     def checked(self) -> Json:
         self._check_variables()
+        self._check_standby()
         try:
             extra = python_values.to_texts(self.options, _OWNED)
             variables = {
@@ -76,6 +97,8 @@ class Settings:
         except ConfigError as error:
             raise Refused(f"petcd_options: {error}") from None
         self._check_fits_unit(config)
+        if fault := next(endpoint_errors(config, config.standby_of), None):
+            raise Refused(f"petcd_standby_of: {fault}")
         return {
             "name": self.name,
             "peer_url": self._url(self.address, self.peer_port),
@@ -84,6 +107,10 @@ class Settings:
             "writable": [str(path) for path in (config.data_dir, config.wal_dir) if path],
             "locks_memory": config.memory_mlock,
             "tracing": config.enable_distributed_tracing,
+            "is_standby": bool(self.standby_of),
+            "standby_files": {
+                path: str(getattr(self, field)) for field, path in self._standby_files().items()
+            },
             "user": self.user,
             "tls": self.tls,
             "manage_service": self.manage_service,
@@ -114,7 +141,32 @@ class Settings:
                 options[f"{side}client-cert-auth"] = "true"
             # Clients have certificates of the same CA.
             options["peer-cert-allowed-cn"] = MEMBER_CN
-        return options
+        standby = {"standby_of": ",".join(self.standby_of), "standby_user": self.standby_user}
+        standby |= self._standby_files()
+        return options | {field.replace("_", "-"): text for field, text in standby.items() if text}
+
+    def _standby_files(self) -> dict[str, str]:
+        """The path on the host, for each field that names a file."""
+        return {
+            field: str(PurePosixPath(self.config_dir, name))
+            for field, name in _STANDBY_FILES.items()
+            if getattr(self, field)
+        }
+
+    def _check_standby(self) -> None:
+        check_list("petcd_standby_of", self.standby_of)
+        for url in self.standby_of:
+            try:
+                loader.load_mapping({"standby-of": str(url)})
+            except ConfigError as error:
+                raise Refused(f"petcd_standby_of: {error}") from None
+        for pair in (("standby_cert", "standby_key"), ("standby_user", "standby_password_file")):
+            if len({bool(getattr(self, field)) for field in pair}) > 1:
+                raise Refused(f"set both petcd_{pair[0]} and petcd_{pair[1]}, or neither")
+        # They are not read here, since they may be in Ansible's vault.
+        for field in self._standby_files():
+            if not Path(path := getattr(self, field)).is_file():
+                raise Refused(f"petcd_{field}: there is no file {path} on the controller")
 
     def _check_variables(self) -> None:
         if not isinstance(self.options, dict):
