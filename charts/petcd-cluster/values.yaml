@@ -17,6 +17,12 @@
 # liveness:
 #   enabled: false
 
+# Follows a running etcd or petcd until `promote` is true: see docs/kubernetes/standby.md.
+# standby:
+#   endpoints: [https://192.0.2.11:2379, https://192.0.2.12:2379, https://192.0.2.13:2379]
+#   secretName: old-etcd-client
+#   promote: false
+
 # Admits only members, the operator, backup jobs and those listed here: see docs/kubernetes/monitoring.md.
 # networkPolicy:
 #   enabled: true

@@ -29,6 +29,10 @@ _MEANINGS = {
     "paused": "1 while the spec tells the operator to change nothing.",
     "certificate_lifetime_seconds": "How long the certificates that the operator issues last.",
     "certificate_expiry_timestamp_seconds": "When the certificate in a Secret expires.",
+    "standby_state": "1 for the state of a cluster that is, or was, a standby.",
+    "standby_lag_revisions": "Revisions of the source that a standby's leader lacks.",
+    "standby_lag_seconds": "For how long a standby's leader has lacked one.",
+    "standby_failed_promotions": "Promotions that have failed since one was asked for.",
     "backup_success_timestamp_seconds": "When the last verified backup ended.",
     "backup_failure_timestamp_seconds": "When the last backup failed.",
     "backup_due_timestamp_seconds": "When the next scheduled backup is, or was, due.",
@@ -138,6 +142,12 @@ def _read(spec: Spec, status: ClusterStatus) -> Iterator[_Reading]:
     for certificate in status.certificates:
         labels = {"secret": certificate.secret_name}
         yield "certificate_expiry_timestamp_seconds", labels, _seconds(certificate.not_after)
+    if standby := status.standby:
+        yield "standby_state", {"state": standby.state}, 1
+        yield "standby_failed_promotions", {}, standby.failed_promotions
+        if standby.lag_revisions is not None and standby.lag_milliseconds is not None:
+            yield "standby_lag_revisions", {}, standby.lag_revisions
+            yield "standby_lag_seconds", {}, standby.lag_milliseconds / 1000
     if backup := status.backup:
         for event, time in (
             ("success", backup.last_success_time),

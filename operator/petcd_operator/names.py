@@ -30,9 +30,10 @@ STORAGE_CLASS_ANNOTATION = f"{GROUP}/made-for-class"
 STORAGE_BYTES_ANNOTATION = f"{GROUP}/made-for-bytes"
 GROWTH_REFUSED_ANNOTATION = f"{GROUP}/cannot-grow-to-bytes"
 REFRESH_ANNOTATION = f"{GROUP}/refreshed"
-# A person sets these two: the first on a pod, and the second on the EtcdCluster.
+# A person sets these: the first on a pod, and the others on the EtcdCluster.
 REPLACE_ANNOTATION = f"{GROUP}/replace"
 RECOVER_ANNOTATION = f"{GROUP}/recover-from"
+FORCE_PROMOTE_ANNOTATION = f"{GROUP}/force-promote"
 
 # Argo CD can take this label for its own, and then prunes what has it and has no owner.
 INSTANCE_LABEL = "app.kubernetes.io/instance"
@@ -62,6 +63,7 @@ DATA_DIR = "/var/lib/petcd"
 CONFIG_KEY = "petcd.yaml"
 RETIRED_KEY = "cluster-ids"
 TLS_DIR = "/etc/petcd/tls"
+STANDBY_DIR = "/etc/petcd/standby"
 
 
 def url(host: str, port: int, *, secure: bool = False) -> str:

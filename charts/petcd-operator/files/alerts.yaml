@@ -52,9 +52,13 @@ groups:
   - name: petcd-clusters
     rules:
       - alert: PetcdClusterUnavailable
+        # Each reason that is left out has an alert of its own.
         expr: |
-          max by (namespace, etcd_cluster) (petcd_cluster_condition{type="Ready", status!="True"})
-            and on (namespace, etcd_cluster) petcd_cluster_desired_members > 0
+          max by (namespace, etcd_cluster) (
+            petcd_cluster_condition{
+              type="Ready", status!="True", reason!="Fenced", reason!="SourceUnreachable", reason!="SourceLost"
+            }
+          ) and on (namespace, etcd_cluster) petcd_cluster_desired_members > 0
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -78,7 +82,9 @@ groups:
           runbook_url: docs/kubernetes/monitoring.md#petcdclusterstalled
       - alert: PetcdClusterAlarm
         expr: |
-          max by (namespace, etcd_cluster, reason) (petcd_cluster_condition{type="Alarm", status="True"})
+          max by (namespace, etcd_cluster, reason) (
+            petcd_cluster_condition{type="Alarm", status="True", reason!="Fenced"}
+          )
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -102,6 +108,46 @@ groups:
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.etcd_cluster }} may have lost writes that one member still holds"
           runbook_url: docs/kubernetes/monitoring.md#petcdclusterdatadisputed
+      - alert: PetcdClusterFenced
+        expr: |
+          max by (namespace, etcd_cluster) (
+            petcd_cluster_condition{type="Ready", reason="Fenced"}
+          )
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.etcd_cluster }} is fenced, and still serves stale reads"
+          runbook_url: docs/kubernetes/monitoring.md#petcdclusterfenced
+      - alert: PetcdStandbyLagging
+        expr: |
+          max by (namespace, etcd_cluster) (
+            petcd_cluster_condition{type="Synced", reason="Lagging"}
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.etcd_cluster }} does not keep up with its source"
+          runbook_url: docs/kubernetes/monitoring.md#petcdstandbylagging
+      - alert: PetcdStandbySourceUnreachable
+        expr: |
+          max by (namespace, etcd_cluster) (
+            petcd_cluster_condition{type="Synced", reason="SourceUnreachable"}
+          )
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.etcd_cluster }} cannot reach its source"
+          runbook_url: docs/kubernetes/monitoring.md#petcdstandbysourceunreachable
+      - alert: PetcdStandbySourceLost
+        expr: |
+          max by (namespace, etcd_cluster) (
+            petcd_cluster_condition{type="Synced", reason="SourceLost"}
+          )
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.etcd_cluster }} has a source that was restored or replaced"
+          runbook_url: docs/kubernetes/monitoring.md#petcdstandbysourcelost
       - alert: PetcdImageOutdated
         expr: max by (namespace, etcd_cluster) (petcd_cluster_condition{type="ImageOutdated", status="True"})
         for: 1d

@@ -50,6 +50,10 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Standby
+      type: string
+      jsonPath: .status.standby.state
+      priority: 1
     - name: Endpoints
       type: string
       jsonPath: .status.endpoints
@@ -616,6 +620,35 @@ spec:
                 description: Start from a snapshot. It can be given at creation, or while the cluster
                   is stalled beside earlier backups or on a failed restore. It can be removed once it
                   is done.
+              standby:
+                properties:
+                  endpoints:
+                    description: Client URLs of the source's members. They must be reachable while the
+                      members are unready, as a fenced one is. Only a cluster that has formed may leave
+                      them out, to be given the Secret for a hand-back.
+                    items:
+                      maxLength: 300
+                      type: string
+                    maxItems: 16
+                    type: array
+                  secretName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                    description: 'The Secret with which members reach the source, or the target of a hand-back:
+                      ca.crt, tls.crt and tls.key for https, and username and password if the certificate''s
+                      CN is not a user with the role root there.'
+                  promote:
+                    default: false
+                    description: 'Fence the source and take over, losing nothing. It counts once: a cluster
+                      that has become a standby again is promoted only after it has been false since.'
+                    type: boolean
+                type: object
+                x-kubernetes-validations:
+                - message: standby needs endpoints; or secretName alone, for a hand-back
+                  rule: has(self.secretName) || (has(self.endpoints) && size(self.endpoints) > 0)
+                description: Follow a running etcd or petcd, and take over from it. It is for a new cluster,
+                  or for one that its standby has fenced. It can be removed once the cluster is promoted.
               paused:
                 default: false
                 description: The operator goes on reporting and backing up, but changes, repairs and renews
@@ -718,6 +751,8 @@ spec:
               rule: self.tls.enabled || !(has(self.clusterAPI) || has(self.auth))
             - message: restore needs volumes; drop storage.ephemeral
               rule: '!has(self.restore) || !self.storage.ephemeral'
+            - message: a standby gets its data from its source; drop restore or standby
+              rule: '!has(self.restore) || !has(self.standby)'
           status:
             description: The cluster that the operator last saw.
             default:
@@ -877,6 +912,133 @@ spec:
                       the first 20, starting with those that will be pruned.'
                 type: object
                 description: The backups, while spec.backup is set.
+              standby:
+                properties:
+                  state:
+                    description: Forming lasts until the members first answer. Holding, Fencing, Draining
+                      and Aborting are stages of a promotion, and Feeding and HandingBack of a hand-back.
+                    enum:
+                    - Forming
+                    - Seeding
+                    - Following
+                    - Holding
+                    - Fencing
+                    - Draining
+                    - Aborting
+                    - Promoted
+                    - Lost
+                    - Feeding
+                    - HandingBack
+                    type: string
+                  sourceEndpoints:
+                    description: The source, or the target of a hand-back.
+                    items:
+                      type: string
+                    type: array
+                  sourceReachable:
+                    default: false
+                    description: Whether it answers the leader.
+                    type: boolean
+                  problem:
+                    type: string
+                    description: Why the standby does not follow, or does not get on.
+                  revision:
+                    type: integer
+                    description: The leader's revision.
+                  lagRevisions:
+                    type: integer
+                    description: Revisions of the source that the leader lacks.
+                  lagMilliseconds:
+                    type: integer
+                    description: For how long it has lacked one. While the source is unreachable, the
+                      time since it last answered.
+                  seeding:
+                    properties:
+                      stage:
+                        description: What is being done with the source's snapshot.
+                        type: string
+                      doneBytes:
+                        description: How far that stage has come.
+                        type: integer
+                      totalBytes:
+                        description: The size of the stage, or 0 if that is unknown.
+                        type: integer
+                    required:
+                    - stage
+                    - doneBytes
+                    - totalBytes
+                    type: object
+                    description: Progress, while a snapshot of the source is fetched and loaded.
+                  obstacles:
+                    description: What is known to stand in the way of a promotion.
+                    items:
+                      type: string
+                    type: array
+                  measuredTime:
+                    type: string
+                    description: When the five fields above were read. They are renewed every 10 s or
+                      so.
+                    format: date-time
+                  lastAttempt:
+                    properties:
+                      id:
+                        description: Its tag, in hexadecimal. A promotion raises its alarms under this
+                          member ID.
+                        type: string
+                      kind:
+                        description: What was attempted, by the operator or with `petcd ctl standby`.
+                        enum:
+                        - Promotion
+                        - DryRun
+                        - ForcedPromotion
+                        - HandBack
+                        type: string
+                      outcome:
+                        description: How it ended.
+                        enum:
+                        - Running
+                        - Succeeded
+                        - Failed
+                        type: string
+                      error:
+                        type: string
+                        description: Why it failed.
+                      finalRevision:
+                        type: integer
+                        description: The last revision of the side that gave way, as far as is known.
+                      pausedMilliseconds:
+                        type: integer
+                        description: How long writes were held.
+                      fencePending:
+                        type: boolean
+                        description: 'After a forced promotion: the source is not fenced, and will be
+                          if it comes back.'
+                    required:
+                    - id
+                    - kind
+                    - outcome
+                    type: object
+                    description: The latest promotion, dry run or hand-back.
+                  failedPromotions:
+                    default: 0
+                    description: How many have failed since spec.standby.promote was set.
+                    type: integer
+                  retryTime:
+                    type: string
+                    description: When the next is due after a failure.
+                    format: date-time
+                  demotedBy:
+                    type: string
+                    description: The attempt after which this cluster, which took writes until then, became
+                      a standby.
+                  promotableAfter:
+                    type: string
+                    description: 'For the operator alone: what demotedBy was when spec.standby.promote
+                      was last seen false.'
+                required:
+                - state
+                type: object
+                description: How the cluster follows its source, if it is a standby or has been one.
               recovery:
                 properties:
                   survivor:
@@ -959,7 +1121,8 @@ spec:
                   this generation. Reconciling: the operator is at work. Stalled: it needs a person. Alarm:
                   writes are refused. VolumeDeleted: a member''s claim was deleted. ImageOutdated: the
                   members run an older image than the operator. SharedNode: the loss of one node would
-                  end the quorum. BackedUp: the last backup succeeded.'
+                  end the quorum. BackedUp: the last backup succeeded. Synced: a standby keeps up with
+                  its source.'
                 items:
                   properties:
                     type:

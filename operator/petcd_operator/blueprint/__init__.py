@@ -52,10 +52,14 @@ class Blueprint(Model):
     config_file: str
     config_map: str
     pod_template: Json
+    # The server's options for spec.standby. They also depend on the keys of its Secret.
+    standby_options: dict[str, str] | None = None
 
     def covers(self, spec: Spec) -> bool:
         """Whether `spec` differs from this blueprint's only in fields that no pod depends on."""
         changed = {field: getattr(spec, field) for field in _NO_CONCERN_OF_PODS}
+        if standby := self.spec.standby:
+            changed["standby"] = standby.model_copy(update={"promote": spec.wants_promotion})
         return self.spec.model_copy(update=changed) == spec
 
     def without_fixed_ids(self) -> Self:
@@ -82,14 +86,19 @@ class Blueprint(Model):
 
 
 def draft(
-    spec: Spec, generation: int, cluster: Names, default_image: str, last: Blueprint | None
+    spec: Spec,
+    generation: int,
+    cluster: Names,
+    default_image: str,
+    last: Blueprint | None,
+    standby_options: dict[str, str] | None = None,
 ) -> Blueprint:
     """Renders a blueprint, or reuses `last` if the pods need not change. Raises SpecRefused."""
     _refuse_ports(spec)
-    if last and last.covers(spec):
+    if last and last.covers(spec) and last.standby_options == standby_options:
         return last.model_copy(update={"generation": generation, "spec": spec})
     extra = extra_args.check(spec.extra_args)
-    config_file = render.text("config", names=cluster, extra=extra.file)
+    config_file = render.text("config", names=cluster, extra=extra.file | (standby_options or {}))
     config_map = cluster.config_map(hashlib.sha256(config_file.encode()).hexdigest()[:10])
     image = spec.image or default_image
 
@@ -105,7 +114,7 @@ def draft(
             f'clusterAPI.rke2SecretName "{capi.ca_secret}": the RKE2 provider keeps a CA of its '
             "own under that name; choose another"
         )
-    _refuse_clashes(spec, pod_template(Spec(tls=spec.tls))["spec"])
+    _refuse_clashes(spec, pod_template(Spec(tls=spec.tls, standby=spec.standby))["spec"])
     return Blueprint(
         generation=generation,
         spec=spec,
@@ -115,6 +124,7 @@ def draft(
         config_file=config_file,
         config_map=config_map,
         pod_template=pod_template(spec),
+        standby_options=standby_options,
     )
 
 

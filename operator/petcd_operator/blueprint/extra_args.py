@@ -37,6 +37,13 @@ _OWNED = {
         "*-cert-allowed-*",
         "peer-skip-client-san-verification",
     ),
+    "use spec.standby": (
+        "standby-of",
+        "standby-*cert",
+        "standby-key",
+        "standby-user",
+        "standby-password-file",
+    ),
 }
 
 

@@ -8,17 +8,18 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from petcd_operator.backup import cron
-from petcd_operator.blueprint import Blueprint, draft, extra_args, store
+from petcd_operator.blueprint import Blueprint, draft, extra_args, standby, store
 from petcd_operator.cluster import dry_runs
 from petcd_operator.cluster.observe import live, volume_annotations
 from petcd_operator.crd.reasons import Reason, Wait
 from petcd_operator.crd.spec import Spec, SpecRefused
+from petcd_operator.crd.status import ClusterStatus
 from petcd_operator.kube import metadata, policies
 from petcd_operator.kube.client import Kube, KubeError
 from petcd_operator.kube.resource import Resource
 from petcd_operator.names import Names
-from petcd_operator.tls import user_secrets
-from petcd_operator.tls.secret import Secret
+from petcd_operator.tls import pki, user_secrets
+from petcd_operator.tls.secret import CA, CERTIFICATE, Secret
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,17 @@ async def accept(
         last = await store.load(kube, resource.name, stored, found.objects, remembered)
     except ValueError as error:
         return Acceptance(None, Wait(Reason.UnreadableStatus, str(error), stalled=True))
+    options = await _standby_options(kube, spec, cluster)
+    if isinstance(options, Wait):
+        return Acceptance(last, options)
     # A restore from a backup can bring the status back under another generation number.
-    if last and (last.generation, last.spec) == (resource.generation, spec):
+    asked = (resource.generation, spec, options)
+    if last and (last.generation, last.spec, last.standby_options) == asked:
         return Acceptance(last)
     warnings = []
     try:
-        blueprint = draft(spec, resource.generation, cluster, default_image, last)
+        blueprint = draft(spec, resource.generation, cluster, default_image, last, options)
+        _check_standby(spec, last, resource.status, found)
         if last is None:
             _check_kept_volumes(spec, cluster, found)
         if spec.backup:
@@ -67,7 +73,8 @@ async def accept(
             warnings.append(("RestoreSkipped", why))
         if last and not spec.storage.ephemeral and not _same(spec, last.spec, "storage"):
             await dry_runs.check_claim(kube, spec.storage, cluster)
-        if not (last and last.covers(spec) and _same(spec, last.spec, "service", "storage")):
+        reused = last and last.covers(spec) and last.standby_options == options
+        if not (last and reused and _same(spec, last.spec, "service", "storage")):
             found = await live.with_config_map(kube, found, blueprint.config_map)
             if last and last.pod_template == blueprint.pod_template:
                 await dry_runs.check_objects(kube, blueprint, cluster, resource.uid, found)
@@ -141,6 +148,59 @@ async def _check_certificates(
     if old and old.tls.user_secrets != spec.tls.user_secrets and resource.status.cluster_id:
         user_secrets.check_change(old, spec, cluster, secrets)
     return None
+
+
+async def _standby_options(kube: Kube, spec: Spec, cluster: Names) -> dict[str, str] | Wait | None:
+    """Every pass looks at the Secret, since a member that restarts cannot do without it."""
+    if spec.standby is None:
+        return None
+    secret, name, tls = Secret(), spec.standby.secret_name, spec.tls
+    # The operator issues this one only after the spec has been accepted.
+    is_issued = (
+        tls.enabled and not tls.client_secret_name and name == tls.client_secret(cluster.cluster)
+    )
+    if name and not is_issued:
+        if (body := await kube.get("Secret", name)) is None:
+            return Wait(Reason.WaitingForSecret, f'standby.secretName: there is no Secret "{name}"')
+        secret = Secret.decode(body)
+    try:
+        files = standby.ISSUED_FILES if is_issued else secret.files
+        options = standby.options(spec.standby, cluster, files)
+        if secret.raw(CA):
+            pki.certificates(secret.pem(CA), CA)
+        if secret.raw(CERTIFICATE):
+            secret.pair()
+    except SpecRefused as error:
+        return Wait(Reason.SpecRefused, str(error), stalled=True)
+    except ValueError as error:
+        message = f'standby.secretName: in Secret "{name}", {error}'
+        return Wait(Reason.BadCertificate, message, stalled=True)
+    return options
+
+
+def _check_standby(
+    spec: Spec, last: Blueprint | None, status: ClusterStatus, found: live.LiveObjects
+) -> None:
+    """Refuses to give a source to a cluster with data of its own, or to take a standby's away."""
+    had_source = bool(last and last.spec.source_endpoints)
+    has_formed = bool(volume_annotations.remembered(status, found.claims).cluster_id)
+    if spec.standby and not (spec.source_endpoints or has_formed):
+        raise SpecRefused("standby.endpoints: a new cluster needs them, or it would start empty")
+    is_removed = had_source and not spec.source_endpoints
+    is_removed |= bool(last and last.spec.standby and not spec.standby)
+    if is_removed and status.standby and status.standby.state != "Promoted":
+        raise SpecRefused(
+            f"standby: it cannot be removed while the cluster is a standby "
+            f"({status.standby.state}). Promote it first, or delete the EtcdCluster and its volumes"
+        )
+    # Without `last`, volumes are being adopted, and a member whose data is its own refuses to run.
+    is_added = spec.source_endpoints and last and not (had_source or status.standby)
+    is_fenced = any(str(each.reason) == Reason.Fenced for each in status.conditions)
+    if is_added and (has_formed or found.pods) and not is_fenced:
+        raise SpecRefused(
+            "standby.endpoints: this cluster has started with data of its own, and no standby has "
+            "taken over from it. Remove the field, and create another EtcdCluster as the standby"
+        )
 
 
 def _check_kept_volumes(spec: Spec, cluster: Names, found: live.LiveObjects) -> None:

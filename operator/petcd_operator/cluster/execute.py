@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2 as pb
+from petcd.api.pb import standby_pb2
 from petcd.client.transport.connection import Connection
 from petcd.formats.tickets import ClusterState, Ticket
 from petcd_operator import names
@@ -70,8 +71,12 @@ class Executor:
                     recovery=begun.model_copy(update={"old_pods": list(uids)})
                 )
             case steps.DropRequest():
-                dropped = {"annotations": {names.RECOVER_ANNOTATION: None}}
-                await kube.patch(names.KIND, self.resource.name, {"metadata": dropped})
+                await self._drop_annotation(names.RECOVER_ANNOTATION)
+            case steps.DropForceRequest():
+                await self._drop_annotation(names.FORCE_PROMOTE_ANNOTATION)
+            case steps.PromoteStandby() | steps.ForcePromotion():
+                begin = standby_pb2.PromoteRequest(force=isinstance(step, steps.ForcePromotion))
+                await self._call_leader(begin, standby_pb2.AttemptResponse)
             case steps.Recover(pod):
                 assert seen.recovery is not None
                 await self._form_cluster(pod, ClusterState.RECOVERED, seen.recovery.token)
@@ -143,6 +148,10 @@ class Executor:
     async def _call_leader(self, request: Message, response: type[Message]) -> None:
         async with self._leader() as leader:
             await leader.call(request, response)
+
+    async def _drop_annotation(self, key: str) -> None:
+        dropped = {"annotations": {key: None}}
+        await self.kube.patch(names.KIND, self.resource.name, {"metadata": dropped})
 
     async def _begin_recovery(self, survivor: Pod) -> None:
         seen = self.seen

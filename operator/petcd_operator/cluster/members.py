@@ -8,8 +8,9 @@ from http import HTTPStatus
 
 import aiohttp
 
-from petcd.api import errors
+from petcd.api import errors, fence
 from petcd.api.pb import rpc_pb2 as pb
+from petcd.api.pb import standby_pb2
 from petcd.client.transport.connection import Connection
 from petcd.client.transport.tls import Tls
 from petcd.formats.tickets import REPORT_PATH, FormatError, Phase, Report
@@ -42,6 +43,9 @@ class Quorum:
     auth: AuthState | None
     # Why it could not commit an entry.
     commit_error: str
+    # Whether it has the alarms of a fence, which `alarms` leaves out.
+    superseded: bool
+    standby: standby_pb2.StandbyStatusResponse
 
 
 class Network:
@@ -141,16 +145,21 @@ async def _ask(
         try:
             request = pb.MemberListRequest(linearizable=True)
             answer = await client.call(request, pb.MemberListResponse)
+            standby = await _ask_about_standby(client)
         except errors.EtcdError:
             return pod, None
-        auth = await _ask_about_auth(client, spec)
+        # A standby would pass the questions on to its source.
+        owns_users = standby.state in (standby_pb2.NONE, standby_pb2.PROMOTED)
+        auth = await _ask_about_auth(client, spec) if owns_users else None
         commit_error = await try_commit(client)
     listed = (member_from(dialler.cluster, each) for each in answer.members)
     members = tuple(sorted(listed, key=lambda member: member.name))
     # An address may have passed to another pod since the pods were listed.
     if not any((m.id, m.ordinal) == (answer.header.member_id, pod.ordinal) for m in members):
         return pod, None
-    return pod, Quorum(pod.ordinal, members, _alarms(status), auth, commit_error)
+    raised = _alarms(status)
+    faults = tuple(each for each in raised if not fence.is_fence(each.member_id))
+    return pod, Quorum(pod.ordinal, members, faults, auth, commit_error, faults != raised, standby)
 
 
 async def try_commit(leader: Connection) -> str:
@@ -168,6 +177,18 @@ def _alarms(status: pb.StatusResponse) -> tuple[Alarm, ...]:
     """Parses the `memberID:1 alarm:NOSPACE` lines, which come even if it cannot commit."""
     lines = (line.split() for line in status.errors if line.startswith("memberID:"))
     return tuple(Alarm(int(by.partition(":")[2]), kind.partition(":")[2]) for by, kind in lines)
+
+
+async def _ask_about_standby(client: Connection) -> standby_pb2.StandbyStatusResponse:
+    """Every cluster is asked, since a hand-back makes a standby of one whatever its spec says."""
+    request, response = standby_pb2.StandbyStatusRequest(), standby_pb2.StandbyStatusResponse
+    try:
+        return await client.call(request, response)
+    except errors.EtcdError as error:
+        # Release 0.1.0 has no standbys.
+        if error.code is not errors.Code.UNIMPLEMENTED:
+            raise
+        return response()
 
 
 async def _ask_about_auth(client: Connection, spec: Spec) -> AuthState | None:

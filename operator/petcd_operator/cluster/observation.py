@@ -8,6 +8,7 @@ from petcd.formats.tickets import Phase, Report, Ticket
 from petcd_operator.blueprint.claims import VolumeSpec
 from petcd_operator.crd.model import Json
 from petcd_operator.crd.reasons import Wait
+from petcd_operator.crd.standby import StandbyStatus
 from petcd_operator.names import Names
 
 
@@ -103,6 +104,11 @@ class Pod:
     @property
     def unschedulable(self) -> bool:
         return self.problem is not None and self.problem.reason == "Unschedulable"
+
+    @property
+    def lacks_standby(self) -> bool:
+        """Whether it runs the one release that ignores the options of a standby."""
+        return self.report is not None and self.report.release == "0.1.0"
 
     @property
     def holds_ticket(self) -> bool:
@@ -210,7 +216,15 @@ class Observation:
     revision_known: bool = True
     children: tuple[Child, ...] = ()
     client_service: Json | None = field(default=None, repr=False)
+    # Those of a fence are left out, so that no rule can take them for a fault.
     alarms: tuple[Alarm, ...] = ()
+    # A standby has raised the alarms of a fence, to take the writes over from this cluster.
+    superseded: bool = False
+    # What the leader says or, without a leader, the status. None if it has never been a standby.
+    standby: StandbyStatus | None = None
+    # A failed promotion is too recent for another.
+    promotion_rests: bool = False
+    force_promote: str = ""
     # Why the leader could not commit an entry.
     commit_error: str = ""
     # None unless spec.auth is set and the leader has answered.
@@ -237,6 +251,11 @@ class Observation:
     @property
     def corrupt(self) -> bool:
         return any(alarm.kind == "CORRUPT" for alarm in self.alarms)
+
+    @property
+    def unready_by_design(self) -> bool:
+        """Whether sound members fail their readiness probe, as they do when fenced or seeding."""
+        return self.superseded or bool(self.standby and self.standby.state == "Seeding")
 
     @property
     def balancer_hosts(self) -> list[str]:

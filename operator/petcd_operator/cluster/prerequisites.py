@@ -18,7 +18,11 @@ async def advance(
     """Returns why the cluster may not start yet. `image` is the operator's, for the Jobs."""
     if blueprint.spec.restore:
         return await _restoring(kube, resource, blueprint, seen, image)
-    return await first_start.check(kube, resource, blueprint, image, has_data=_has_data(seen))
+    # A standby does not start empty. But if its manifest asks for a promotion, it may have had one
+    # and been lost since, and then its backups are newer than its source.
+    is_seeded = bool(blueprint.spec.standby and not blueprint.spec.wants_promotion)
+    has_data = is_seeded or _has_data(seen)
+    return await first_start.check(kube, resource, blueprint, image, has_data=has_data)
 
 
 async def _restoring(

@@ -46,6 +46,10 @@ class Progress:
         elif now_s - self._settled_since_s >= SETTLED_S:
             self.start_over(now_s)
 
+    def advanced(self, now_s: float) -> None:
+        """Notes progress that the members make by themselves, as in seeding a standby."""
+        self._progress_s = now_s
+
     def taken(self, step: steps.Action, now_s: float) -> None:
         # These are repeated in the ordinary course of things, and bring no member any further.
         if isinstance(step, steps.Apply | steps.RefreshPod):

@@ -114,6 +114,9 @@ class ClusterReconciler:
         seen = self._unresponsive.measure(seen, now)
         spec = copies.kept_awake(spec, seen)
         step = next_step(spec, seen)
+        before = resource.status.standby
+        if before and seen.standby and seen.standby.seeding not in (None, before.seeding):
+            self._progress.advanced(now)
 
         # Report, and start or prune the scheduled backups, whose state is part of the report.
         # This comes before the step, which counts on the cluster ID and the blueprint being stored.

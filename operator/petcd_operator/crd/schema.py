@@ -24,6 +24,7 @@ _CLUSTER_COLUMNS: _Columns = (
     ("Version", "string", ".status.version", False),
     ("Outdated", "string", '.status.conditions[?(@.type=="ImageOutdated")].status', False),
     ("Age", "date", ".metadata.creationTimestamp", False),
+    ("Standby", "string", ".status.standby.state", True),
     ("Endpoints", "string", ".status.endpoints", True),
     ("Image", "string", ".status.image", True),
     ("Message", "string", '.status.conditions[?(@.type=="UpToDate")].message', True),

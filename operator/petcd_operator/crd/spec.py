@@ -10,6 +10,7 @@ from pydantic import Field
 from petcd_operator.crd.backup_spec import DEFAULTED_BUMP_REVISION, Restore, Schedule
 from petcd_operator.crd.model import Model, Passthrough, cel, validated_by
 from petcd_operator.crd.security_spec import Auth, ClusterApi, TlsSpec
+from petcd_operator.crd.standby import StandbySpec
 from petcd_operator.names import MAX_REPLICAS
 
 _SIZE = r"^[0-9]+(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?$"
@@ -130,6 +131,10 @@ class Spec(Model):
             "!has(self.restore) || !self.storage.ephemeral",
             "restore needs volumes; drop storage.ephemeral",
         ),
+        (
+            "!has(self.restore) || !has(self.standby)",
+            "a standby gets its data from its source; drop restore or standby",
+        ),
     )
 
     replicas: int = Field(default=3, ge=0, le=MAX_REPLICAS)
@@ -169,6 +174,10 @@ class Spec(Model):
     restore: Restore | None = None
     """Start from a snapshot. It can be given at creation, or while the cluster is stalled beside
     earlier backups or on a failed restore. It can be removed once it is done."""
+
+    standby: StandbySpec | None = None
+    """Follow a running etcd or petcd, and take over from it. It is for a new cluster, or for one
+    that its standby has fenced. It can be removed once the cluster is promoted."""
 
     paused: bool = False
     """The operator goes on reporting and backing up, but changes, repairs and renews nothing."""
@@ -229,6 +238,14 @@ class Spec(Model):
     @property
     def wants_auth(self) -> bool:
         return self.auth is not None and self.auth.enabled
+
+    @property
+    def source_endpoints(self) -> list[str]:
+        return self.standby.endpoints if self.standby else []
+
+    @property
+    def wants_promotion(self) -> bool:
+        return self.standby is not None and self.standby.promote
 
     @property
     def restore_digest(self) -> str:

@@ -8,6 +8,7 @@ from pydantic import Field
 from petcd_operator.crd.backup_spec import Summary
 from petcd_operator.crd.model import BY_TYPE, DATE_TIME, Model
 from petcd_operator.crd.reasons import Reason, StoredReason, Verdict
+from petcd_operator.crd.standby import StandbyStatus
 
 Role = Literal["leader", "follower", "learner", "unknown"]
 
@@ -161,6 +162,9 @@ class ClusterStatus(Model):
     backup: Summary | None = None
     """The backups, while spec.backup is set."""
 
+    standby: StandbyStatus | None = None
+    """How the cluster follows its source, if it is a standby or has been one."""
+
     recovery: RecoveryStatus | None = None
     """A recovery from a survivor, while it is under way."""
 
@@ -178,7 +182,7 @@ class ClusterStatus(Model):
     Reconciling: the operator is at work. Stalled: it needs a person. Alarm: writes are refused.
     VolumeDeleted: a member's claim was deleted. ImageOutdated: the members run an older image than
     the operator. SharedNode: the loss of one node would end the quorum. BackedUp: the last backup
-    succeeded."""
+    succeeded. Synced: a standby keeps up with its source."""
 
     blueprint: str | None = None
     """For the operator alone: the digest of the ConfigMap that holds the last accepted spec."""

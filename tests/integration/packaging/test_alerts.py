@@ -81,6 +81,11 @@ HEALTHY = {
 DOWN = {SERVING: None, cluster("ready_members"): 0}
 UNREPORTED = {name: None for name in HEALTHY if name.startswith("petcd_cluster_")}
 
+
+def unsynced(reason):
+    return {SERVING: None} | {condition(kind, "False", reason): 1 for kind in ("Ready", "Synced")}
+
+
 # By story: the changed series, the minute to look at, and the one alert that fires, if any.
 CASES = {
     "all is well": ({}, 80, None),
@@ -135,6 +140,32 @@ CASES = {
         2,
         "PetcdClusterDataDisputed",
     ),
+    "a standby has taken over": (
+        {
+            SERVING: None,
+            condition("Ready", "False", "Fenced"): 1,
+            condition("Alarm", "True", "Fenced"): 1,
+        },
+        6,
+        "PetcdClusterFenced",
+    ),
+    "a fenced cluster is scaled to zero": (
+        DOWN
+        | {
+            condition("Ready", "False", "ScaledToZero"): 1,
+            condition("Alarm", "True", "Fenced"): 1,
+            cluster("desired_members"): 0,
+        },
+        20,
+        None,
+    ),
+    "a standby follows": ({condition("Synced", "True", "Following"): 1}, 20, None),
+    "a standby was promoted": ({condition("Synced", "False", "Promoted"): 1}, 20, None),
+    "a standby lags": ({condition("Synced", "False", "Lagging"): 1}, 6, "PetcdStandbyLagging"),
+    "a standby catches up": ({condition("Synced", "False", "Lagging"): "1 1 1 stale"}, 6, None),
+    "a standby seeds for long": (unsynced("Seeding"), 6, "PetcdClusterUnavailable"),
+    "a source is cut off": (unsynced("SourceUnreachable"), 6, "PetcdStandbySourceUnreachable"),
+    "a source was restored": (unsynced("SourceLost"), 6, "PetcdStandbySourceLost"),
     "an old image stays": ({OUTDATED: 1}, 25 * 60, "PetcdImageOutdated"),
     "the operator was just upgraded": ({OUTDATED: 1}, 80, None),
     "members share a node": (

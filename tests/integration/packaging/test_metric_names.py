@@ -8,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from petcd_operator import metrics
 from petcd_operator.crd.spec import Spec
+from petcd_operator.crd.standby import StandbyStatus
 from tests.harness.binaries import ROOT
 from tests.integration.packaging.monitoring import DASHBOARD, RULES, panel_queries
 from tests.unit.operator.test_metrics import STATUS
@@ -40,7 +41,8 @@ def labels_by_metric(text):
 
 @pytest.fixture
 def operator_exports():
-    running = STATUS.model_copy(update={"image": "petcd:1", "version": "0.1.0"})
+    standby = StandbyStatus(state="Following", lag_revisions=0, lag_milliseconds=0)
+    running = STATUS.model_copy(update={"image": "petcd:1", "version": "0.1.0", "standby": standby})
     metrics.cluster_seen("ns", "e", Spec(), running)
     metrics.pass_ended("EtcdCluster", 1, failed=False)
     metrics.step_taken("Bootstrap", failed=False)

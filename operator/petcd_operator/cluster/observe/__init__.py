@@ -16,7 +16,7 @@ from petcd_operator import names
 from petcd_operator.blueprint import Blueprint, claims
 from petcd_operator.cluster import members
 from petcd_operator.cluster.observation import Member, Observation, Pod, PodProblem, Recovery
-from petcd_operator.cluster.observe import volume_annotations, volumes
+from petcd_operator.cluster.observe import standby, volume_annotations, volumes
 from petcd_operator.cluster.observe.deleted_nodes import with_deleted_nodes
 from petcd_operator.cluster.observe.live import LiveObjects
 from petcd_operator.cluster.plan import copies, storage
@@ -78,6 +78,10 @@ async def observe(
     retired_text = retired_list.get(names.RETIRED_KEY, "")
     secrets = live.usable_secrets(cluster, spec, uid)
     certificates = current_secrets.mounted(spec, cluster, secrets)
+    now_s, answer = time.time(), quorum.standby if quorum else None
+    following = standby.describe(
+        status.standby, spec, answer, now_s, has_formed=bool(fixed.cluster_id)
+    )
     seen = Observation(
         names=cluster,
         image=blueprint.image,
@@ -87,6 +91,10 @@ async def observe(
         leader=by_ordinal[quorum.leader_ordinal] if quorum else None,
         members=tuple(quorum.members if quorum else _last_members(cluster, status)),
         alarms=quorum.alarms if quorum else (),
+        superseded=bool(quorum and quorum.superseded),
+        standby=following,
+        promotion_rests=bool(following and not standby.has_passed(following.retry_time, now_s)),
+        force_promote=resource.annotations.get(names.FORCE_PROMOTE_ANNOTATION, "").strip(),
         commit_error=quorum.commit_error if quorum else "",
         auth=quorum.auth if quorum else None,
         pods=by_ordinal,
@@ -103,7 +111,7 @@ async def observe(
         client_service=service if service and not is_deleted(service) else None,
         origin=spec.restore_digest,
         mounted=tickets.digest([retired_text.encode(), *certificates]),
-        now_s=time.time(),
+        now_s=now_s,
         retired=fixed.retired,
         fenced=retired_text == tickets.retired_list(fixed.retired),
         recovery=_recovery(cluster, status.recovery) if status.recovery else None,

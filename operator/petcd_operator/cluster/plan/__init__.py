@@ -19,6 +19,7 @@ from petcd_operator.cluster.plan.rules import (
     replacement,
     rollout,
     space,
+    standby,
     upkeep,
 )
 from petcd_operator.cluster.plan.steps import Action, Paused, ReplacePod, Settled, Step
@@ -46,6 +47,7 @@ _RUNNING: _Rules = (
     bootstrap.record_cluster,
     upkeep.refresh_pod,
     recovery.begin,
+    standby.force,
     replacement.replace_on_request,
     rollout.replace_broken_pod,
     frozen.restart,
@@ -60,6 +62,7 @@ _RUNNING: _Rules = (
     membership.shrink,
     move.remove_voter,
     rollout.roll,
+    standby.promote,
     upkeep.delete_spare_volume,
 )
 _RECOVERING: _Rules = (

@@ -43,7 +43,8 @@ def would_lose_data(spec: Spec, seen: Observation, pod: Pod) -> bool:
     member = seen.member_at(pod.ordinal)
     if deleted_claim and member and seen.healthy(member):
         return True
-    others = [v for v in seen.voters if v.ordinal != pod.ordinal and seen.healthy(v)]
+    works = seen.runs if seen.unready_by_design and not deleted_claim else seen.healthy
+    others = [v for v in seen.voters if v.ordinal != pod.ordinal and works(v)]
     return not seen.leader or len(others) < majority(len(seen.voters))
 
 

@@ -220,6 +220,26 @@ class Recover(_Action):
 
 
 @dataclass(frozen=True)
+class PromoteStandby(_Action):
+    number: int
+    reason = Reason.PromoteStandby
+    wording = "fence the source and take over from it (attempt {number})"
+
+
+@dataclass(frozen=True)
+class ForcePromotion(_Action):
+    revision: int
+    reason = Reason.ForcePromotion
+    wording = "take over without the source, as requested; what it has after {revision} is lost"
+
+
+@dataclass(frozen=True)
+class DropForceRequest(_Action):
+    reason = Reason.DropRequest
+    wording = "drop the request for a forced promotion: the cluster does not lack a source"
+
+
+@dataclass(frozen=True)
 class Defragment(_Action):
     pod: Pod
     reason = Reason.Defragment
@@ -262,6 +282,9 @@ Deferrable = (
     | OwnVolume
     | RefreshPod
     | DropRequest
+    | PromoteStandby
+    | ForcePromotion
+    | DropForceRequest
     | Defragment
     | Disarm
     | AddAdministrator

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from petcd_operator.cluster.observation import Observation
 from petcd_operator.cluster.plan.steps import Step
-from petcd_operator.cluster.report import conditions, status_fields, versions
+from petcd_operator.cluster.report import conditions, standby, status_fields, versions
 from petcd_operator.crd.reasons import Verdict, Wait
 from petcd_operator.crd.spec import Spec
 from petcd_operator.crd.status import ClusterStatus
@@ -28,7 +28,10 @@ def summarise(
     version = versions.oldest(seen, last.version)
     verdicts = conditions.health(spec, seen, last)
     verdicts["ImageOutdated"] = versions.verdict(spec, seen, version, operator_image)
+    if seen.standby:
+        verdicts["Synced"] = standby.synced(spec, seen, seen.standby)
     fields = {
+        "standby": seen.standby,
         "certificates": current_secrets.expiries(spec, seen.names, secrets),
         "ca_generation": current_secrets.ca_generation(
             spec, seen.names, secrets, last.ca_generation, bool(seen.cluster_id)
@@ -56,3 +59,5 @@ async def publish(
             warnings.setdefault(reason, message)
     for reason, message in warnings.items():
         await resource.post_event(reason, message, warning=True)
+    for reason, message, is_warning in standby.events(last.standby, status.standby):
+        await resource.post_event(reason, message, warning=is_warning)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from petcd_operator.cluster.observation import Observation, majority
 from petcd_operator.cluster.plan import copies
-from petcd_operator.cluster.plan.diagnosis import corruption
+from petcd_operator.cluster.plan.diagnosis import corruption, standby
 from petcd_operator.cluster.plan.diagnosis.outage import why_no_leader
 from petcd_operator.cluster.plan.diagnosis.writes import lack_of_space, write_refusal
 from petcd_operator.cluster.plan.steps import Paused, Settled, Step
@@ -42,6 +42,8 @@ def readiness(spec: Spec, seen: Observation) -> Verdict:
         return False, why.reason, why.message
     if seen.corrupt:
         return False, Reason.Corrupt, corruption(seen)
+    if cause := standby.outage(seen):
+        return False, cause.reason, cause.message
     serving = sum(map(seen.healthy, seen.members))
     if not serving or not seen.client_service:
         message = "there is a quorum, but the client Service leads nowhere yet"
@@ -72,6 +74,8 @@ def conclude(
 
 
 def _alarm(seen: Observation) -> Verdict:
+    if seen.superseded:
+        return True, standby.FENCED.reason, standby.FENCED.message
     if seen.corrupt:
         return True, Reason.Corrupt, corruption(seen)
     no_space = lack_of_space(seen)

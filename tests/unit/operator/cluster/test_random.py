@@ -19,8 +19,9 @@ from tests.unit.operator.world import faults
 from tests.unit.operator.world.invariants import Broken
 from tests.unit.operator.world.life import live
 
-# The model has no alarms or users. test_plan_day_two.py has these.
+# The model has no alarms, users or standbys. test_plan_day_two.py and test_standby.py have these.
 UNMODELLED = {"Defragment", "Disarm", "AddAdministrator", "SwitchAuth"}
+UNMODELLED |= {"PromoteStandby", "ForcePromotion", "DropForceRequest"}
 MISHAPS = {"operator restart", "step lost or half done", "second operator", "reply lost"}
 # A life costs half a second, so these few are chosen to reach every fault and step twice.
 QUICK = [52, 133, 209, 230, 240, 340, 428, 431, 440, 520, 556, 652, 672]

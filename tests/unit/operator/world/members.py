@@ -4,6 +4,7 @@ import functools
 
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2 as pb
+from petcd.api.pb.standby_pb2 import StandbyStatusRequest
 from petcd.formats import tickets
 from petcd.formats.tickets import Phase, Report
 from petcd_operator.cluster.members import Unanswered
@@ -52,7 +53,7 @@ class _Connection:
         if isinstance(request, pb.MemberListRequest):
             copy = self._serving_copy()
             return response(header=_header(copy), members=_members(copy.cluster))
-        if request == pb.AlarmRequest():
+        if request in (pb.AlarmRequest(), StandbyStatusRequest()):
             return response()
         fields = await self._operator.write(lambda: self._change(request), _unavailable())
         return response(**fields)

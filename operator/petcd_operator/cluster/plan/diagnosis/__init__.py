@@ -6,10 +6,10 @@ from petcd.formats.tickets import Phase
 from petcd_operator import names
 from petcd_operator.cluster.observation import ChildState, Observation, Pod
 from petcd_operator.cluster.plan import copies
-from petcd_operator.cluster.plan.diagnosis import volumes
+from petcd_operator.cluster.plan.diagnosis import standby, volumes
 from petcd_operator.cluster.plan.diagnosis.outage import describe, why_no_leader
 from petcd_operator.cluster.plan.diagnosis.writes import write_refusal
-from petcd_operator.cluster.plan.rules import frozen
+from petcd_operator.cluster.plan.rules import auth, frozen
 from petcd_operator.crd.reasons import Reason, Wait
 from petcd_operator.crd.spec import Spec
 
@@ -17,7 +17,9 @@ from petcd_operator.crd.spec import Spec
 def diagnose(spec: Spec, seen: Observation) -> Wait | None:
     """The first finding that needs a person, or else the first of all."""
     findings = [*_objects(seen), *_pods(seen), *volumes.findings(spec, seen)]
+    findings += standby.old_pods(spec, seen)
     if spec.replicas:
+        findings += standby.findings(spec, seen) if seen.leader else []
         findings += _members(spec, seen) if seen.leader else [why_no_leader(spec, seen)]
     else:
         findings += _spare_pods(spec, seen)
@@ -164,7 +166,7 @@ def _spare_pods(spec: Spec, seen: Observation) -> Iterator[Wait]:
 
 
 def _settings(spec: Spec, seen: Observation) -> Iterator[Wait]:
-    if spec.auth and seen.auth is None:
+    if spec.auth and seen.auth is None and auth.owns_users(seen):
         yield Wait(Reason.WaitingForMember, "the leader has not said whether auth is on")
     for pod in seen.pods.values():
         if pod.outdated and spec.storage.ephemeral:

@@ -13,6 +13,9 @@ def start_seed(spec: Spec, seen: Observation) -> StartSeed | None:
         return None
     if seed is None or seed.terminating:
         return None
+    # A pod that does not know of the source would form an empty cluster that takes writes.
+    if spec.source_endpoints and (seed.outdated or not seen.revision_known or seed.lacks_standby):
+        return None
     return StartSeed(seed) if seed.phase == Phase.EMPTY and not seed.holds_ticket else None
 
 

@@ -35,8 +35,9 @@ def replace_on_request(
 def _those_that_carry_on(spec: Spec, seen: Observation, member: Member) -> list[Member]:
     """The voters that would serve without `member`, or none if the cluster cannot spare it."""
     rest = [voter for voter in seen.voters if voter != member]
-    # Under the alarm of corruption, no member is ready.
-    working = list(filter(seen.runs if seen.corrupt else seen.healthy, rest))
+    # Under the alarm of corruption, too, no member is ready.
+    none_is_ready = seen.corrupt or seen.unready_by_design
+    working = list(filter(seen.runs if none_is_ready else seen.healthy, rest))
     deleted = {pod.ordinal for pod in copies.on_deleted_claims(seen)}
     if seen.healthy(member) and deleted and member.ordinal not in deleted:
         # This member's volume will last, so the members on deleted claims must move first.
