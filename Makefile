@@ -6,6 +6,7 @@ WEED := .cache/seaweedfs/bin/weed
 PROMTOOL := .cache/prometheus/bin/promtool
 H2LOAD := .cache/h2load/bin/h2load
 KUBE_APISERVER := .cache/kubernetes/bin/kube-apiserver
+HAPROXY := .cache/haproxy/bin/haproxy
 STRACE := .cache/strace/bin/strace
 COREDNS := .cache/coredns/bin/coredns
 TINYPROXY := .cache/dns-and-proxy/bin/tinyproxy
@@ -56,7 +57,7 @@ test-integration: $(VENV) $(INTEGRATION_TOOLS) ## Real processes, judged by etcd
 test-e2e: $(VENV) $(ETCD) ## The operator and kube-apiserver, on a real Kubernetes
 	scripts/e2e
 
-soak: check-host $(VENV) $(INTEGRATION_TOOLS) $(KUBE_APISERVER) $(STRACE) planted simulate simulate-standby ## The long tests
+soak: check-host $(VENV) $(INTEGRATION_TOOLS) $(KUBE_APISERVER) $(STRACE) $(HAPROXY) planted simulate simulate-standby ## The long tests
 	$(BIN)/pytest -n 3 -m soak tests/unit tests/simulation tests/integration
 	scripts/e2e -m soak
 
@@ -128,6 +129,9 @@ $(H2LOAD):
 
 $(KUBE_APISERVER):
 	scripts/get-kube-apiserver .cache/kubernetes
+
+$(HAPROXY):
+	scripts/get-haproxy .cache/haproxy
 
 $(STRACE):
 	scripts/get-strace .cache/strace

@@ -30,9 +30,9 @@ class ApiServer:
         self._tls = ssl.create_default_context(cafile=certificate)
 
     @contextmanager
-    def open(self, method, path, body=None):
+    def open(self, method, path, body=None, timeout_s=REQUEST_TIMEOUT_S):
         connection = http.client.HTTPSConnection(
-            HOST, self.port, timeout=REQUEST_TIMEOUT_S, context=self._tls
+            HOST, self.port, timeout=timeout_s, context=self._tls
         )
         with closing(connection):
             connection.request(method, path, body and json.dumps(body), self.headers)
