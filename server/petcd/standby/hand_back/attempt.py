@@ -4,6 +4,8 @@ The log has only the state and the target's identity. All else is asked of the t
 leader takes an attempt up in the way that this one goes on after a broken connection.
 """
 
+import logging
+import math
 from contextlib import suppress
 
 from petcd.api import errors
@@ -23,13 +25,17 @@ from petcd.system.coroutines import beside, sleep
 
 # An attempt is aborted once the target could not be fed for this long.
 _PATIENCE_S = 600.0
+# Failures that lie further apart than this count anew. A try may take half of it to fail.
+_RECOVERED_S = 60.0
 # A held write must not time out, so an attempt is aborted this long before it would.
 _ABORT_MARGIN_S = 2.0
 # The history that is held for the target may fill this share of the quota.
 _QUOTA_SHARE = 0.9
-_RETRY_S = 0.05
+_RETRY_S = 0.1
 _LOOK_S = 0.25
-_RATE_S = 3.0
+_RATE_S = 2.0
+
+log = logging.getLogger(__name__)
 
 
 class HandBack:
@@ -39,10 +45,9 @@ class HandBack:
         self._tag = context.record.attempt.tag
         self._auth = TargetAuth(context)
         self._checks = {it.name: it for it in context.record.attempt.checks}
-        self._held_since_s = self._well_s = context.runtime.now_s()
-        # Why the last try failed, until the target has been fed again.
-        self._failure = ""
-        self._slowness = ""
+        self._held_since_s = self._failing_since_s = context.runtime.now_s()
+        # Why and when a try last failed.
+        self._failure, self._failed_s = "", -math.inf
         self._has_equal_hashes = False
         self._compacted = 0
 
@@ -51,7 +56,7 @@ class HandBack:
         # It may still have a session with the source or the target of an earlier attempt.
         context.source.close()
         try:
-            watchers = self._limit_pause(), self._limit_wait(), self._measure()
+            watchers = self._limit_pause(), self._limit_history(), self._tell_problem()
             auth_revision = await beside(context.runtime, self._persist(), *watchers)
             paused_s = context.runtime.now_s() - self._held_since_s
             await context.advance(
@@ -70,9 +75,7 @@ class HandBack:
 
     async def _persist(self) -> int:
         """Returns the target's auth revision, once the target has everything."""
-        runtime = self._context.runtime
         while True:
-            began_s = runtime.now_s()
             try:
                 return await self._try()
             except Unfit:
@@ -80,8 +83,18 @@ class HandBack:
             except (Diverged, Replaced) as error:
                 raise Unfit("identity", f"the target was replaced meanwhile: {error}") from None
             except errors.EtcdError as error:
-                self._failure = error.message
-            await sleep(runtime, min(_RETRY_S + max(began_s - self._well_s, 0) / 10, 0.5))
+                self._failed(error.message)
+            await sleep(self._context.runtime, _RETRY_S)
+
+    def _failed(self, cause: str) -> None:
+        now_s = self._context.runtime.now_s()
+        if cause != self._failure:
+            log.warning("the hand-back will try again", extra={"fields": {"error": cause}})
+        if now_s - self._failed_s > _RECOVERED_S:
+            self._failing_since_s = now_s
+        self._failure, self._failed_s = cause, now_s
+        if now_s - self._failing_since_s > _PATIENCE_S:
+            raise Unfit("members", f"the target could not be fed for {_PATIENCE_S:.0f}s: {cause}")
 
     async def _try(self) -> int:
         context = self._context
@@ -120,7 +133,6 @@ class HandBack:
                 raise own_revision(head.revision)
             await context.see(head)
             await self._compact(session, feed)
-            self._failure = ""
 
     async def _compact(self, session: Session, feed: Feed) -> None:
         """Repeats our compaction. Only then can hashes be compared."""
@@ -187,45 +199,39 @@ class HandBack:
             # Writes have been held throughout the election.
             limit_s -= 2 * context.config.election_timeout_s
         await context.until(lambda: context.record.state == HANDING_BACK)
+        began_s = context.runtime.now_s()
         await sleep(context.runtime, limit_s)
-        cause = self._failure or context.source.failure or "the target did not catch up"
+        cause = self._failure if self._failed_s > began_s else "the target did not catch up"
         raise Unfit("pause", f"writes were held for {limit_s:.3g}s, which is the limit: {cause}")
 
-    async def _limit_wait(self) -> None:
+    async def _limit_history(self) -> None:
         context, quota_bytes = self._context, self._context.config.quota_bytes or 0
-        while True:
+        while not (
+            self._held.delays_sweep and 0 < _QUOTA_SHARE * quota_bytes < context.store.used_bytes
+        ):
             await sleep(context.runtime, _LOOK_S)
-            now_s = context.runtime.now_s()
-            if not self._failure:
-                self._well_s = now_s
-            elif now_s - self._well_s > _PATIENCE_S:
-                raise Unfit(
-                    "members",
-                    f"the target could not be fed for {_PATIENCE_S:.0f}s: {self._failure}",
-                )
-            is_lasting = now_s - self._well_s > 1
-            context.report.problem = (
-                f"the target cannot be fed: {self._failure}" if is_lasting else self._slowness
-            )
-            used_bytes = context.store.used_bytes
-            if self._held.delays_sweep and 0 < _QUOTA_SHARE * quota_bytes < used_bytes:
-                raise Unfit(
-                    "quota",
-                    f"with the history that the target lacks, this cluster holds {used_bytes} "
-                    f"bytes of its quota of {quota_bytes}. Raise --quota-backend-bytes, or have "
-                    "the target up sooner",
-                )
+        raise Unfit(
+            "quota",
+            f"with the history that the target lacks, this cluster holds {context.store.used_bytes} "
+            f"bytes of its quota of {quota_bytes}. Raise --quota-backend-bytes, or have the target "
+            "up sooner",
+        )
 
-    async def _measure(self) -> None:
-        """Says so in the status while the target falls behind."""
+    async def _tell_problem(self) -> None:
+        """Says in the status why the target does not catch up."""
         context = self._context
         while True:
             own, fed = context.store.revision, context.report.target_revision
+            began_s = context.runtime.now_s()
             await sleep(context.runtime, _RATE_S)
-            made, taken = context.store.revision - own, context.report.target_revision - fed
-            self._slowness = ""
-            if fed and taken <= made and own - fed > taken / _RATE_S:
-                self._slowness = (
-                    f"the target does not catch up: it takes {taken / _RATE_S:.0f} revisions a "
-                    f"second, and this cluster makes {made / _RATE_S:.0f}. Lessen the writes"
+            taken_s = context.runtime.now_s() - began_s
+            made = (context.store.revision - own) / taken_s
+            taken = (context.report.target_revision - fed) / taken_s
+            context.report.problem = ""
+            if self._failed_s > began_s:
+                context.report.problem = f"the target cannot be fed: {self._failure}"
+            elif fed and taken <= made and own - fed > taken:
+                context.report.problem = (
+                    f"the target does not catch up: it takes {taken:.0f} revisions a second, and "
+                    f"this cluster makes {made:.0f}. Lessen the writes"
                 )

@@ -100,6 +100,8 @@ class TargetAuth:
         context, head = self._context, await session.head()
         if self._aligned == (context.auth, head.auth):
             return head.auth[0]
+        # A leader that has been replaced must not bring back old users.
+        await context.linearize()
         if self._aligned and self._aligned[1] != head.auth:
             self._written = {}
         store = context.replica.machine.auth

@@ -17,5 +17,5 @@ def own_revision(revision: int) -> Unfit:
     return Unfit(
         "history",
         f"the target's revision {revision} is not this cluster's: it has taken a client's write, "
-        f"or has let a lease expire. Keep clients off it. {RESTORE_ANEW}",
+        f"has let a lease expire, or is no copy of this cluster. Keep clients off it. {RESTORE_ANEW}",
     )

@@ -20,6 +20,7 @@ from petcd.standby.hand_back import history, transactions
 from petcd.standby.hand_back.errors import RESTORE_ANEW, Unfit, own_revision
 from petcd.standby.hand_back.history import Change, HeldHistory
 from petcd.standby.hand_back.leases import TargetLeases
+from petcd.state import slices
 from petcd.state.mvcc.layout import LEASE, RECORD
 from petcd.system.coroutines import Task
 
@@ -74,6 +75,7 @@ class Feed:
             while self.revision < goal:
                 await (self._send_some() if self._queue else self._read_more())
             if is_due:
+                await context.linearize()
                 await self._leases.align(outdated)
                 aligned_s = context.runtime.now_s()
             await context.until(
@@ -90,7 +92,9 @@ class Feed:
         context = self._context
         self._held.require(self.revision)
         revisions = await context.run_job(history.read(context.store, self.revision))
-        assert revisions, (self.revision, context.store.revision)
+        if not revisions:
+            cause = f"this cluster has no change with revision {self.revision + 1}"
+            raise Unfit("history", f"{cause}. {RESTORE_ANEW}")
         if await self._revoke(revisions[0]):
             return
         await context.run_job(self._prepare(revisions))
@@ -120,12 +124,10 @@ class Feed:
             return False
         record = self._context.store.record(changes[0].key, self.revision)
         lease = RECORD.unpack(record)[LEASE] if record else 0
-        deleted = [it.key for it in changes if it.value is None]
-        if (
-            not lease
-            or len(deleted) < len(changes)
-            or sorted(await self._leases.keys(lease)) != deleted
-        ):
+        if not lease or any(it.value is not None for it in changes):
+            return False
+        attached = await self._context.run_job(slices.sort(await self._leases.keys(lease)))
+        if attached != [it.key for it in changes]:
             return False
         if (revision := await self._leases.revoke(lease)) != self.revision + 1:
             raise own_revision(revision)
@@ -135,6 +137,9 @@ class Feed:
 
     async def _send_some(self) -> None:
         leases, first = self._leases, self._queue[0]
+        # A leader that has been replaced must stop. No compare can tell that a key is yet to be
+        # created from its having been created and deleted.
+        await self._context.linearize()
         if granted_anew := sorted(filter(leases.has_other_ttl, first.leases)):
             await leases.drop(granted_anew)
         batch = [first]

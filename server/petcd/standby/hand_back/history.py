@@ -75,15 +75,14 @@ class HeldHistory:
 def read(
     store: Store, after: int, limit: int = _READ_REVISIONS
 ) -> Generator[None, None, list[list[Change]]]:
-    """The changes of some revisions after this one, which must not have been skipped."""
+    """The changes of some revisions after this one. It stops at one that has none."""
     revisions: list[list[Change]] = []
     start, end = layout.location(after + 1), layout.location(min(after + limit, store.revision) + 1)
     read_bytes = count = 0
     for rows in store.buffer.pages(VERSIONS, start, end, _SCAN_ROWS):
         for location, row in rows:
             if (position := layout.revision_of(location) - after) > len(revisions):
-                assert position == len(revisions) + 1, (after, position, len(revisions))
-                if read_bytes > _READ_BYTES:
+                if read_bytes > _READ_BYTES or position > len(revisions) + 1:
                     return revisions
                 revisions.append([])
             kv = KeyValue.FromString(unframed(row, LINK_BYTES))
