@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,6 +32,14 @@ T = TypeVar("T")
 _INDEX_GROWTH = 1.05
 
 
+class Renewals(Enum):
+    """Where the leader renews a lease while a hand-back holds writes."""
+
+    HERE = auto()  # All leases are yet to be renewed at the target.
+    BOTH = auto()  # That has begun. If the target is slow, it goes back to HERE.
+    FINAL = auto()  # It has ended, and the switch is on its way to the log.
+
+
 @dataclass(eq=False, repr=False)
 class Context:
     config: Config
@@ -51,6 +60,7 @@ class Context:
         self.source = Source(self.runtime, self.dialer, self._expected)
         # What the leader has to tell. `member.py` puts it in the log when it has changed.
         self.report = Standby.Report()
+        self.renewals = Renewals.HERE
         self._waits: dict[Future[None], Callable[[], bool]] = {}
         self.replica.on_standby_applied.append(self.check_waits)
 

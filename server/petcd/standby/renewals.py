@@ -8,11 +8,10 @@ from functools import partial
 from petcd.api import errors
 from petcd.api.encoding import split_header
 from petcd.api.pb.peer_pb2 import Question
-from petcd.api.pb.standby_pb2 import HANDING_BACK
 from petcd.node.peers.peer_rpc import Handler
-from petcd.standby.context import Context
+from petcd.standby.context import Context, Renewals
 from petcd.state.waiter import Waiter
-from petcd.system.coroutines import Task
+from petcd.system.coroutines import Task, within
 
 _RPCS = {
     Question.LEASE_KEEP_ALIVE: "Lease.LeaseKeepAlive",
@@ -27,15 +26,15 @@ def relay_renewals(context: Context) -> None:
 
 
 def _handle(context: Context, name: str, own: Handler, waiter: Waiter, request: bytes) -> None:
-    if context.standby.relays or context.record.state == HANDING_BACK:
+    if context.standby.relays:
         Task(context.runtime, _relay(context, name, own, waiter, request))
+    elif context.renewals is not Renewals.HERE and name == _RPCS[Question.LEASE_KEEP_ALIVE]:
+        Task(context.runtime, _renew_at_both(context, name, own, waiter, request))
     else:
         own(waiter, request)
 
 
 async def _relay(context: Context, name: str, own: Handler, waiter: Waiter, request: bytes) -> None:
-    # In a hand-back, the target must not let a lease end sooner than its holder is told here.
-    asks_source = context.standby.relays
     try:
         if context.record.lost:
             raise errors.NotLeader
@@ -45,11 +44,28 @@ async def _relay(context: Context, name: str, own: Handler, waiter: Waiter, requ
         # A fenced source renews too. That counts only if the promotion, which gives each lease its
         # whole TTL, comes later.
         await context.linearize()
-        if asks_source and context.standby.relays:
+        if context.standby.relays:
             waiter.reply(split_header(answer)[1])
-        elif context.standby.relays:
-            raise errors.NotLeader
         else:
             own(waiter, request)
     except errors.EtcdError:
+        waiter.fail(errors.NotLeader())
+
+
+async def _renew_at_both(
+    context: Context, name: str, own: Handler, waiter: Waiter, request: bytes
+) -> None:
+    """The target of a hand-back must not let a lease end sooner than its holder is told here."""
+
+    async def at_target() -> None:
+        await (await context.source.session()).call_encoded(name, request)
+
+    try:
+        patience_s = context.config.election_timeout_s / 2
+        await within(context.runtime, patience_s, at_target(), errors.Timeout())
+        own(waiter, request)
+    except errors.EtcdError:
+        # The holder cannot wait for the target, so the hand-back has to renew all leases again.
+        if context.renewals is Renewals.BOTH:
+            context.renewals = Renewals.HERE
         waiter.fail(errors.NotLeader())

@@ -14,7 +14,7 @@ from petcd.api.pb.standby_pb2 import ABORTING, FEEDING, FOLLOWING, HANDING_BACK,
 from petcd.revisions.errors import Diverged, Replaced, SourceError
 from petcd.revisions.session import Session
 from petcd.standby import checks
-from petcd.standby.context import Context
+from petcd.standby.context import Context, Renewals
 from petcd.standby.hand_back import target
 from petcd.standby.hand_back.auth import TargetAuth
 from petcd.standby.hand_back.errors import Unfit, own_revision
@@ -48,7 +48,7 @@ class HandBack:
         self._held_since_s = self._failing_since_s = context.runtime.now_s()
         # Why and when a try last failed.
         self._failure, self._failed_s = "", -math.inf
-        self._has_equal_hashes = False
+        self._is_hashing = self._has_equal_hashes = False
         self._compacted = 0
 
     async def run(self) -> None:
@@ -69,6 +69,7 @@ class HandBack:
             await context.advance(ABORTING, attempt)
         finally:
             context.report.Clear()
+            context.renewals = Renewals.HERE
 
     def _note(self, *found: Check) -> None:
         self._checks |= {it.name: it for it in found}
@@ -83,6 +84,7 @@ class HandBack:
             except (Diverged, Replaced) as error:
                 raise Unfit("identity", f"the target was replaced meanwhile: {error}") from None
             except errors.EtcdError as error:
+                self._context.renewals = Renewals.HERE
                 self._failed(error.message)
             await sleep(self._context.runtime, _RETRY_S)
 
@@ -126,6 +128,9 @@ class HandBack:
         context = self._context
         while True:
             await sleep(context.runtime, 2 * _LOOK_S)
+            if self._is_hashing:
+                # That stalls the member which is asked, and would be taken for a hang.
+                continue
             current, head = await context.source.head()
             if current is not session:
                 raise SourceError(f"{session.endpoint} has stopped answering")
@@ -150,7 +155,11 @@ class HandBack:
             await self._await_small_lag(feed)
             if not self._has_equal_hashes:
                 await self._compact(session, feed)
-                self._note(*await target.hashes(context))
+                self._is_hashing = True
+                try:
+                    self._note(*await target.hashes(context))
+                finally:
+                    self._is_hashing = False
                 self._has_equal_hashes = self._checks["hashes"].verdict == Check.PASSED
                 continue
             self._note(*await target.standing(context, session, await session.head()))
@@ -181,13 +190,17 @@ class HandBack:
     async def _finish(self, session: Session, leases: TargetLeases) -> int:
         context = self._context
         auth_revision = await self._auth.align(session)
+        context.renewals = Renewals.BOTH
         await leases.finish()
         head = await session.head()
         if head.revision != context.record.attempt.final_revision:
             raise own_revision(head.revision)
         if head.auth != (auth_revision, context.auth[1]):
             raise SourceError("the target's users or roles have changed meanwhile")
+        if context.renewals is not Renewals.BOTH:
+            raise SourceError("the target is slow to renew leases")
         self._require_no_alarms()
+        context.renewals = Renewals.FINAL
         return auth_revision
 
     # Each of these runs beside all tries.
@@ -212,7 +225,7 @@ class HandBack:
             await sleep(context.runtime, _LOOK_S)
         raise Unfit(
             "quota",
-            f"with the history that the target lacks, this cluster holds {context.store.used_bytes} "
+            f"with the history that the target lacks, this cluster has {context.store.used_bytes} "
             f"bytes of its quota of {quota_bytes}. Raise --quota-backend-bytes, or have the target "
             "up sooner",
         )

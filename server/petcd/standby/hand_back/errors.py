@@ -17,5 +17,6 @@ def own_revision(revision: int) -> Unfit:
     return Unfit(
         "history",
         f"the target's revision {revision} is not this cluster's: it has taken a client's write, "
-        f"has let a lease expire, or is no copy of this cluster. Keep clients off it. {RESTORE_ANEW}",
+        "has let a lease expire, or is no copy of this cluster. Keep clients off it. "
+        + RESTORE_ANEW,
     )
