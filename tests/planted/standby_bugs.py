@@ -48,7 +48,7 @@ STANDBY_BUGS = {
     ],
     "standby: seeding again keeps deleted keys": [
         Edit("standby.seeding:Seeding._compare", "return gone", "return set()"),
-        Edit("standby.checks:hashes", "own != theirs.hash", "False"),
+        Edit("standby.checks:hashes", "own[-1] == theirs.hash", "True"),
         _UNCHECKED_REPLAY,
     ],
     "standby: a restored source is followed": [

@@ -12,7 +12,6 @@ from petcd.revisions.session import Session
 from petcd.revisions.source import Member
 from petcd.standby.context import Context
 from petcd.state.mvcc.view import HistoryView
-from petcd.system.coroutines import Future
 
 _HASH_TIMEOUT_S = 600.0
 _CATCH_UP_S = 10.0
@@ -119,20 +118,21 @@ async def hashes(context: Context, members: list[Member]) -> Check:
         return failed("hashes", f"the standby does not reach revision {revision}")
     if compacted < context.store.compacted:
         return warning("hashes", "not compared, since this cluster has compacted further")
-    hashed: Future[int] = Future()
+    # Go etcd hashes the empty record of a bump, and petcd has none. A snapshot that is saved right
+    # after a skip has one too, so an etcd that was restored from ours may.
+    candidates = [(), tuple(context.record.bumps)]
+    candidates += [(it.stop,) for it in context.store.skips.ranges[-1:] if it.stop <= revision]
+    own: list[int] = []
     with closing(HistoryView(context.store, revision, compacted)) as view:
-        try:
-            context.jobs.run(view.hash(), hashed.reply, lambda: not hashed.done)
-            own = await hashed
-        finally:
-            hashed.fail(errors.Canceled())
-    if own != theirs.hash:
-        return failed(
-            "hashes",
-            f"at revision {revision}, {session.endpoint} has the hash {theirs.hash}, and this "
-            f"cluster has {own}",
-        )
-    return passed("hashes", f"both are {own} at revision {revision}")
+        for bumps in dict.fromkeys(candidates):
+            own.append(await context.run_job(view.hash(bumps)))
+            if own[-1] == theirs.hash:
+                return passed("hashes", f"both are {theirs.hash} at revision {revision}")
+    return failed(
+        "hashes",
+        f"at revision {revision}, {session.endpoint} has the hash {theirs.hash}, and this "
+        f"cluster has {own[0]}",
+    )
 
 
 async def lag(context: Context) -> Check:

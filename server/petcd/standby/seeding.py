@@ -120,7 +120,8 @@ class Seeding:
         await context.write(Change(auth=await file.read(file.auth)))
         for change in leases.changes(await file.read(file.lease_ttls)):
             await context.write(change)
-        changes = _changes(file.versions("loading", summary), after, gone)
+        bumps: list[int] = []
+        changes = _changes(_without_bumps(file.versions("loading", summary), bumps), after, gone)
 
         def read_ahead() -> Task[Change | None]:
             return Task(context.runtime, file.read(lambda: next(changes, None)))
@@ -139,6 +140,7 @@ class Seeding:
             compacted=summary.compacted,
             skipped=SkippedRevisions(ranges=skipped),
             unix_s=int(context.runtime.unix_s()),
+            bumps=bumps,
         )
         await context.commit(StandbyStep(seeded=seeded))
 
@@ -161,10 +163,19 @@ def _some(versions: Iterator[Version]) -> list[Version]:
     return some
 
 
+def _without_bumps(versions: Iterator[Version], bumps: list[int]) -> Iterator[Version]:
+    """Notes the revisions of the empty records in `bumps`."""
+    for version in versions:
+        if version.kv.key:
+            yield version
+        else:
+            bumps.append(version.revision)
+
+
 def _changes(versions: Iterator[Version], after: int, gone: set[bytes]) -> Iterator[Change]:
     """The keys that have gone are deleted in the first new revision, which is compacted anyway."""
     batcher = Batcher(after)
-    later = (it for it in dropwhile(lambda it: it.revision <= after, versions) if it.kv.key)
+    later = dropwhile(lambda it: it.revision <= after, versions)
     places = enumerate(sorted(gone), _GONE_PLACE)
     deletions = (Version(after + 1, place, True, KeyValue(key=key)) for place, key in places)
     for revision, place, deleted, kv in merge(later, deletions, key=lambda it: it[:2]):

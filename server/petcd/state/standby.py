@@ -236,6 +236,7 @@ class StandbyState:
         # No watcher may get what is left of the snapshot's changes.
         store.take_changes()
         record.state, record.following_since = FOLLOWING, seeded.unix_s
+        record.bumps[:] = seeded.bumps
         record.ClearField("report")
 
     def _lose(self, cause: str) -> None:

@@ -5,6 +5,7 @@ import pytest
 from petcd.api import errors, fence
 from petcd.api.pb.rpc_pb2 import CORRUPT, NOSPACE
 from petcd.api.pb.standby_pb2 import FOLLOWING, LOST, PROMOTED, Attempt, Check
+from tests.harness import snapshots
 from tests.harness.binaries import ETCD
 from tests.harness.messages import EVERYTHING, delete_op, put_op, txn_op
 from tests.harness.traffic import Traffic
@@ -165,3 +166,18 @@ def test_after_a_force_the_old_primary_follows_only_if_it_has_nothing_more(
         assert_same(ours, old)
     await_status(ours, lambda it: not it.attempt.fence_pending)
     assert ours.alarms() == old.alarms() == []
+
+
+@pytest.mark.soak
+def test_a_source_that_was_once_restored_with_a_bump_has_equal_hashes(
+    new_cluster, new_standby, tmp_path
+):
+    first = new_cluster(binary=ETCD).start()[0]
+    first.client.put("old")
+    path = snapshots.save(first, tmp_path / "snapshot.db")
+    bump = "--bump-revision=1000", "--mark-compacted"
+    source = snapshots.restored(new_cluster(binary=ETCD), path, *bump)
+    source[0].client.compact(source[0].client.put("new").header.revision, physical=True)
+    source[0].client.put("newer")
+    attempt = promote(new_standby(source)[0].client)
+    assert {it.name: it.verdict for it in attempt.checks}["hashes"] == Check.PASSED, attempt

@@ -844,6 +844,7 @@ class Standby(_message.Message):
     SOURCE_INDEX_FIELD_NUMBER: _builtins.int
     DEMOTED_BY_FIELD_NUMBER: _builtins.int
     HAS_OWN_USERS_FIELD_NUMBER: _builtins.int
+    BUMPS_FIELD_NUMBER: _builtins.int
     state: _standby_pb2.State.ValueType
     """Never LOST, which `lost` and `Report.replaced` stand for."""
     source_cluster_id: _builtins.int
@@ -881,6 +882,10 @@ class Standby(_message.Message):
     def former_endpoints(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What --standby-of was when a hand-back replaced it."""
 
+    @_builtins.property
+    def bumps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The revisions of the empty records that restores with a bump have left in the source."""
+
     def __init__(
         self,
         *,
@@ -900,10 +905,11 @@ class Standby(_message.Message):
         source_index: _builtins.int = ...,
         demoted_by: _builtins.int = ...,
         has_own_users: _builtins.bool = ...,
+        bumps: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "report", b"report"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aborted_tags", b"aborted_tags", "attempt", b"attempt", "compactions", b"compactions", "demoted_by", b"demoted_by", "endpoints", b"endpoints", "following_since", b"following_since", "former_endpoints", b"former_endpoints", "has_own_users", b"has_own_users", "lost", b"lost", "passwords_revision", b"passwords_revision", "report", b"report", "source_cluster_id", b"source_cluster_id", "source_index", b"source_index", "source_term", b"source_term", "state", b"state", "was_promoted", b"was_promoted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aborted_tags", b"aborted_tags", "attempt", b"attempt", "bumps", b"bumps", "compactions", b"compactions", "demoted_by", b"demoted_by", "endpoints", b"endpoints", "following_since", b"following_since", "former_endpoints", b"former_endpoints", "has_own_users", b"has_own_users", "lost", b"lost", "passwords_revision", b"passwords_revision", "report", b"report", "source_cluster_id", b"source_cluster_id", "source_index", b"source_index", "source_term", b"source_term", "state", b"state", "was_promoted", b"was_promoted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -958,12 +964,15 @@ class StandbyStep(_message.Message):
         COMPACTED_FIELD_NUMBER: _builtins.int
         SKIPPED_FIELD_NUMBER: _builtins.int
         UNIX_S_FIELD_NUMBER: _builtins.int
+        BUMPS_FIELD_NUMBER: _builtins.int
         after: _builtins.int
         revision: _builtins.int
         compacted: _builtins.int
         unix_s: _builtins.int
         @_builtins.property
         def skipped(self) -> Global___SkippedRevisions: ...
+        @_builtins.property
+        def bumps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
         def __init__(
             self,
             *,
@@ -972,10 +981,11 @@ class StandbyStep(_message.Message):
             compacted: _builtins.int = ...,
             skipped: Global___SkippedRevisions | None = ...,
             unix_s: _builtins.int = ...,
+            bumps: _abc.Iterable[_builtins.int] | None = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _typing.Literal["skipped", b"skipped"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "compacted", b"compacted", "revision", b"revision", "skipped", b"skipped", "unix_s", b"unix_s"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "bumps", b"bumps", "compacted", b"compacted", "revision", b"revision", "skipped", b"skipped", "unix_s", b"unix_s"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,7 +4,8 @@ What a view shows follows from the compacted revision alone, never from how far 
 got, so it is the same on every member and each time it is read.
 """
 
-from collections.abc import Generator, Iterator
+from bisect import insort
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 
 from petcd.api.encoding import unframed
@@ -38,19 +39,26 @@ class HistoryView:
         """etcd's key bucket once its compaction has finished, a slice at a time."""
         return self._records(live_at=self.compacted, deletions_from=self.compacted)
 
-    def hash(self) -> Generator[None, None, int]:
+    def hash(self, bumps: Sequence[int] = ()) -> Generator[None, None, int]:
         """What etcd's HashKV gives.
 
         Of the versions up to the compacted revision, etcd takes only those still live at the
         revision that it hashes; but if no key at all is live then, it takes every one it has.
+
+        `bumps` are the revisions, in order, at which an etcd has the empty record of a restore with
+        a bump. It takes those for versions of a key, so the last outlives every compaction.
         """
         has_keys = self.revision > 0 and self._store.count(Span(b"", None), self.revision)
-        live_at = self.revision if has_keys else self.compacted
+        live_at = self.revision if has_keys or bumps else self.compacted
         checksum = crc32c(schema.KEY)
+        kept = (it for it in bumps if it > self.compacted or it == bumps[-1])
+        empty = [(schema.revision_key(it), b"") for it in kept]
         for records in self._records(live_at, deletions_from=self.compacted + 1):
+            while empty and records and empty[0] < records[-1]:
+                insort(records, empty.pop(0))
             checksum = extend_hash(checksum, records)
             yield
-        return checksum
+        return extend_hash(checksum, empty)
 
     def _records(self, live_at: int, deletions_from: int) -> Iterator[list[Row]]:
         store, compacted = self._store, self.compacted
