@@ -31,8 +31,7 @@ STANDBY_BUGS = {
         Edit(_RELAY + "read", "await self._member.barrier.wait()", "pass")
     ],
     "standby: an abort that clears nothing": [
-        Edit("standby.fence:lift", 'await _alarm(session, "DEACTIVATE", tag, pb.NOSPACE)', "pass"),
-        Edit("standby.fence:lift", 'await _alarm(session, "DEACTIVATE", tag, pb.CORRUPT)', "pass"),
+        Edit("standby.fence:lift", "(pb.CORRUPT, pb.NOSPACE)", "()")
     ],
     "standby: a write sent again after a lost answer": [
         Edit(_RELAY + "_relay", "raise errors.TimeoutDueToConnectionLost from None", "return False")

@@ -6,6 +6,7 @@ first, that cannot replace CORRUPT. Both outlast restarts and elections.
 """
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from petcd.api import errors
 from petcd.api.fence import is_fence
@@ -13,7 +14,7 @@ from petcd.api.pb import rpc_pb2 as pb
 from petcd.rare_paths import mark
 from petcd.revisions.errors import SourceError
 from petcd.revisions.session import Session
-from petcd.system.coroutines import Clock, Future, Task, settled
+from petcd.system.coroutines import Clock, Future, Task, each, settled
 
 # Once one member has refused the probe, the others get this long before they count as down.
 _STRAGGLERS_S = 0.1
@@ -46,19 +47,22 @@ async def require_alone(session: Session, own_tags: Collection[int]) -> None:
         raise NotFenced("another standby has fenced the source too")
 
 
-async def lift(session: Session, tag: int) -> None:
-    """Clearing one lifts both in etcd 3.5, but a member that restarts would obey the other."""
-    await _alarm(session, "DEACTIVATE", tag, pb.CORRUPT)
-    await _alarm(session, "DEACTIVATE", tag, pb.NOSPACE)
+async def lift(clock: Clock, session: Session, tag: int) -> None:
+    """Clearing one lifts both in etcd 3.5, but a member that restarts would obey the other.
+
+    It would refuse the puts that the rest have taken. So both requests are sent together, and
+    neither a round trip nor the loss of our leader can come between them.
+    """
+    await each(clock, partial(_alarm, session, "DEACTIVATE", tag), (pb.CORRUPT, pb.NOSPACE))
 
 
 async def lift_strays(
-    session: Session, raised: list[pb.AlarmMember], aborted_tags: Collection[int]
+    clock: Clock, session: Session, raised: list[pb.AlarmMember], aborted_tags: Collection[int]
 ) -> None:
     """A request of a leader that was cut off may raise an alarm after its attempt was aborted."""
     for tag in sorted({it.memberID for it in raised} & {*aborted_tags}):
         mark("standby: an alarm is raised after its abort")
-        await lift(session, tag)
+        await lift(clock, session, tag)
 
 
 async def prove(clock: Clock, sessions: Sequence[Session]) -> None:

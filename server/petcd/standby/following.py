@@ -100,7 +100,9 @@ class Following:
             await mirror_leases(context, session)
             await self._mirror_compactions(session)
             raised = await fence.alarms(session)
-            await fence.lift_strays(session, raised, context.record.aborted_tags[:])
+            await fence.lift_strays(
+                context.runtime, session, raised, context.record.aborted_tags[:]
+            )
             context.report.source_alarms = checks.alarms(raised).detail if raised else ""
             count = len(context.store.leases.by_id)
             await sleep(context.runtime, POLL_S * max(count / _LEASES_PER_POLL, 1))

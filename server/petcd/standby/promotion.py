@@ -174,7 +174,7 @@ async def undo(context: Context) -> None:
         lambda: Expected(context.endpoints, context.record.source_cluster_id, 0, 0),
     )
     with closing(anyhow):
-        await fence.lift(await anyhow.session(), tag)
+        await fence.lift(context.runtime, await anyhow.session(), tag)
     await context.advance(FOLLOWING, Attempt(tag=tag))
 
 
