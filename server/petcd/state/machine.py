@@ -326,7 +326,10 @@ class StateMachine:
         return b""
 
     def _alarm(self, encoded: bytes, _: bool) -> bytes:
-        alarms = self.membership.alarm(rpc_pb2.AlarmRequest.FromString(encoded))
+        request = rpc_pb2.AlarmRequest.FromString(encoded)
+        if request.action == request.ACTIVATE:
+            self.standby.check_alarm(request.memberID)
+        alarms = self.membership.alarm(request)
         return rpc_pb2.AlarmResponse(alarms=alarms).SerializeToString()
 
     def _publish(self, encoded: bytes, _: bool) -> bytes:

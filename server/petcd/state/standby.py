@@ -117,6 +117,12 @@ class StandbyState:
         store, auth = self._store, self._auth
         return store.revision == 1 and not (store.leases.by_id or auth.users or auth.roles)
 
+    def check_alarm(self, member_id: int) -> None:
+        """A fence's request may come late, when the cluster has long given way. Nobody lifts it."""
+        if fence.is_fence(member_id) and (self.relays or member_id == self.record.demoted_by):
+            mark("standby: a fence comes too late")
+            raise Refused("this cluster has become a standby, so there is nothing to fence")
+
     def apply(self, step: StandbyStep) -> Generator[None, None, bytes]:
         """Returns an AttemptResponse without its header."""
         kind = step.WhichOneof("step")

@@ -60,6 +60,21 @@ def test_an_old_primary_drops_a_role_that_was_added_behind_its_fence():
     assert not old.call("Auth.RoleList", pb.AuthRoleListRequest()).roles
 
 
+def test_a_fence_that_comes_after_the_roles_were_swapped_does_not_stop_the_way_back():
+    pair = following()
+    promote(pair)
+    old = pair.secondary.leader()
+    (tag,) = old.node.machine.standby.fenced_by
+    late = pb.AlarmRequest(action="ACTIVATE", memberID=tag, alarm="CORRUPT")
+    swap_roles(pair)
+    for _ in ("as a standby", "once it is promoted"):
+        with pytest.raises(errors.EtcdError, match="nothing to fence"):
+            old.call("Maintenance.Alarm", late)
+        if pair.secondary.leader() is old:
+            promote(pair)
+    old.call("KV.Put", PUT)
+
+
 def test_a_token_for_an_old_password_ends_when_the_new_one_is_copied():
     pair = following(client_cert_auth=True)
     source, standby = pair.primary.leader(), pair.secondary.leader()
