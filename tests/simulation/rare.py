@@ -31,6 +31,7 @@ _SEEN_OUTSIDE = (
 _SEEN_OUTSIDE_A_PAIR = (
     "link: a request comes late",
     "link: an answer is lost",
+    "hand-back: done",
     "fence: a straggler is refused",
     "auth: a token is served",
     "auth: a revoked right is denied",

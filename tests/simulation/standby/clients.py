@@ -57,7 +57,7 @@ class Stragglers:
     def _act(self, _):
         clients, pair = self._clients, self._clients.cluster
         hosts = [it for it in pair.running() if may_serve(it) and pair.is_retired(it)]
-        if not hosts:
+        if not hosts or pair.secondary.is_target:
             return
         host, switches = clients.rng.choice(hosts), pair.switches
 

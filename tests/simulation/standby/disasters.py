@@ -1,16 +1,11 @@
 """The source is lost, or restored from a snapshot. Acknowledged writes may be lost with it."""
 
 import itertools
-import tempfile
-from contextlib import contextmanager
-from pathlib import Path
 
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb import standby_pb2
 from petcd.api.pb.standby_pb2 import FOLLOWING, PROMOTED
-from petcd.formats.etcd.snapshot_file import SnapshotFile, unreported
-from petcd.member.restore.database_import import DatabaseImport
 from tests.simulation.calls import Call
 from tests.simulation.checks import Check
 from tests.simulation.clients import ROOT
@@ -20,23 +15,13 @@ from tests.simulation.standby.clients import PairClients, may_serve
 from tests.simulation.standby.faults import PairFaults
 from tests.simulation.standby.pair import Pair
 from tests.simulation.standby.recovery import await_none, difference
+from tests.simulation.standby.snapshots import restoring
 from tests.simulation.traffic.keys import EVERYTHING
 
 OUTCOMES = (
     *("forced, and the source follows", "forced, and the source has writes of its own"),
     *("restored, and followed", "restored, and not followed"),
 )
-
-
-@contextmanager
-def restoring(snapshot_responses, bump_revision):
-    """Gives the `fill` of a founder's disk."""
-    with tempfile.TemporaryFile() as file:
-        file.writelines(it.blob for it in snapshot_responses)
-        file.flush()
-        yield DatabaseImport(
-            SnapshotFile(Path(), file.fileno(), unreported), None, bump_revision
-        ).fill
 
 
 class Disaster:

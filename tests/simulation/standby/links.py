@@ -157,6 +157,7 @@ class _OutboundCall:
             self._served = _ServedCall(self, link.remote, name, first, metadata)
             for request in rest:
                 self._served.write(request)
+            self._served.half_close()
             if not self._is_open:
                 link.remote_runtime.later(links.travel_s(), self._stop_serving)
 
@@ -202,6 +203,9 @@ class _ServedCall(Call):
     def __init__(self, outbound, host, name, request, metadata):
         self._outbound = outbound
         super().__init__(host, name, request, metadata=metadata, **ROOT)
+
+    def half_close(self):
+        self._enter(lambda: self._stream and self._stream.on_half_close())
 
     def send(self, message):
         if not self.ended:

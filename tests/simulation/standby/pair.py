@@ -14,13 +14,15 @@ from tests.simulation.standby.links import Dialer, Links
 
 
 def client_url(member_id):
-    return f"http://host-{member_id}:2379"
+    return f"https://host-{member_id}:2379"
 
 
 class Side(Cluster):
     def __init__(self, pair, number, size, settings, fill=None):
         self.id = 0xC0 + number
         self._pair = pair
+        # It was restored for a hand-back, which has not ended. Clients keep off it.
+        self.is_target = fill is not None
         # As of the latest entry that any member has applied.
         self.state, self.tag, self._index = NONE, 0, 0
         self._found(pair.clock, range(10 * number, 10 * number + size), settings, fill)
@@ -78,8 +80,17 @@ class Pair:
         took_over = side is self.secondary and side.state == PROMOTED
         if took_over or (before, side.state) == (HANDING_BACK, FOLLOWING):
             self.primary, self.secondary = self.secondary, self.primary
+            self.primary.is_target = False
             self.switches += 1
+            self.reached["hand-back: done"] += not took_over
         self.on_state(side)
+
+    def replace_secondary(self, fill):
+        """Stops it for good, and starts the target of a hand-back in its place."""
+        for host in self.secondary.hosts.values():
+            host.runtime.stop("it was replaced")
+        number = max(min(side.hosts) for side in self.sides) // 10 + 1
+        self.secondary = Side(self, number, len(self.secondary.hosts), self.settings, fill)
 
     def running(self):
         return [host for side in self.sides for host in side.running()]

@@ -1,6 +1,7 @@
 """What one seed does to a pair. As for one cluster, each seed draws only a few kinds of fault."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from random import Random
 
 from petcd.api.pb.standby_pb2 import LOST, NONE, State
@@ -19,11 +20,7 @@ _AIMED_FAULTS = (
     *("crash", "kill", "blackout", "pause", "suspend", "depose", "stick_disk"),
     *("cut_clusters", "cut_leader", "reset_links", "abort", "abort"),
 )
-STATES = [
-    it
-    for it in State.values()
-    if it not in (NONE, LOST, State.Value("FEEDING"), State.Value("HANDING_BACK"))
-]
+STATES = [it for it in State.values() if it not in (NONE, LOST)]
 DISASTERS = ("lose_source", "restore_source")
 
 _SMALL_LIMITS = {
@@ -56,7 +53,8 @@ class Plan:
     # The methods of `Administrator`.
     commands: list
     commands_per_s: float
-    swaps_roles: bool
+    # What becomes of a source that was taken over from.
+    afterwards: str
     requests_per_s: float
     leases: bool
     auth: bool
@@ -80,6 +78,8 @@ class Plan:
                 "watch_progress_notify_interval_s": rng.choice([2, 600]),
                 "standby_compaction_delay_s": rng.choice([0, 3, 1500]),
                 "client_cert_auth": auth,
+                # No file is read. The fake `Dialer` is root by its certificate.
+                "standby_cert": Path("root.crt") if auth else None,
             },
             limits=limits | (_FRAGMENTS if rng.random() < 0.4 else {}),
             head_start_s=rng.choice([0, 2, 4]),
@@ -89,12 +89,12 @@ class Plan:
             timed_faults={Moment.MIDWAY: ("crash", 0.05)} if rng.random() < 0.2 else {},
             link_faults=rng.sample(LINK_FAULTS, rng.choice([1, 2, 4])),
             aimed_faults=rng.sample(_AIMED_FAULTS, rng.choice([1, 2, 4])),
-            aimed_at=rng.sample(STATES, rng.choice([1, 2, 4])),
+            aimed_at=rng.sample(STATES, rng.choice([1, 3, 6])),
             commands=rng.choice(
                 [["dry_run"], ["promote"], ["promote"], ["promote", "promote", "dry_run", "abort"]]
             ),
             commands_per_s=rng.choice([0.2, 1, 2]),
-            swaps_roles=rng.random() < 0.8,
+            afterwards=rng.choices(["swap roles", "hand back", "nothing"], [5, 4, 1])[0],
             requests_per_s=rng.choice([5, 10, 25]),
             leases=rng.random() < 0.5,
             auth=auth,

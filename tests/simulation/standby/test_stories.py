@@ -8,6 +8,7 @@ from petcd.api.pb import standby_pb2
 from petcd.api.pb.standby_pb2 import FENCING, FOLLOWING, HOLDING, PROMOTED
 from tests.simulation.calls import Call
 from tests.simulation.clients import ROOT
+from tests.simulation.edits import Edit, edited
 from tests.simulation.standby.pair import Pair
 from tests.simulation.standby.recovery import difference
 from tests.simulation.traffic import auth
@@ -113,3 +114,59 @@ def test_a_relayed_compaction_gets_the_sources_answer_though_the_standby_lags():
     pair.links.cuts.clear()
     until(pair, lambda: call.ended)
     assert (call.error, source.node.machine.store.compacted) == (None, 3)
+
+
+def promote_behind_the_leaders_back(pair):
+    """Returns the old leader, which reaches the fenced source and believes that it leads."""
+    old = pair.secondary.leader()
+    old.runtime.paused_until_s = pair.clock.now_s + 8
+    pair.secondary.isolate(old)
+    until(pair, lambda: pair.secondary.leader() is not old)
+    promote(pair)
+    assert not old.runtime.awake
+    return old
+
+
+def a_renewal_at_a_deposed_leader_holds():
+    pair = following((1, 3))
+    source = pair.primary.leader()
+    lease = source.call("Lease.LeaseGrant", pb.LeaseGrantRequest(TTL=20)).ID
+    old = promote_behind_the_leaders_back(pair)
+    pair.clock.run(old.runtime.paused_until_s - pair.clock.now_s - 0.01)
+    renewal = Call(old, "Lease.LeaseKeepAlive", pb.LeaseKeepAliveRequest(ID=lease))
+    pair.clock.run(18)
+    left = pair.primary.leader().call("Lease.LeaseTimeToLive", pb.LeaseTimeToLiveRequest(ID=lease))
+    return not renewal.responses or left.TTL >= 0
+
+
+def a_read_at_a_deposed_leader_is_current():
+    pair = following((1, 3))
+    old = promote_behind_the_leaders_back(pair)
+    written = pair.primary.leader().call("KV.Put", PUT).header.revision
+    read = Call(old, "KV.Range", pb.RangeRequest(key=PUT.key))
+    until(pair, lambda: read.ended)
+    return all(it.header.revision >= written for it in read.responses)
+
+
+@pytest.mark.parametrize(
+    ("holds", "bug"),
+    [
+        (
+            a_renewal_at_a_deposed_leader_holds,
+            Edit("standby.renewals:_relay", "await context.linearize()", "pass"),
+        ),
+        (
+            a_read_at_a_deposed_leader_is_current,
+            Edit(
+                "services.rpc.kv:KVService.range",
+                "self._read_index.submit(self._serve_range, call, request)",
+                "self._serve_range(call, request)",
+            ),
+        ),
+    ],
+    ids=["renewal", "read"],
+)
+def test_a_fenced_source_answers_so_only_a_read_index_tells_of_the_promotion(holds, bug):
+    assert holds()
+    with edited([bug]):
+        assert not holds()
