@@ -55,8 +55,8 @@ def _play(stage, rng, seconds, least_faults):
         return [kind(stage, seat, random.Random(rng.random())) for seat in range(count)]
 
     users = seated(Kubernetes, 3) + seated(Random, 3) + seated(Reader, 4) + seated(Watcher, 2)
-    with _acting(seated(Witness, 2)):
-        with _acting(users):
+    with acting(seated(Witness, 2)):
+        with acting(users):
             faults, end_s = Faults(stage, rng), stage.now_s() + seconds
             while True:
                 goal = stage.witnessed + _WRITES_BETWEEN_FAULTS
@@ -69,7 +69,7 @@ def _play(stage, rng, seconds, least_faults):
 
 
 @contextmanager
-def _acting(users):
+def acting(users):
     stopping = threading.Event()
     with ThreadPoolExecutor(len(users)) as pool:
         running = [pool.submit(user.run, stopping) for user in users]

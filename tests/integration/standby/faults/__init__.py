@@ -1,0 +1,1 @@
+"""A real source and standby under traffic and faults, judged by the checks of `robustness`."""
