@@ -87,6 +87,9 @@ class PairFaults:
     def slow_links(self, *_):
         self._links.delay_s = self._rng.choice([0.001, 0.01, 0.04])
 
+    def slow_watches(self, *_):
+        self._links.backlog_s = self._rng.choice([0, 0.1, 0.5])
+
     def delay_requests(self, *_):
         self._links.late_requests = self._rng.choice([0, 0.01, 0.1])
 
@@ -101,6 +104,6 @@ class PairFaults:
         self._stopped = True
         links = self._links
         links.cuts.clear()
-        links.delay_s, links.late_requests, links.lost_answers = 0.001, 0, 0
+        links.delay_s, links.backlog_s, links.late_requests, links.lost_answers = 0.001, 0, 0, 0
         for faults in self._by_side.values():
             faults.heal()

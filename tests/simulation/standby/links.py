@@ -28,6 +28,8 @@ class Links:
         # Each holds the IDs of the members that it parts from the other cluster.
         self.cuts = []
         self.delay_s = 0.001
+        # A connection that carries a watch takes this much longer, as when it has a backlog.
+        self.backlog_s = 0.0
         # The odds that a request comes late, and that a connection breaks in place of an answer.
         self.late_requests = self.lost_answers = 0.0
         self.open = []
@@ -94,7 +96,8 @@ class _Direction:
         while self.held and not links.is_cut(self._link.host, self._link.remote):
             now_s = links.clock.now_s
             # A paused member takes steps that are due together in the order they were made.
-            self._last_s = max(self._last_s + 1e-7, now_s + links.travel_s())
+            travel_s = links.travel_s() + links.backlog_s * self._link.has_watch
+            self._last_s = max(self._last_s + 1e-7, now_s + travel_s)
             links.clock.after(self._last_s - now_s, self.held.popleft(), self._runtime)
 
 
@@ -103,7 +106,7 @@ class _Link:
         self.links, self.host, self.remote = links, host, remote
         self.runtime, self.remote_runtime = host.runtime, remote.runtime
         self.there, self.back = _Direction(self, remote.runtime), _Direction(self, host.runtime)
-        self.usable = True
+        self.usable, self.has_watch = True, False
         self.calls = []
         links.open.append(self)
 
@@ -115,6 +118,7 @@ class _Link:
         call = _OutboundCall(self, receiver)
         if self.usable:
             self.calls.append(call)
+            self.has_watch |= _NAMES[path] == "Watch.Watch"
             call.send(_NAMES[path], list(requests), dict(metadata))
         else:
             self.runtime.soon(lambda: receiver.on_end(NotSent("the connection is closed")))

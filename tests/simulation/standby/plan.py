@@ -15,6 +15,7 @@ MEMBER_FAULTS = (
 )
 LINK_FAULTS = (
     *("cut_clusters", "cut_leader", "reset_links", "slow_links", "delay_requests", "lose_answers"),
+    "slow_watches",
 )
 _AIMED_FAULTS = (
     *("crash", "kill", "blackout", "pause", "suspend", "depose", "stick_disk"),

@@ -146,4 +146,13 @@ def _promised(history, asked_s, final_revision):
     history.calls = [
         replace(it, code="UNKNOWN") if it.method == "KV.Compact" else it for it in calls
     ]
+    history.watches = [replace(it, heard=_from_creation(it)) for it in history.watches]
     return history
+
+
+def _from_creation(watch):
+    """etcd 3.5 may answer a request for progress before it has confirmed the watch."""
+    if not watch.member.startswith("source"):
+        return watch.heard
+    created = (place for place, (_, it) in enumerate(watch.responses) if it.created)
+    return watch.heard[next(created, len(watch.heard)) :]
