@@ -71,7 +71,8 @@ class Promotion:
         """Returns the source's members once writes are held, and none if the attempt is over."""
         context = self._context
         members, failures = await self._connect(sessions)
-        session, _ = await context.source.head()
+        # The shared session is dropped if the source stalls for a moment, as it does to hash.
+        session = max(members, key=lambda it: it.is_leader).session
         found = [checks.reached(members, failures), checks.version(members)]
         found.append(await checks.role(session))
         found += await client_checks.run(context, members)

@@ -3,6 +3,7 @@
 import pytest
 
 from petcd.api import errors
+from petcd.api.methods import METHODS
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb import standby_pb2
 from petcd.api.pb.standby_pb2 import FENCING, FOLLOWING, HOLDING, PROMOTED
@@ -114,6 +115,22 @@ def test_a_relayed_compaction_gets_the_sources_answer_though_the_standby_lags():
     pair.links.cuts.clear()
     until(pair, lambda: call.ended)
     assert (call.error, source.node.machine.store.compacted) == (None, 3)
+
+
+def test_a_promotion_outlasts_a_source_that_stalls_while_it_is_hashed():
+    pair = following()
+    source, standby = pair.primary.leader(), pair.secondary
+    path = METHODS["Maintenance.HashKV"].path.encode()
+    hash_kv = source.routes.unary[path]
+
+    def stalling(call, request):
+        source.runtime.paused_until_s = pair.clock.now_s + 3
+        source.runtime.soon(lambda: hash_kv(call, request))
+
+    source.routes.unary[path] = stalling
+    standby.leader().call("Standby.Promote", standby_pb2.PromoteRequest())
+    until(pair, lambda: not standby.leader().node.machine.standby.running)
+    assert standby.state == PROMOTED, standby.leader().node.machine.standby.record.attempt.error
 
 
 def promote_behind_the_leaders_back(pair):

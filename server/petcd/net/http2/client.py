@@ -167,7 +167,7 @@ class GrpcClient(asyncio.Protocol):
         self._fail(str(exc or "") or f"the server closed the connection{hint}")
 
     def _fail(self, cause: str) -> None:
-        self._ended = cause
+        self._ended = self._ended or cause
         for call in list(self._open.values()):
             self._end(call, Broken(cause))
         self._advance()
