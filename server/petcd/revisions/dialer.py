@@ -17,20 +17,15 @@ from petcd.system.tasks import TaskSet
 _LOOK_UP_TIMEOUT_S = _CONNECT_TIMEOUT_S = 3.0
 
 
-class SourceDialer:
-    def __init__(self, config: Config) -> None:
-        """Raises ConfigError for a TLS file that cannot be used."""
-        self._config = config
-        self._tls = TlsFactory(config, security.standby_side(config))
+class NetworkDialer:
+    def __init__(self, tls: TlsFactory, login: tuple[str, str] | None = None) -> None:
+        self._tls = tls
+        self._login = login
         self._tasks = TaskSet()
         self._clients: WeakSet[GrpcClient] = WeakSet()
 
     def credentials(self) -> tuple[str, str] | None:
-        path = self._config.standby_password_file
-        try:
-            return (self._config.standby_user, standby.read_password(path)) if path else None
-        except ValueError as error:
-            raise Unreachable(str(error)) from None
+        return self._login
 
     def dial(self, endpoint: str, linked: Future[Link]) -> None:
         async def run() -> None:
@@ -47,9 +42,6 @@ class SourceDialer:
         self._tasks.start(run())
 
     async def _connect(self, url: Url) -> GrpcClient:
-        # The endpoints may come from the log, where a member with other settings has put them.
-        for error in standby.endpoint_errors(self._config, [url]):
-            raise ValueError(error)
         authority = "localhost" if url.is_unix else url.address
         client = GrpcClient("https" if url.is_tls else "http", authority)
         protocol = self._tls.dialling(client, url.tls_name) if url.is_tls else client
@@ -66,3 +58,25 @@ class SourceDialer:
         await self._tasks.wait()
         for client in list(self._clients):
             client.abort()
+
+
+class SourceDialer(NetworkDialer):
+    """A standby's, which goes by its options."""
+
+    def __init__(self, config: Config) -> None:
+        """Raises ConfigError for a TLS file that cannot be used."""
+        super().__init__(TlsFactory(config, security.standby_side(config)))
+        self._config = config
+
+    def credentials(self) -> tuple[str, str] | None:
+        path = self._config.standby_password_file
+        try:
+            return (self._config.standby_user, standby.read_password(path)) if path else None
+        except ValueError as error:
+            raise Unreachable(str(error)) from None
+
+    async def _connect(self, url: Url) -> GrpcClient:
+        # The endpoints may come from the log, where a member with other settings has put them.
+        for error in standby.endpoint_errors(self._config, [url]):
+            raise ValueError(error)
+        return await super()._connect(url)

@@ -7,6 +7,8 @@ from petcd.api.pb.revisions_pb2 import Change, Leases
 from petcd.revisions.session import Session
 from petcd.system.coroutines import Clock, each
 
+# Listing this many leases takes about a fiftieth of a second. With more, poll them less often.
+LISTED_PER_POLL = 20_000
 _LEASES_PER_CHANGE = 2000
 
 

@@ -1,7 +1,7 @@
 """Fetches a snapshot of the source into a file that has no name, and reads the stream's start."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
@@ -25,6 +25,36 @@ _FIRST_BYTE_TIMEOUT_S = 600.0
 _SILENCE_S = 30.0
 
 T = TypeVar("T")
+
+
+class SnapshotStream:
+    def __init__(self, session: Session) -> None:
+        self.done_bytes = self.total_bytes = 0
+        self._responses = session.stream("Maintenance.Snapshot", [pb.SnapshotRequest()])
+
+    def close(self) -> None:
+        self._responses.close()
+
+    async def read(self) -> list[bytes]:
+        """The next parts of the file, or none at its end."""
+        timeout_s = _SILENCE_S if self.done_bytes else _FIRST_BYTE_TIMEOUT_S
+        parsed = [parse("Maintenance.Snapshot", it) for it in await self._responses.read(timeout_s)]
+        blobs = [it.blob for it in parsed]
+        self.done_bytes += sum(map(len, blobs))
+        self.total_bytes = self.done_bytes + (parsed[-1].remaining_bytes if parsed else 0)
+        return blobs
+
+
+def auth_in(bucket: Callable[[bytes], Mapping[bytes, bytes]]) -> Auth:
+    """A snapshot's users, with their passwords, and its roles. `bucket` reads one by its name."""
+    status = bucket(schema.AUTH)
+    return Auth(
+        enabled=status.get(schema.AUTH_ENABLED) == b"\1",
+        revision=max(int.from_bytes(status.get(schema.AUTH_REVISION, b"")[-8:]), 1),
+        users=map(User.FromString, bucket(schema.USERS).values()),
+        roles=map(Role.FromString, bucket(schema.ROLES).values()),
+        has_passwords=True,
+    )
 
 
 class FetchedSnapshot:
@@ -53,21 +83,16 @@ class FetchedSnapshot:
 
     async def fetch(self, session: Session, room_bytes: int) -> None:
         """Raises SourceError if the snapshot is larger than `room_bytes`."""
-        done_bytes, timeout_s = 0, _FIRST_BYTE_TIMEOUT_S
         self._progress("waiting for a snapshot", 0, 0)
-        with closing(session.stream("Maintenance.Snapshot", [pb.SnapshotRequest()])) as responses:
-            while messages := await responses.read(timeout_s):
-                parsed = [parse("Maintenance.Snapshot", it) for it in messages]
-                blobs, timeout_s = [it.blob for it in parsed], _SILENCE_S
-                done_bytes += sum(map(len, blobs))
-                total_bytes = done_bytes + parsed[-1].remaining_bytes
-                if total_bytes > room_bytes:
+        with closing(SnapshotStream(session)) as stream:
+            while blobs := await stream.read():
+                if stream.total_bytes > room_bytes:
                     raise SourceError(
-                        f"the source's snapshot has {total_bytes} bytes, and the disk has room "
-                        f"for one of {max(room_bytes, 0)}"
+                        f"the source's snapshot has {stream.total_bytes} bytes, and the disk has "
+                        f"room for one of {max(room_bytes, 0)}"
                     )
-                await self.read(lambda: self._scratch.writelines(blobs))  # noqa: B023
-                self._progress("fetching a snapshot", done_bytes, total_bytes)
+                await self.read(lambda: self._scratch.writelines(blobs))
+                self._progress("fetching a snapshot", stream.done_bytes, stream.total_bytes)
         await self.read(self._open)
 
     def _open(self) -> None:
@@ -86,14 +111,7 @@ class FetchedSnapshot:
         return self._file.summarise()
 
     def auth(self) -> Auth:
-        status = self._file.bucket(schema.AUTH)
-        return Auth(
-            enabled=status.get(schema.AUTH_ENABLED) == b"\1",
-            revision=max(int.from_bytes(status.get(schema.AUTH_REVISION, b"")[-8:]), 1),
-            users=map(User.FromString, self._file.bucket(schema.USERS).values()),
-            roles=map(Role.FromString, self._file.bucket(schema.ROLES).values()),
-            has_passwords=True,
-        )
+        return auth_in(self._file.bucket)
 
     def lease_ttls(self) -> dict[int, int]:
         leases = map(Lease.FromString, self._file.bucket(schema.LEASES).values())

@@ -22,8 +22,6 @@ from petcd.state.lease.table import MAX_TTL_S, PLACEHOLDER
 from petcd.storage.protocols import DISK_RESERVE_BYTES
 from petcd.system.coroutines import sleep
 
-# Listing this many leases takes about a fiftieth of POLL_S. With more, they are polled less often.
-_LEASES_PER_POLL = 20_000
 # From this share of the quota on, the source's compactions are repeated without delay.
 _URGENT_SHARE = 0.7
 
@@ -105,7 +103,7 @@ class Following:
             )
             context.report.source_alarms = checks.alarms(raised).detail if raised else ""
             count = len(context.store.leases.by_id)
-            await sleep(context.runtime, POLL_S * max(count / _LEASES_PER_POLL, 1))
+            await sleep(context.runtime, POLL_S * max(count / leases.LISTED_PER_POLL, 1))
 
     async def _mirror_compactions(self, session: Session) -> None:
         """A watch that moves over resumes where it last heard from the source, however long ago."""
