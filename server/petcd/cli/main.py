@@ -23,6 +23,8 @@ Usage:
   petcd ctl COMMAND [flags]  Read, write, watch and look after a cluster, as etcdctl does.
   petcd snapshot save|status|restore FILE [flags]
                              Back up and restore, with the flags of etcdctl and etcdutl.
+  petcd backup run|list|restore|verify [flags]
+                             Back up every revision as it is made, and restore to any second.
   petcd gateway start [flags]
                              Pass TCP connections on to a cluster.
   petcd grpc-proxy start [flags]
@@ -56,6 +58,10 @@ def _run(arguments: list[str]) -> int:
         from petcd.cli.snapshot import main as snapshot
 
         return snapshot.main(arguments[1:])
+    if arguments[:1] == ["backup"]:
+        from petcd.cli.backup import main as backup
+
+        return backup.main(arguments[1:])
     # Imports make many objects and no garbage. `process.run` turns the collector on again.
     gc.disable()
     _start_logging()

@@ -52,7 +52,7 @@ class ClusterAccess:
             self._tls = self._verifying_tls()
         except ValueError as error:
             raise BadArguments(str(error)) from None
-        self.login = _login(flags)
+        self.login = login_of(flags)
         # In a pod the caller is root unless --user is given. Even an empty --user counts, since it
         # may be a script's unset variable.
         self.token = own_pod.root_token() if own_pod and "user" not in line.given else ""
@@ -70,10 +70,10 @@ class ClusterAccess:
 
     @classmethod
     async def of(cls, line: CommandLine) -> Self:
-        _check(line)
+        check_flags(line)
         flags = line.flags
         if flags.discovery_srv:
-            return cls(line, await _discover(flags), None)
+            return cls(line, await discover(flags), None)
         pod = None if "endpoints" in line.given else OwnPod.find()
         return cls(line, [pod.endpoint] if pod else flags.endpoints, pod)
 
@@ -145,7 +145,7 @@ class ClusterAccess:
             return await cluster.call(request, response)
 
 
-def _check(line: CommandLine) -> None:
+def check_flags(line: CommandLine) -> None:
     flags = line.flags
     # An unset variable in a script must not send it to the default endpoint, or drop its TLS.
     for name in line.given & {"endpoints", "discovery-srv", "cacert", "cert", "key"}:
@@ -159,7 +159,7 @@ def _check(line: CommandLine) -> None:
         raise BadArguments("--password needs --user")
 
 
-async def _discover(flags: Namespace) -> list[str]:
+async def discover(flags: Namespace) -> list[str]:
     # dnspython is slow to load, so it is imported only here.
     from petcd.discovery import srv
 
@@ -175,7 +175,7 @@ async def _discover(flags: Namespace) -> list[str]:
     return urls
 
 
-def _login(flags: Namespace) -> tuple[str, str] | None:
+def login_of(flags: Namespace) -> tuple[str, str] | None:
     if not flags.user:
         return None
     user, password = flags.user, flags.password

@@ -17,15 +17,13 @@ from petcd.formats.bbolt import BadSnapshot
 from petcd.formats.etcd.snapshot_file import verify
 from petcd.system.signals import interrupt_on_sigterm
 
-_RESTORE = (
+FOUNDER_FLAGS = (
     Flag("data-dir", PATH, "", "the directory to make; NAME.etcd if not given"),
     Flag("wal-dir", PATH, "", "where the log goes, if not in the data directory"),
     Flag("name", STRING, "default", "this member's name"),
     Flag("initial-cluster", CLUSTER, "default=http://localhost:2380", "all of the members"),
     Flag("initial-cluster-token", STRING, "etcd-cluster", "goes into the member and cluster IDs"),
     Flag("initial-advertise-peer-urls", URLS, "http://localhost:2380", "this member's"),
-    switch("skip-hash-check", "ignore the digest; member/snap/db has none"),
-    Flag("etcd-wal-dir", PATH, "", "with member/snap/db: etcd's wal-dir, if it had one"),
     Flag(
         "bump-revision",
         UINT,
@@ -35,6 +33,11 @@ _RESTORE = (
     ),
     switch("mark-compacted", "compact at the new revision, so watchers list anew"),
     Flag("initial-memory-map-size", UINT, "0", "no effect"),
+)
+_RESTORE = (
+    *FOUNDER_FLAGS,
+    switch("skip-hash-check", "ignore the digest; member/snap/db has none"),
+    Flag("etcd-wal-dir", PATH, "", "with member/snap/db: etcd's wal-dir, if it had one"),
 )
 _FORMAT = word("simple", "json", "table", "fields")
 _PROGRAM = Program(

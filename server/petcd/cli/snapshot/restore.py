@@ -9,10 +9,24 @@ from petcd.config.settings import Config
 from petcd.formats.etcd.snapshot_file import Progress
 from petcd.member.initial_cluster import check_bootstrap
 from petcd.member.restore.database_import import RestoreError
-from petcd.member.restore.from_snapshot import RestorePlan, restore
+from petcd.member.restore.from_snapshot import Founder, Restored, RestorePlan, restore
 
 
 def run(line: CommandLine, file: Path, progress: Progress) -> str:
+    founder, flags = founder_of(line), line.flags
+    plan = RestorePlan(
+        **vars(founder),
+        snapshot=file,
+        skip_hash_check=flags.skip_hash_check,
+        etcd_wal_dir=flags.etcd_wal_dir,
+    )
+    try:
+        return report(founder, restore(plan, progress))
+    except RestoreError as error:
+        raise ConfigError(str(error)) from None
+
+
+def founder_of(line: CommandLine) -> Founder:
     flags = line.flags
     if bool(flags.bump_revision) != flags.mark_compacted:
         raise ConfigError("--mark-compacted required if --bump-revision > 0, disallowed otherwise")
@@ -22,26 +36,22 @@ def run(line: CommandLine, file: Path, progress: Progress) -> str:
         initial_advertise_peer_urls=flags.initial_advertise_peer_urls,
     )
     asyncio.run(check_bootstrap(config))
-    plan = RestorePlan(
-        snapshot=file,
+    return Founder(
         data_dir=flags.data_dir or Path(f"{flags.name}.etcd"),
         wal_dir=flags.wal_dir,
         name=flags.name,
         cluster=flags.initial_cluster,
         token=flags.initial_cluster_token,
         bump_revision=flags.bump_revision if "bump-revision" in line.given else None,
-        skip_hash_check=flags.skip_hash_check,
-        etcd_wal_dir=flags.etcd_wal_dir,
     )
-    try:
-        restored = restore(plan, progress)
-    except RestoreError as error:
-        raise ConfigError(str(error)) from None
+
+
+def report(founder: Founder, restored: Restored) -> str:
     return "\n".join(
         [
             *(f"Warning: {warning}" for warning in restored.warnings),
-            f"Restored {restored.keys} keys at revision {restored.revision} into {plan.data_dir}, "
-            f"as member {restored.identity.member_id:x} "
+            f"Restored {restored.keys} keys at revision {restored.revision} into "
+            f"{founder.data_dir}, as member {restored.identity.member_id:x} "
             f"of cluster {restored.identity.cluster_id:x}",
         ]
     )

@@ -34,6 +34,7 @@ class TlsSide:
     checks_address: bool = False
     #: The name that a dialled server's certificate must have. If empty, it is the dialled host.
     server_name: str = ""
+    trusts_any_server: bool = False
 
     @property
     def self_signed(self) -> bool:

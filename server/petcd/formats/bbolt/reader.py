@@ -1,8 +1,7 @@
 """Reads a bbolt file a page at a time, and trusts none of it."""
 
-import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from petcd.formats.bbolt import BadSnapshot, pages
@@ -23,8 +22,9 @@ class _Page(NamedTuple):
 class BboltReader:
     """Walks the file once. Reaching a page twice is an error, which also rules out loops."""
 
-    def __init__(self, descriptor: int, size_bytes: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, read: Callable[[int, int], bytes], size_bytes: int) -> None:
+        """`read` takes a size and an offset, as `os.pread` does."""
+        self._read = read
         self.meta = self._find_meta()
         if self.meta.size_bytes > size_bytes:
             raise BadSnapshot(f"it is cut off at {size_bytes} of {self.meta.size_bytes} bytes")
@@ -35,7 +35,7 @@ class BboltReader:
         metas = [
             meta
             for offset in (0, *_PAGE_SIZES)
-            if (meta := Meta.decode(self._read(offset + HEADER.size, pages.META_BYTES)))
+            if (meta := Meta.decode(self._read(pages.META_BYTES, offset + HEADER.size)))
             and meta.page_bytes in _PAGE_SIZES
             and offset in (0, meta.page_bytes)
         ]
@@ -105,13 +105,13 @@ class BboltReader:
     def _page(self, number: int) -> _Page:
         size = self.meta.page_bytes
         self._reach(number, 1)
-        data = self._read(number * size, size).ljust(size, b"\0")
+        data = self._read(size, number * size).ljust(size, b"\0")
         own_number, kind, count, overflow = HEADER.unpack_from(data)
         if own_number != number:
             raise BadSnapshot(f"page {number} claims to be page {own_number}")
         if overflow:
             self._reach(number + 1, overflow)
-            data += self._read((number + 1) * size, overflow * size)
+            data += self._read(overflow * size, (number + 1) * size)
         return _Page(number, kind, count, data)
 
     def _reach(self, first: int, count: int) -> None:
@@ -120,9 +120,6 @@ class BboltReader:
         if (shared := self._reached.find(1, first, first + count)) >= 0:
             raise BadSnapshot(f"page {shared} is used twice")
         self._reached[first : first + count] = b"\1" * count
-
-    def _read(self, offset: int, size_bytes: int) -> bytes:
-        return os.pread(self._descriptor, size_bytes, offset)
 
 
 def _entries(page: _Page) -> list[tuple[int, bytes, bytes]]:

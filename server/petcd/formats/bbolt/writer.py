@@ -17,6 +17,7 @@ _LEAF_BYTES = 4 * PAGE_BYTES
 # This many branch elements fit in a page when the keys are revisions.
 _FAN_OUT = 120
 _FREELIST_PAGE = 2
+HEAD_BYTES = (_FREELIST_PAGE + 1) * PAGE_BYTES
 
 # Each bucket's records by its name, in batches and ascending by key. A batch may be empty.
 Buckets = Mapping[bytes, Iterable[Sequence[Record]]]
@@ -33,11 +34,18 @@ def head(meta: Meta) -> bytes:
 
 def body(buckets: Buckets) -> Generator[bytes, None, Meta]:
     """Yields the pages after the head. Each batch yields, even b"", so that callers can pause."""
+    return body_in_order((name, buckets[name]) for name in sorted(buckets))
+
+
+def body_in_order(
+    buckets: Iterable[tuple[bytes, Iterable[Sequence[Record]]]],
+) -> Generator[bytes, None, Meta]:
+    """Like `body`, for buckets that come one after another, ascending by name."""
     file = _File()
     roots = []
-    for name in sorted(buckets):
+    for name, batches in buckets:
         tree = _Tree(file)
-        for batch in buckets[name]:
+        for batch in batches:
             tree.extend(batch)
             yield file.take()
         roots.append((name, pages.BUCKET.pack(tree.close(), 0)))

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -76,9 +77,15 @@ class SnapshotFile:
         self.has_digest = size_bytes % _SECTOR_BYTES == DIGEST_BYTES
         self._size_bytes = size_bytes - DIGEST_BYTES * self.has_digest
         self.meta = self._reader().meta
+        #: About what `records` will give, for showing progress.
+        self.expected_bytes = self.meta.size_bytes
 
     def _reader(self) -> BboltReader:
-        return BboltReader(self._descriptor, self._size_bytes)
+        return BboltReader(partial(os.pread, self._descriptor), self._size_bytes)
+
+    def buckets(self) -> Iterator[tuple[bytes, Iterator[Record]]]:
+        """Yields them in the order of their names. Read each to its end."""
+        return self._reader().buckets()
 
     def bucket(self, name: bytes) -> dict[bytes, bytes]:
         """Reads a whole bucket into memory, so it is only for the small ones."""
@@ -101,7 +108,7 @@ class SnapshotFile:
     def records(self, stage: str, total_bytes: int) -> Iterator[tuple[bytes, Record]]:
         """Yields each with its bucket's name. An empty record marks each bucket's start."""
         done_bytes = 0
-        for name, records in self._reader().buckets():
+        for name, records in self.buckets():
             yield name, (b"", b"")
             for count, record in enumerate(records):
                 if count % _REPORT_EVERY_RECORDS == 0:
@@ -118,7 +125,7 @@ class SnapshotFile:
         )
         counter = _KeyCounter(finished, scheduled)
         checksum, content_bytes, names, alarms = 0, 0, set(), set()
-        for name, (key, value) in self.records("checking the records", self.meta.size_bytes):
+        for name, (key, value) in self.records("checking the records", self.expected_bytes):
             checksum = crc32c(key + value if key else name, checksum)
             content_bytes += len(key) + len(value)
             if not key:

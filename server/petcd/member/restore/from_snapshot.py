@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from petcd.api.pb.rpc_pb2 import AlarmType
@@ -25,8 +25,7 @@ _DB_ALONE = "a copy of db in another directory is restored alone, without the la
 
 
 @dataclass(frozen=True, kw_only=True)
-class RestorePlan:
-    snapshot: Path
+class Founder:
     data_dir: Path
     wal_dir: Path | None = None
     #: This member's name, and all founders. Each founder must restore the same file in the same
@@ -37,6 +36,11 @@ class RestorePlan:
     #: This is added to the revision. Any value but 0 also compacts there, so every watcher lists
     #: anew. With None the history stays, and the cluster skips revisions at its first start.
     bump_revision: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestorePlan(Founder):
+    snapshot: Path
     skip_hash_check: bool = False
     #: Where Go etcd's log is, if the snapshot is its database and the log is not beside that.
     etcd_wal_dir: Path | None = None
@@ -52,34 +56,46 @@ class Restored:
 
 def restore(plan: RestorePlan, progress: Progress = unreported) -> Restored:
     """Blocks. Raises BadSnapshot for a fault of the file, and RestoreError for any other."""
-    if plan.name not in plan.cluster:
-        raise RestoreError(f"the initial cluster has no member named {plan.name!r}")
-    own, members = founders(plan.cluster, plan.token, plan.name)
     try:
-        with opened(plan.snapshot, progress) as file, _locked_empty_dir(plan.data_dir):
+        with opened(plan.snapshot, progress) as file, preparing(plan):
             if not plan.skip_hash_check:
                 file.check_digest()
             log = _etcd_log(plan, file)
-            imported = DatabaseImport(file, log, plan.bump_revision)
-            create_member(
-                plan.data_dir,
-                lambda disk: founding.found(disk, own.new_local(), members, imported.fill),
-                plan.wal_dir,
-            )
-    except (DirectoryError, StorageError, OSError) as error:
-        raise RestoreError(str(error)) from error
+            restored = found(plan, file, log)
     except wal.BadWal as error:
         raise RestoreError(
             f"cannot apply etcd's log to {plan.snapshot}: {error}. "
             f"{from_etcd_dir.SNAPSHOT_ADVICE}. If etcd cannot start either: {_DB_ALONE}"
         ) from None
+    return replace(restored, warnings=(*restored.warnings, *_what_may_be_missing(file, log)))
+
+
+@contextmanager
+def preparing(founder: Founder) -> Iterator[None]:
+    """Holds the empty data directory for `found`. A fault of the disk becomes a RestoreError."""
+    if founder.name not in founder.cluster:
+        raise RestoreError(f"the initial cluster has no member named {founder.name!r}")
+    try:
+        with _locked_empty_dir(founder.data_dir):
+            yield
+    except (DirectoryError, StorageError, OSError) as error:
+        raise RestoreError(str(error)) from error
+
+
+def found(founder: Founder, file: SnapshotFile, log: EtcdLog | None = None) -> Restored:
+    own, members = founders(founder.cluster, founder.token, founder.name)
+    imported = DatabaseImport(file, log, founder.bump_revision)
+    create_member(
+        founder.data_dir,
+        lambda disk: founding.found(disk, own.new_local(), members, imported.fill),
+        founder.wal_dir,
+    )
     warnings = [
         f"the snapshot was taken under a {name} alarm, which is not carried over"
         for name, kind in sorted(AlarmType.items())
         if any(kind == raised for _, raised in imported.alarms)
     ]
-    warnings += [*imported.warnings, *_what_may_be_missing(file, log)]
-    return Restored(own, imported.revision, imported.keys, tuple(warnings))
+    return Restored(own, imported.revision, imported.keys, (*warnings, *imported.warnings))
 
 
 def _etcd_log(plan: RestorePlan, file: SnapshotFile) -> EtcdLog | None:

@@ -164,7 +164,8 @@ class TlsLayer(asyncio.Transport, asyncio.Protocol):
         if self._client_hello is None or self.is_closing():
             return
         side, host = self._endpoint.side, self._dialled_host
-        verifies = side.requires_certificate if self._accepted else not side.self_signed
+        trusts_server = side.self_signed or side.trusts_any_server
+        verifies = side.requires_certificate if self._accepted else not trusts_server
         self._session = TlsSession(
             self._endpoint.context(server=self._accepted),
             self._verify if verifies else None,
