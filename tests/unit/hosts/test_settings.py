@@ -118,6 +118,12 @@ def test_bad_variables_are_refused_by_name(variables, message):
         config(**variables)
 
 
+def test_a_standbys_files_are_named_by_their_place_on_the_host():
+    given = {"standby_user": "root", "standby_password_file": Path(__file__)}
+    wanted = Settings(**VARIABLES | given | {"standby_of": ["http://old:2379"]}).checked()
+    assert wanted["standby_files"] == {wanted["variables"]["ETCD_STANDBY_PASSWORD_FILE"]: __file__}
+
+
 def test_an_old_ansible_is_refused():
     check_ansible("2.19.0rc1")
     with pytest.raises(Refused, match=r"2\.19 or later, not 2\.9\.27"):

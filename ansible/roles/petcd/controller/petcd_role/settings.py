@@ -8,7 +8,6 @@ from pathlib import Path, PurePosixPath
 import yaml
 
 from petcd.config import ConfigError, names
-from petcd.config.checks.standby import endpoint_errors
 from petcd.config.settings import Config
 from petcd.config.sources import loader, python_values
 from petcd.config.sources.given import unquote
@@ -97,8 +96,7 @@ class Settings:
         except ConfigError as error:
             raise Refused(f"petcd_options: {error}") from None
         self._check_fits_unit(config)
-        if fault := next(endpoint_errors(config, config.standby_of), None):
-            raise Refused(f"petcd_standby_of: {fault}")
+        variables |= self._standby_variables(variables)
         return {
             "name": self.name,
             "peer_url": self._url(self.address, self.peer_port),
@@ -141,9 +139,20 @@ class Settings:
                 options[f"{side}client-cert-auth"] = "true"
             # Clients have certificates of the same CA.
             options["peer-cert-allowed-cn"] = MEMBER_CN
-        standby = {"standby_of": ",".join(self.standby_of), "standby_user": self.standby_user}
-        standby |= self._standby_files()
-        return options | {field.replace("_", "-"): text for field, text in standby.items() if text}
+        return options
+
+    def _standby_variables(self, others: dict[str, str]) -> dict[str, str]:
+        texts = {"standby_of": ",".join(map(str, self.standby_of))}
+        texts |= {"standby_user": self.standby_user} | self._standby_files()
+        flags = {field.replace("_", "-"): text for field, text in texts.items() if text}
+        # Loading these two would read the password's file, which is not on the host yet.
+        unchecked = {names.variable(flag) for flag in ("standby-user", "standby-password-file")}
+        try:
+            own = {names.variable(flag): _protected(flag, text) for flag, text in flags.items()}
+            loader.load([], others | {name: own[name] for name in own.keys() - unchecked})
+        except ConfigError as error:
+            raise Refused(f"petcd_standby_of: {error}") from None
+        return own
 
     def _standby_files(self) -> dict[str, str]:
         """The path on the host, for each field that names a file."""
@@ -155,11 +164,6 @@ class Settings:
 
     def _check_standby(self) -> None:
         check_list("petcd_standby_of", self.standby_of)
-        for url in self.standby_of:
-            try:
-                loader.load_mapping({"standby-of": str(url)})
-            except ConfigError as error:
-                raise Refused(f"petcd_standby_of: {error}") from None
         for pair in (("standby_cert", "standby_key"), ("standby_user", "standby_password_file")):
             if len({bool(getattr(self, field)) for field in pair}) > 1:
                 raise Refused(f"set both petcd_{pair[0]} and petcd_{pair[1]}, or neither")
