@@ -53,12 +53,12 @@ def changed(before, after):
     return {name for name in after if before.get(name) != after[name]}
 
 
-def connects(client, server, host=NAMES.service_host):
+def connects(client, server, host=NAMES.service_host, flags=ssl.VERIFY_X509_STRICT):
     ends, wires = [], [ssl.MemoryBIO(), ssl.MemoryBIO()]
     for secret, protocol in ((client, ssl.PROTOCOL_TLS_CLIENT), (server, ssl.PROTOCOL_TLS_SERVER)):
         context = ssl.SSLContext(protocol)
         context.verify_mode = ssl.CERT_REQUIRED
-        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        context.verify_flags |= flags
         context.load_verify_locations(cadata=secret.raw("ca.crt").decode())
         with tempfile.NamedTemporaryFile(buffering=0) as pair:
             pair.write(secret.raw("tls.crt") + secret.raw("tls.key"))
@@ -212,6 +212,19 @@ def test_other_secrets_are_taken_only_if_old_and_new_trust_each_other(lent):
         secrets[name] = Secret({**secrets[name].files, "ca.crt": both})
     check_change(own, theirs, NAMES, secrets)
     check_change(theirs, own, NAMES, secrets)
+
+
+@pytest.mark.parametrize("clients_ca", ["the same", "another"])
+def test_clients_of_an_old_etcd_keep_their_files_and_the_name_that_they_dial(tmp_path, clients_ca):
+    servers = Authority(tmp_path, "servers")
+    clients = servers if clients_ca == "the same" else Authority(tmp_path, "clients")
+    kept = {"tls.crt": servers.cert.read_bytes(), "tls.key": servers.key_pem}
+    kept |= {} if clients is servers else {"ca.crt": clients.cert.read_bytes()}
+    tls = {"caSecretName": "old", "extraSANs": ["etcd.example.com"]}
+    server = settled({"old": Secret(kept)}, tls=tls)["e-server-tls"]
+    for issuer, is_let_in in ((clients, True), (Authority(tmp_path, "stranger"), False)):
+        files = lend(replace(issuer.issue("ann"), ca=servers.cert))
+        assert connects(files, server, "etcd.example.com", ssl.VERIFY_DEFAULT) == is_let_in
 
 
 def test_a_leaf_is_no_ca(lent):
