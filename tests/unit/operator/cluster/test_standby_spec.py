@@ -1,14 +1,18 @@
 """Which edits of spec.standby come into force, in whole passes over an EtcdCluster."""
 
 import base64
+import re
 
 import pytest
 import yaml
 
 from petcd_operator import names
-from petcd_operator.blueprint import store
+from petcd_operator.blueprint import standby, store
+from petcd_operator.crd.spec import SpecRefused
+from petcd_operator.crd.standby import StandbySpec
 from tests.harness.pki import Authority
 from tests.unit.operator.cluster.test_passes import _quick, cluster_of, merged  # noqa: F401
+from tests.unit.operator.scenes import NAMES
 
 HTTP, HTTPS = ["http://old:2379"], ["https://old:2379"]
 FENCED = {
@@ -85,7 +89,6 @@ async def test_the_secret_becomes_options_and_a_mount_and_promote_restarts_no_po
 @pytest.mark.parametrize(
     ("endpoints", "keys", "complaint"),
     [
-        (HTTPS, None, 'there is no Secret "old"'),
         (HTTPS, "", "lacks ca.crt, tls.crt, tls.key"),
         (HTTPS, "ca.crt tls.crt", "lacks tls.key"),
         (HTTPS, "ca.crt tls.crt tls.key username", "lacks password"),
@@ -94,10 +97,23 @@ async def test_the_secret_becomes_options_and_a_mount_and_promote_restarts_no_po
         (HTTP + HTTPS, "", "all with https"),
         (["old:2379"], "", 'endpoints[0] "old:2379"'),
         (["http://e:2379"], "", "that is this cluster"),
+    ],
+)
+def test_what_is_missing_is_named(files, endpoints, keys, complaint):
+    asked = StandbySpec(endpoints=endpoints, secret_name="old")
+    with pytest.raises(SpecRefused, match=re.escape(complaint)):
+        standby.options(asked, NAMES, {key: files[key] for key in keys.split()})
+
+
+@pytest.mark.parametrize(
+    ("endpoints", "keys", "complaint"),
+    [
+        (HTTPS, None, 'there is no Secret "old"'),
+        (HTTPS, "ca.crt tls.crt", "lacks tls.key"),
         ([], "username password", "a new cluster needs them"),
     ],
 )
-async def test_what_is_missing_is_named_and_nothing_starts(files, endpoints, keys, complaint):
+async def test_a_refused_standby_does_not_start(files, endpoints, keys, complaint):
     async with cluster_of(body(standby={"endpoints": endpoints, "secretName": "old"})) as cluster:
         if keys is not None:
             put_secret(cluster, {key: files[key] for key in keys.split()})
@@ -113,6 +129,7 @@ async def test_a_key_that_is_not_the_certificates_is_named(files):
         assert (blueprint, "tls.key" in message) == (None, True)
 
 
+@pytest.mark.soak
 async def test_a_cluster_with_data_takes_a_source_only_once_it_is_fenced():
     async with cluster_of(body() | {"status": {"clusterID": "c1"}}) as cluster:
         first, _ = await outcome(cluster)
@@ -122,6 +139,7 @@ async def test_a_cluster_with_data_takes_a_source_only_once_it_is_fenced():
         assert rolled.spec.standby.endpoints == HTTP
 
 
+@pytest.mark.soak
 async def test_it_can_be_removed_only_after_the_promotion():
     async with cluster_of(body(standby={"endpoints": HTTP})) as cluster:
         first, _ = await outcome(cluster)
