@@ -4,6 +4,8 @@ VENV := .venv/installed
 ETCD := .cache/etcd/bin/etcdutl
 WEED := .cache/seaweedfs/bin/weed
 PROMTOOL := .cache/prometheus/bin/promtool
+AGE := .cache/age/bin/age
+AZURITE := .cache/azurite/node_modules/.bin/azurite-blob
 H2LOAD := .cache/h2load/bin/h2load
 KUBE_APISERVER := .cache/kubernetes/bin/kube-apiserver
 HAPROXY := .cache/haproxy/bin/haproxy
@@ -57,7 +59,7 @@ test-integration: $(VENV) $(INTEGRATION_TOOLS) ## Real processes, judged by etcd
 test-e2e: $(VENV) $(ETCD) ## The operator and kube-apiserver, on a real Kubernetes
 	scripts/e2e
 
-soak: check-host $(VENV) $(INTEGRATION_TOOLS) $(KUBE_APISERVER) $(STRACE) $(HAPROXY) planted simulate simulate-standby ## The long tests
+soak: check-host $(VENV) $(INTEGRATION_TOOLS) $(KUBE_APISERVER) $(STRACE) $(HAPROXY) $(AGE) $(AZURITE) planted simulate simulate-standby ## The long tests
 	$(BIN)/pytest -n 3 -m soak tests/unit tests/simulation tests/integration
 	scripts/e2e -m soak
 
@@ -111,6 +113,12 @@ $(ETCD):
 
 $(WEED):
 	scripts/get-seaweedfs .cache/seaweedfs
+
+$(AGE):
+	scripts/get-age .cache/age
+
+$(AZURITE):
+	scripts/get-azurite .cache/azurite
 
 $(PROMTOOL):
 	scripts/get-prometheus .cache/prometheus

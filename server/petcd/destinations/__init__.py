@@ -13,6 +13,7 @@ from petcd.destinations.folder import Folder
 from petcd.destinations.protocol import (
     AlreadyExists,
     Chunks,
+    Denied,
     Destination,
     DestinationError,
     Entry,
@@ -22,6 +23,7 @@ from petcd.destinations.protocol import (
 __all__ = [
     "AlreadyExists",
     "Chunks",
+    "Denied",
     "Destination",
     "DestinationError",
     "Entry",

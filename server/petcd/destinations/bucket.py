@@ -1,20 +1,34 @@
-"""A folder in a bucket of S3, Google Cloud Storage or Azure, through obstore."""
+"""A folder in a bucket of S3, Google Cloud Storage or Azure, through obstore.
+
+obstore's blocking calls are used, each on a thread. Its async ones wake the loop from a thread of
+Rust's, which aborts the process if Python ends before that thread has returned.
+"""
 
 import asyncio
 import html
 import re
-from collections.abc import AsyncGenerator, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from datetime import datetime, timedelta
+from functools import partial
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import obstore
-from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
+from obstore.exceptions import (
+    AlreadyExistsError,
+    BaseError,
+    PermissionDeniedError,
+    PreconditionError,
+)
+from obstore.store import S3Store
 
-from petcd.destinations import clouds
+from petcd.destinations import clouds, object_lock
 from petcd.destinations.protocol import (
     CHUNK_BYTES,
     AlreadyExists,
     Chunks,
+    Denied,
     Destination,
     DestinationError,
     Entry,
@@ -25,6 +39,7 @@ from petcd.destinations.protocol import (
 )
 from petcd.destinations.urls import BucketUrl
 from petcd.destinations.variables import Variables
+from petcd.system.threads import in_daemon_thread
 
 if TYPE_CHECKING:
     from obstore import GetOptions, ObjectMeta
@@ -36,12 +51,15 @@ _PARTS_AT_ONCE = 3
 _ABORT_S = 5.0
 _MAX_CAUSE_CHARS = 400
 
+T = TypeVar("T")
+
 
 class Bucket(Destination):
     def __init__(self, url: BucketUrl, environ: Mapping[str, str], timeout_s: float) -> None:
         self._url = url
         self._root = url.folder and f"{url.folder}/"
         self._variables = Variables(url, environ)
+        self._timeout_s = timeout_s
         self._keeps_conditions = False
         with self._explained("use"):
             self._store = clouds.build(url, self._variables, timeout_s)
@@ -55,8 +73,8 @@ class Bucket(Destination):
         head = bytearray()
         while len(head) <= PART_BYTES:
             if (chunk := await anext(chunks, None)) is None:
-                with self._explained("write", name):
-                    await obstore.put_async(self._store, key, bytes(head), use_multipart=False)
+                put = partial(obstore.put, self._store, key, bytes(head), use_multipart=False)
+                await self._call("write", name, put)
                 return len(head)
             head += chunk
         upload = _Upload(self._store, key)
@@ -85,7 +103,8 @@ class Bucket(Destination):
 
     async def _put_if_absent(self, name: str, content: bytes) -> bool:
         with self._explained("write", name), suppress(AlreadyExistsError, PreconditionError):
-            await obstore.put_async(self._store, self._key(name), content, mode="create")
+            key = self._key(name)
+            await in_daemon_thread(lambda: obstore.put(self._store, key, content, mode="create"))
             return True
         return False
 
@@ -100,36 +119,50 @@ class Bucket(Destination):
             options["range"] = (start, end)
         elif start:
             options["range"] = {"offset": start}
-        with self._explained("read", name):
-            found = await obstore.get_async(self._store, self._key(name), options=options)
-            chunks = found.stream(min_chunk_size=CHUNK_BYTES)
-        while True:
-            with self._explained("read", name):
-                chunk = await anext(chunks, None)
-            if chunk is None:
-                return
+        call = partial(self._call, "read", name)
+        found = await call(lambda: obstore.get(self._store, self._key(name), options=options))
+        chunks = found.stream(min_chunk_size=CHUNK_BYTES)
+        while chunk := await call(lambda: next(chunks, b"")):
             yield chunk
 
     async def stat(self, name: str) -> Entry:
-        with self._explained("read", name):
-            return self._entry(await obstore.head_async(self._store, self._key(name)))
+        head = partial(obstore.head, self._store, self._key(name))
+        return self._entry(await self._call("read", name, head))
 
     async def list(self, prefix: str = "", *, recursive: bool = True) -> list[Entry]:
         folder = (self._root + folder_of(prefix)).removesuffix("/")
-        with self._explained("list", prefix):
+
+        def objects() -> Sequence["ObjectMeta"]:
             if recursive:
-                found = await obstore.list(self._store, folder).collect_async()
-            else:
-                found = (await obstore.list_with_delimiter_async(self._store, folder))["objects"]
+                return obstore.list(self._store, folder).collect()
+            return obstore.list_with_delimiter(self._store, folder)["objects"]
+
+        found = await self._call("list", prefix, objects)
         wanted = (it for it in found if it["path"].startswith(self._root + prefix))
         return sorted(map(self._entry, wanted), key=lambda it: it.name)
 
     async def delete(self, name: str) -> None:
-        with suppress(NotFound), self._explained("delete", name):
-            await obstore.delete_async(self._store, self._key(name))
+        with suppress(NotFound):
+            await self._call("delete", name, lambda: obstore.delete(self._store, self._key(name)))
 
     async def discard_unfinished(self, prefix: str = "") -> None:
         """obstore cannot list unfinished uploads."""
+
+    async def locked_until(self, name: str) -> datetime | None:
+        if self._url.scheme != "s3":
+            return None
+
+        def ask() -> datetime | None:
+            assert isinstance(self._store, S3Store)
+            url = obstore.sign(self._store, "HEAD", self._key(name), timedelta(minutes=5))
+            ca_file = clouds.ca_file(self._url, self._variables)
+            return object_lock.until(url, ca_file, self._timeout_s)
+
+        return await self._call("read", name, ask)
+
+    async def _call(self, verb: str, name: str, call: Callable[[], T]) -> T:
+        with self._explained(verb, name):
+            return await in_daemon_thread(call)
 
     def _key(self, name: str) -> str:
         return self._root + checked_name(name)
@@ -144,56 +177,55 @@ class Bucket(Destination):
         except (BaseError, OSError, ValueError, NotImplementedError) as error:
             cause = self._variables.hidden_in(_cause(str(error)))[:_MAX_CAUSE_CHARS]
             missing = isinstance(error, FileNotFoundError) and verb in ("read", "delete")
-            kind = NotFound if missing else DestinationError
+            denied = isinstance(error, PermissionDeniedError)
+            kind = NotFound if missing else Denied if denied else DestinationError
             raise kind(f"cannot {verb} {self.location(name)}: {cause}") from None
 
 
 class _Upload:
-    """An upload in parts. obstore aborts one whose input raises, but not one that is cancelled."""
+    """An upload in parts, whose thread asks for one chunk at a time."""
 
     def __init__(self, store: clouds.Store, key: str) -> None:
         self._size_bytes = 0
-        self._aborted = False
-        self._chunks: asyncio.Queue[bytes | None] = asyncio.Queue(1)
-        self._outcome = asyncio.ensure_future(
-            obstore.put_async(
-                store, key, self._input(), chunk_size=PART_BYTES, max_concurrency=_PARTS_AT_ONCE
-            )
-        )
+        self._loop = asyncio.get_running_loop()
+        self._wanted = asyncio.Event()
+        # None ends the file. An error makes obstore abort the upload.
+        self._chunks: SimpleQueue[bytes | ValueError | None] = SimpleQueue()
+        put = partial(obstore.put, chunk_size=PART_BYTES, max_concurrency=_PARTS_AT_ONCE)
+        self._outcome = in_daemon_thread(lambda: put(store, key, self._input()))
+        self._outcome.add_done_callback(self._ended)
 
-    async def _input(self) -> AsyncGenerator[bytes, None]:
-        while (chunk := await self._chunks.get()) is not None:
+    def _input(self) -> Iterator[bytes]:
+        while True:
+            self._loop.call_soon_threadsafe(self._wanted.set)
+            if (chunk := self._chunks.get()) is None:
+                return
+            if isinstance(chunk, ValueError):
+                raise chunk
             yield chunk
-        if self._aborted:
-            raise ValueError("the upload was given up")
 
-    async def send(self, chunk: bytes | None) -> None:
-        taken = asyncio.ensure_future(self._chunks.put(chunk))
-        try:
-            await asyncio.wait((taken, self._outcome), return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            taken.cancel()
+    def _ended(self, outcome: asyncio.Future[Any]) -> None:
+        # After `abort` nobody awaits the outcome, and asyncio would log its error.
+        outcome.exception()
+        self._wanted.set()
+
+    async def send(self, chunk: bytes) -> None:
+        await self._wanted.wait()
         if self._outcome.done():
             self._outcome.result()
-        self._size_bytes += len(chunk or b"")
+        self._wanted.clear()
+        self._chunks.put(chunk)
+        self._size_bytes += len(chunk)
 
     async def finish(self) -> int:
-        await self.send(None)
+        self._chunks.put(None)
         await asyncio.shield(self._outcome)
         return self._size_bytes
 
     async def abort(self) -> None:
         """Does nothing to an upload that has ended."""
-        self._aborted = True
-        if self._chunks.full():
-            self._chunks.get_nowait()
-        self._chunks.put_nowait(None)
-        # The caller has an error of its own to report.
-        self._outcome.add_done_callback(lambda it: it.cancelled() or it.exception())
-        try:
-            await asyncio.wait((self._outcome,), timeout=_ABORT_S)
-        finally:
-            self._outcome.cancel()
+        self._chunks.put(ValueError("the upload was given up"))
+        await asyncio.wait((self._outcome,), timeout=_ABORT_S)
 
 
 def _cause(error: str) -> str:
@@ -202,6 +234,8 @@ def _cause(error: str) -> str:
     if code := re.search(r"<Code>(.*?)</Code>", summary, re.DOTALL):
         message = re.search(r"<Message>(.*?)(\n|</Message>)", summary)
         return html.unescape(f"{code[1]}: {message[1]}" if message else code[1])
+    if status := re.search(r"status code: (\d{3}.*)", summary, re.DOTALL):
+        return " ".join(status[1].split()).removesuffix(":")
     summary = re.sub(r"^Generic \w+ error: | in [\d.]+[µm]?s(, after .*?)?(?= - )", "", summary)
     # Why a connection failed is only in the dump.
     reasons = re.findall(

@@ -140,7 +140,7 @@ def _aws_role(variables: Variables) -> _Config:
         "web_identity_token_file": variables.get("AWS_WEB_IDENTITY_TOKEN_FILE"),
     }
     if all(web_identity.values()):
-        return web_identity | {"sts_endpoint": variables.get("AWS_ENDPOINT_URL_STS")}
+        return web_identity | {"aws_endpoint_url_sts": variables.get("AWS_ENDPOINT_URL_STS")}
     pod_identity = {
         key: variables.get(f"AWS_{key.upper()}")
         for key in ("container_credentials_full_uri", "container_authorization_token_file")

@@ -19,6 +19,10 @@ class NotFound(DestinationError):
     """The destination says that there is no such file, or no such bucket."""
 
 
+class Denied(DestinationError):
+    """A bucket refuses these credentials. S3 says so of a missing file to one who may not list."""
+
+
 class AlreadyExists(DestinationError):
     """`create` found the name taken."""
 

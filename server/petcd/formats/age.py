@@ -21,6 +21,7 @@ MAGIC_BYTES = 34
 
 _MAGIC = (b"age-encryption.org/", b"-----BEGIN AGE ENCRYPTED FILE-----")
 _CHUNK_BYTES = 1 << 20
+_STOP_S = 1.0
 _MAX_KEY_FILE_BYTES = 1 << 20
 _PRIVATE = re.compile(r"AGE-SECRET-KEY-|AGE-PLUGIN-|PRIVATE KEY", re.IGNORECASE)
 
@@ -62,7 +63,8 @@ def read_recipients(given: Iterable[str]) -> list[Recipient]:
     for number, each in enumerate(given, 1):
         # A mistyped private key is neither, and must not be quoted as a missing file.
         if not _is_file(each):
-            no_file = "" if each.strip().startswith(("age1", "ssh-")) else " names no file, and"
+            is_key = each.strip().startswith(("age1", "ssh-")) or _PRIVATE.search(each)
+            no_file = "" if is_key else " names no file, and"
             recipients.append(parse_recipient(each, f"recipient {number}{no_file}"))
             continue
         lines = _key_lines(_read(Path(each)))
@@ -154,7 +156,8 @@ async def _through(
     convert: Callable[..., None], chunks: AsyncIterable[bytes], keys: Sequence[Any], failed: str
 ) -> AsyncGenerator[bytes, None]:
     pipe, source = _Pipe(), aiter(chunks)
-    threading.Thread(target=pipe.run, args=(convert, list(keys)), daemon=True).start()
+    thread = threading.Thread(target=pipe.run, args=(convert, list(keys)), daemon=True)
+    thread.start()
     try:
         while True:
             output, ended = await pipe.turns.get()
@@ -165,6 +168,8 @@ async def _through(
             pipe.inputs.put(await anext(source, _END) if pipe.wants_input else b"")
     finally:
         pipe.inputs.put(None)
+        # It has at most a chunk left to do. If Python ended while it is in Rust, it would abort.
+        thread.join(_STOP_S)
     if isinstance(pipe.error, pyrage.EncryptError):
         raise AgeError(f"{failed}: {pipe.error}")
     if "No matching keys" in str(pipe.error):
