@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import tempfile
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from pathlib import Path
 from typing import IO
@@ -32,12 +33,24 @@ async def save(member: Connection, path: Path, progress: Progress = unreported) 
 
 
 async def download(member: Connection, file: IO[bytes], progress: Progress = unreported) -> int:
-    """Checks the digest as the snapshot passes through. Returns its size."""
+    """Returns the snapshot's size."""
+    size_bytes = 0
+    async with aclosing(stream(member, progress)) as blobs:
+        async for blob in blobs:
+            file.write(blob)
+            size_bytes += len(blob)
+    return size_bytes
+
+
+async def stream(
+    member: Connection, progress: Progress = unreported
+) -> AsyncGenerator[bytes, None]:
+    """Checks the digest as the snapshot passes through, and raises BadSnapshot at its end."""
     digest, tail, size_bytes = hashlib.sha256(), b"", 0
     async with aclosing(member.snapshot()) as responses:
         async for response in responses:
             blob = response.blob
-            file.write(blob)
+            yield blob
             size_bytes += len(blob)
             unhashed = tail + blob
             digest.update(unhashed[:-DIGEST_BYTES])
@@ -45,4 +58,3 @@ async def download(member: Connection, file: IO[bytes], progress: Progress = unr
             progress("saving", size_bytes, size_bytes + response.remaining_bytes)
     if digest.digest() != tail:
         raise BadSnapshot(f"the snapshot from {member.endpoint} does not match its SHA-256 digest")
-    return size_bytes

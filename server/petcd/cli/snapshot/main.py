@@ -10,9 +10,9 @@ from pathlib import Path
 from petcd.cli.console.streams import print_error, print_lines
 from petcd.cli.console.syntax import BadSyntax, Command, Flag, Program, switch
 from petcd.cli.ctl.global_flags import access_flags
-from petcd.cli.snapshot import output
+from petcd.cli.snapshot import decrypt, output
 from petcd.config import ConfigError
-from petcd.config.kinds import CLUSTER, PATH, STRING, UINT, URLS, word
+from petcd.config.kinds import CLUSTER, LIST, PATH, STRING, UINT, URLS, word
 from petcd.formats.bbolt import BadSnapshot
 from petcd.formats.etcd.snapshot_file import verify
 from petcd.system.signals import interrupt_on_sigterm
@@ -34,7 +34,12 @@ FOUNDER_FLAGS = (
     switch("mark-compacted", "compact at the new revision, so watchers list anew"),
     Flag("initial-memory-map-size", UINT, "0", "no effect"),
 )
+_RECIPIENT = Flag(
+    "recipient", LIST, "", "encrypt with age to this public key, or those in this file; repeatable"
+)
+_IDENTITY = Flag("identity", LIST, "", "a file with a private key that opens FILE; repeatable")
 _RESTORE = (
+    _IDENTITY,
     *FOUNDER_FLAGS,
     switch("skip-hash-check", "ignore the digest; member/snap/db has none"),
     Flag("etcd-wal-dir", PATH, "", "with member/snap/db: etcd's wal-dir, if it had one"),
@@ -47,9 +52,14 @@ _PROGRAM = Program(
             "save",
             "FILE",
             "Copy one running member's state to a file. ETCDCTL_* variables apply.",
-            access_flags(command_timeout="0"),
+            (*access_flags(command_timeout="0"), _RECIPIENT),
         ),
-        Command("status", "FILE", "Check a snapshot, and print its hash, revision, keys and size."),
+        Command(
+            "status",
+            "FILE",
+            "Check a snapshot, and print its hash, revision, keys and size.",
+            (_IDENTITY,),
+        ),
         Command(
             "restore", "FILE", "Make a data directory for a member of a new cluster.", _RESTORE
         ),
@@ -85,9 +95,13 @@ def _report(args: Sequence[str]) -> str:
 
             asyncio.run(save(line, file, progress))
             return f"Snapshot saved at {file}"
+        identities = [Path(each) for each in line.flags.identity]
         if line.command.name == "restore":
             from petcd.cli.snapshot import restore
 
-            return restore.run(line, file, progress)
-        summary = verify(file, need_digest=False, progress=progress)
+            # The data directory's file system must have room for the snapshot anyway.
+            with decrypt.in_clear(file, identities, restore.data_dir(line), progress) as plain:
+                return restore.run(line, plain, progress)
+        with decrypt.in_clear(file, identities, None, progress) as plain:
+            summary = verify(plain, need_digest=False, progress=progress)
         return output.status(summary, line.flags.write_out)

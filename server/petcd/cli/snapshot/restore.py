@@ -12,6 +12,10 @@ from petcd.member.restore.database_import import RestoreError
 from petcd.member.restore.from_snapshot import Founder, Restored, RestorePlan, restore
 
 
+def data_dir(line: CommandLine) -> Path:
+    return line.flags.data_dir or Path(f"{line.flags.name}.etcd")
+
+
 def run(line: CommandLine, file: Path, progress: Progress) -> str:
     founder, flags = founder_of(line), line.flags
     plan = RestorePlan(
@@ -37,7 +41,7 @@ def founder_of(line: CommandLine) -> Founder:
     )
     asyncio.run(check_bootstrap(config))
     return Founder(
-        data_dir=flags.data_dir or Path(f"{flags.name}.etcd"),
+        data_dir=data_dir(line),
         wal_dir=flags.wal_dir,
         name=flags.name,
         cluster=flags.initial_cluster,

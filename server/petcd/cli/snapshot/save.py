@@ -1,6 +1,7 @@
 """`petcd snapshot save`: copies one member, which it reaches as `petcd ctl` does."""
 
 import asyncio
+from contextlib import aclosing
 from pathlib import Path
 
 from petcd.api.errors import EtcdError
@@ -9,6 +10,8 @@ from petcd.cli.ctl.access import ClusterAccess
 from petcd.client import backup
 from petcd.client.transport.connection import Connection
 from petcd.config import ConfigError
+from petcd.destinations import DestinationError, open_destination
+from petcd.formats import age
 from petcd.formats.etcd.snapshot_file import Progress
 
 _REDIAL_S = 0.1
@@ -22,6 +25,7 @@ async def save(line: CommandLine, file: Path, progress: Progress) -> None:
         )
     if await asyncio.to_thread(file.is_dir):
         raise ConfigError(f"{file} is a directory; name the file to write")
+    recipients = _recipients(line)
     access = await ClusterAccess.of(line)
     [url], tls = access.urls, await access.tls(access.urls)
     try:
@@ -33,13 +37,37 @@ async def save(line: CommandLine, file: Path, progress: Progress) -> None:
             member.token = access.token
             if access.login:
                 await member.sign_in(*access.login)
-            await backup.save(member, file, progress)
+            if recipients:
+                await _save_encrypted(member, file, recipients, progress)
+            else:
+                await backup.save(member, file, progress)
+    except (DestinationError, age.AgeError) as error:
+        raise ConfigError(str(error)) from None
     except EtcdError as error:
         raise ConfigError(f"cannot get a snapshot from {url}: {error}") from None
     except TimeoutError:
         raise ConfigError(f"no snapshot from {url} within --command-timeout") from None
     except OSError as error:
         raise ConfigError(f"cannot write {file}: {error.strerror}") from None
+
+
+def _recipients(line: CommandLine) -> list[age.Recipient]:
+    # An unset shell variable must not turn encryption off.
+    if "recipient" in line.given and not line.flags.recipient:
+        raise ConfigError("--recipient is empty; give a public key, or a file of them")
+    try:
+        return age.read_recipients(line.flags.recipient)
+    except age.AgeError as error:
+        raise ConfigError(str(error)) from None
+
+
+async def _save_encrypted(
+    member: Connection, file: Path, recipients: list[age.Recipient], progress: Progress
+) -> None:
+    """Nothing reaches the disk in the clear."""
+    folder = open_destination(str(file.parent))
+    async with aclosing(backup.stream(member, progress)) as snapshot:
+        await folder.write(file.name, age.encrypt(snapshot, recipients))
 
 
 async def _dial(member: Connection, timeout_s: float) -> None:
