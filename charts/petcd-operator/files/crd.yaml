@@ -433,40 +433,60 @@ spec:
                         description: Keep snapshots on a volume.
                       s3:
                         properties:
-                          bucket:
-                            description: The bucket, which must exist.
-                            maxLength: 255
-                            pattern: ^[-A-Za-z0-9._]+$
-                            type: string
                           endpoint:
                             maxLength: 300
                             pattern: ^https?://([-A-Za-z0-9.]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?/?$
                             type: string
                             description: 'The server''s URL, such as `https://s3.example.com:9000`. Unset:
                               Amazon S3.'
+                          credentialsSecretName:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                            description: A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY,
+                              and optionally AWS_SESSION_TOKEN.
+                          workloadIdentity:
+                            properties:
+                              serviceAccountName:
+                                description: The ServiceAccount to which the cloud gives an identity.
+                                  The Jobs run as it, and the members do not.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - serviceAccountName
+                            type: object
+                            description: Use the identity that EKS, GKE or AKS gives the pod. Without
+                              this, only the Secret's credentials are tried.
+                          caSecretName:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                            description: A Secret whose ca.crt holds CAs to trust for the endpoint, beside
+                              the public ones.
+                          bucket:
+                            description: The bucket, which must exist.
+                            maxLength: 255
+                            pattern: ^[-A-Za-z0-9._]+$
+                            type: string
                           region:
                             default: us-east-1
                             description: The bucket's region.
                             maxLength: 63
                             pattern: ^[-A-Za-z0-9]+$
                             type: string
-                          credentialsSecretName:
-                            description: A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY,
-                              and optionally AWS_SESSION_TOKEN. No other source of credentials is tried.
-                            maxLength: 253
-                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                            type: string
                           forcePathStyle:
                             default: false
                             description: Put the bucket in the URL's path, not in its host name. Most
                               self-hosted servers need it.
                             type: boolean
-                          caSecretName:
-                            maxLength: 253
-                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          uploadChecksum:
+                            enum:
+                            - SHA256
+                            - None
                             type: string
-                            description: 'A Secret whose ca.crt holds the CAs to trust for the endpoint.
-                              Unset: the public ones.'
+                            description: 'None is for a server that refuses the header x-amz-checksum-sha256.
+                              Unset: SHA256, which Object Lock needs.'
                           serverSideEncryption:
                             enum:
                             - AES256
@@ -489,18 +509,146 @@ spec:
                             type: string
                         required:
                         - bucket
-                        - credentialsSecretName
                         type: object
                         x-kubernetes-validations:
+                        - message: give one of credentialsSecretName and workloadIdentity
+                          rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
                         - message: kmsKeyID needs serverSideEncryption aws:kms or aws:kms:dsse
                           rule: '!has(self.kmsKeyID) || (has(self.serverSideEncryption) && self.serverSideEncryption
                             != ''AES256'')'
                         description: Keep snapshots in Amazon S3, or a server with its API.
+                      gcs:
+                        properties:
+                          endpoint:
+                            maxLength: 300
+                            pattern: ^https?://([-A-Za-z0-9.]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?/?$
+                            type: string
+                            description: 'The URL of a private endpoint. Unset: `https://storage.googleapis.com`.'
+                          credentialsSecretName:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                            description: A Secret whose credentials.json is a service account's key.
+                          workloadIdentity:
+                            properties:
+                              serviceAccountName:
+                                description: The ServiceAccount to which the cloud gives an identity.
+                                  The Jobs run as it, and the members do not.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - serviceAccountName
+                            type: object
+                            description: Use the identity that EKS, GKE or AKS gives the pod. Without
+                              this, only the Secret's credentials are tried.
+                          caSecretName:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                            description: A Secret whose ca.crt holds CAs to trust for the endpoint, beside
+                              the public ones.
+                          bucket:
+                            description: The bucket, which must exist.
+                            maxLength: 222
+                            pattern: ^[-a-z0-9._]+$
+                            type: string
+                          prefix:
+                            default: ''
+                            description: A folder in the bucket, without a leading slash.
+                            maxLength: 512
+                            pattern: ^(\.?[^./\x00-\x1f][^/\x00-\x1f]*(/\.?[^./\x00-\x1f][^/\x00-\x1f]*)*/?)?$
+                            type: string
+                        required:
+                        - bucket
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give one of credentialsSecretName and workloadIdentity
+                          rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
+                        description: Keep snapshots in Google Cloud Storage.
+                      azure:
+                        properties:
+                          endpoint:
+                            maxLength: 300
+                            pattern: ^https?://([-A-Za-z0-9.]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?(/[a-z0-9]+)?/?$
+                            type: string
+                            description: 'The URL of the account''s blobs. Unset: `https://ACCOUNT.blob.core.windows.net`.'
+                          credentialsSecretName:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                            description: A Secret with one of the keys AZURE_STORAGE_KEY, AZURE_STORAGE_SAS_TOKEN
+                              and AZURE_STORAGE_CONNECTION_STRING.
+                          workloadIdentity:
+                            properties:
+                              serviceAccountName:
+                                description: The ServiceAccount to which the cloud gives an identity.
+                                  The Jobs run as it, and the members do not.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - serviceAccountName
+                            type: object
+                            description: Use the identity that EKS, GKE or AKS gives the pod. Without
+                              this, only the Secret's credentials are tried.
+                          caSecretName:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                            description: A Secret whose ca.crt holds CAs to trust for the endpoint, beside
+                              the public ones.
+                          account:
+                            description: The storage account.
+                            maxLength: 24
+                            pattern: ^[a-z0-9]{3,24}$
+                            type: string
+                          container:
+                            description: The container, which must exist.
+                            maxLength: 63
+                            pattern: ^[-a-z0-9]+$
+                            type: string
+                          prefix:
+                            default: ''
+                            description: A folder in the container, without a leading slash.
+                            maxLength: 512
+                            pattern: ^(\.?[^./\x00-\x1f][^/\x00-\x1f]*(/\.?[^./\x00-\x1f][^/\x00-\x1f]*)*/?)?$
+                            type: string
+                        required:
+                        - account
+                        - container
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give one of credentialsSecretName and workloadIdentity
+                          rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
+                        description: Keep snapshots in Azure Blob Storage.
                     type: object
                     x-kubernetes-validations:
-                    - message: give one of volume and s3
-                      rule: has(self.volume) != has(self.s3)
+                    - message: give one of volume, s3, gcs and azure
+                      rule: '[has(self.volume), has(self.s3), has(self.gcs), has(self.azure)].exists_one(it,
+                        it)'
                     description: Where backups go, unless an EtcdBackup names another place.
+                  encryption:
+                    properties:
+                      recipients:
+                        description: Public keys of age, or ssh-ed25519 or ssh-rsa ones. The private key
+                          of any one opens a backup. Keep those outside the cluster.
+                        items:
+                          maxLength: 2048
+                          type: string
+                        maxItems: 16
+                        minItems: 1
+                        type: array
+                    required:
+                    - recipients
+                    type: object
+                    x-kubernetes-validations:
+                    - message: each recipient must be a public key of age (age1...) or SSH, and never
+                        a private key
+                      rule: self.recipients.all(it, it.matches('^(age1[02-9ac-hj-np-z]{58}|ssh-(ed25519|rsa)
+                        [ -~]+)$'))
+                    description: Encrypt every later backup of the cluster with age, wherever it goes,
+                      and include the operator's CA.
                   resources:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -532,40 +680,60 @@ spec:
                     description: A snapshot on a volume, saved from petcd or etcd.
                   s3:
                     properties:
-                      bucket:
-                        description: The bucket, which must exist.
-                        maxLength: 255
-                        pattern: ^[-A-Za-z0-9._]+$
-                        type: string
                       endpoint:
                         maxLength: 300
                         pattern: ^https?://([-A-Za-z0-9.]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?/?$
                         type: string
                         description: 'The server''s URL, such as `https://s3.example.com:9000`. Unset:
                           Amazon S3.'
+                      credentialsSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY,
+                          and optionally AWS_SESSION_TOKEN.
+                      workloadIdentity:
+                        properties:
+                          serviceAccountName:
+                            description: The ServiceAccount to which the cloud gives an identity. The
+                              Jobs run as it, and the members do not.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - serviceAccountName
+                        type: object
+                        description: Use the identity that EKS, GKE or AKS gives the pod. Without this,
+                          only the Secret's credentials are tried.
+                      caSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret whose ca.crt holds CAs to trust for the endpoint, beside
+                          the public ones.
+                      bucket:
+                        description: The bucket, which must exist.
+                        maxLength: 255
+                        pattern: ^[-A-Za-z0-9._]+$
+                        type: string
                       region:
                         default: us-east-1
                         description: The bucket's region.
                         maxLength: 63
                         pattern: ^[-A-Za-z0-9]+$
                         type: string
-                      credentialsSecretName:
-                        description: A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY,
-                          and optionally AWS_SESSION_TOKEN. No other source of credentials is tried.
-                        maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                        type: string
                       forcePathStyle:
                         default: false
                         description: Put the bucket in the URL's path, not in its host name. Most self-hosted
                           servers need it.
                         type: boolean
-                      caSecretName:
-                        maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      uploadChecksum:
+                        enum:
+                        - SHA256
+                        - None
                         type: string
-                        description: 'A Secret whose ca.crt holds the CAs to trust for the endpoint. Unset:
-                          the public ones.'
+                        description: 'None is for a server that refuses the header x-amz-checksum-sha256.
+                          Unset: SHA256, which Object Lock needs.'
                       serverSideEncryption:
                         enum:
                         - AES256
@@ -587,19 +755,131 @@ spec:
                         type: string
                     required:
                     - bucket
-                    - credentialsSecretName
                     - key
                     type: object
                     x-kubernetes-validations:
+                    - message: give one of credentialsSecretName and workloadIdentity
+                      rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
                     - message: kmsKeyID needs serverSideEncryption aws:kms or aws:kms:dsse
                       rule: '!has(self.kmsKeyID) || (has(self.serverSideEncryption) && self.serverSideEncryption
                         != ''AES256'')'
                     description: A snapshot in S3, saved from petcd or etcd.
+                  gcs:
+                    properties:
+                      endpoint:
+                        maxLength: 300
+                        pattern: ^https?://([-A-Za-z0-9.]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?/?$
+                        type: string
+                        description: 'The URL of a private endpoint. Unset: `https://storage.googleapis.com`.'
+                      credentialsSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret whose credentials.json is a service account's key.
+                      workloadIdentity:
+                        properties:
+                          serviceAccountName:
+                            description: The ServiceAccount to which the cloud gives an identity. The
+                              Jobs run as it, and the members do not.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - serviceAccountName
+                        type: object
+                        description: Use the identity that EKS, GKE or AKS gives the pod. Without this,
+                          only the Secret's credentials are tried.
+                      caSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret whose ca.crt holds CAs to trust for the endpoint, beside
+                          the public ones.
+                      bucket:
+                        description: The bucket, which must exist.
+                        maxLength: 222
+                        pattern: ^[-a-z0-9._]+$
+                        type: string
+                      key:
+                        description: The snapshot's name in the bucket.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                    required:
+                    - bucket
+                    - key
+                    type: object
+                    x-kubernetes-validations:
+                    - message: give one of credentialsSecretName and workloadIdentity
+                      rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
+                    description: A snapshot in Google Cloud Storage, saved from petcd or etcd.
+                  azure:
+                    properties:
+                      endpoint:
+                        maxLength: 300
+                        pattern: ^https?://([-A-Za-z0-9.]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?(/[a-z0-9]+)?/?$
+                        type: string
+                        description: 'The URL of the account''s blobs. Unset: `https://ACCOUNT.blob.core.windows.net`.'
+                      credentialsSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret with one of the keys AZURE_STORAGE_KEY, AZURE_STORAGE_SAS_TOKEN
+                          and AZURE_STORAGE_CONNECTION_STRING.
+                      workloadIdentity:
+                        properties:
+                          serviceAccountName:
+                            description: The ServiceAccount to which the cloud gives an identity. The
+                              Jobs run as it, and the members do not.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - serviceAccountName
+                        type: object
+                        description: Use the identity that EKS, GKE or AKS gives the pod. Without this,
+                          only the Secret's credentials are tried.
+                      caSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret whose ca.crt holds CAs to trust for the endpoint, beside
+                          the public ones.
+                      account:
+                        description: The storage account.
+                        maxLength: 24
+                        pattern: ^[a-z0-9]{3,24}$
+                        type: string
+                      container:
+                        description: The container, which must exist.
+                        maxLength: 63
+                        pattern: ^[-a-z0-9]+$
+                        type: string
+                      key:
+                        description: The snapshot's name in the container.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                    required:
+                    - account
+                    - container
+                    - key
+                    type: object
+                    x-kubernetes-validations:
+                    - message: give one of credentialsSecretName and workloadIdentity
+                      rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
+                    description: A snapshot in Azure Blob Storage, saved from petcd or etcd.
                   backupName:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                     description: An EtcdBackup in the same namespace.
+                  identitySecretName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                    description: 'For an encrypted snapshot: a Secret whose key `identity` is an identity
+                      file of age. Delete the Secret once the cluster has formed.'
                   bumpRevision:
                     maximum: 1000000000000000
                     minimum: 0
@@ -615,8 +895,9 @@ spec:
                     type: boolean
                 type: object
                 x-kubernetes-validations:
-                - message: give one of backupName, volume and s3
-                  rule: '[has(self.backupName), has(self.volume), has(self.s3)].exists_one(it, it)'
+                - message: give one of backupName, volume, s3, gcs and azure
+                  rule: '[has(self.backupName), has(self.volume), has(self.s3), has(self.gcs), has(self.azure)].exists_one(it,
+                    it)'
                 description: Start from a snapshot. It can be given at creation, or while the cluster
                   is stalled beside earlier backups or on a failed restore. It can be removed once it
                   is done.
@@ -1176,12 +1457,18 @@ spec:
             : !has(oldSelf.spec.restore.backupName)) && (has(self.spec.restore.volume) ? has(oldSelf.spec.restore.volume)
             && self.spec.restore.volume == oldSelf.spec.restore.volume : !has(oldSelf.spec.restore.volume))
             && (has(self.spec.restore.s3) ? has(oldSelf.spec.restore.s3) && self.spec.restore.s3 == oldSelf.spec.restore.s3
-            : !has(oldSelf.spec.restore.s3)) && (has(self.spec.restore.skipHashCheck) ? has(oldSelf.spec.restore.skipHashCheck)
-            && self.spec.restore.skipHashCheck == oldSelf.spec.restore.skipHashCheck : !has(oldSelf.spec.restore.skipHashCheck))
-            && (has(self.spec.restore.bumpRevision) ? self.spec.restore.bumpRevision : 1000000000) ==
-            (has(oldSelf.spec.restore.bumpRevision) ? oldSelf.spec.restore.bumpRevision : 1000000000))
-            || (!has(oldSelf.status.clusterID) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(it,
-            it.reason in [''BackupsFound'', ''DestinationUnreadable'', ''LookingForBackups'', ''RestoreFailed'']))'
+            : !has(oldSelf.spec.restore.s3)) && (has(self.spec.restore.gcs) ? has(oldSelf.spec.restore.gcs)
+            && self.spec.restore.gcs == oldSelf.spec.restore.gcs : !has(oldSelf.spec.restore.gcs)) &&
+            (has(self.spec.restore.azure) ? has(oldSelf.spec.restore.azure) && self.spec.restore.azure
+            == oldSelf.spec.restore.azure : !has(oldSelf.spec.restore.azure)) && (has(self.spec.restore.identitySecretName)
+            ? has(oldSelf.spec.restore.identitySecretName) && self.spec.restore.identitySecretName ==
+            oldSelf.spec.restore.identitySecretName : !has(oldSelf.spec.restore.identitySecretName)) &&
+            (has(self.spec.restore.skipHashCheck) ? has(oldSelf.spec.restore.skipHashCheck) && self.spec.restore.skipHashCheck
+            == oldSelf.spec.restore.skipHashCheck : !has(oldSelf.spec.restore.skipHashCheck)) && (has(self.spec.restore.bumpRevision)
+            ? self.spec.restore.bumpRevision : 1000000000) == (has(oldSelf.spec.restore.bumpRevision)
+            ? oldSelf.spec.restore.bumpRevision : 1000000000)) || (!has(oldSelf.status.clusterID) && has(oldSelf.status.conditions)
+            && oldSelf.status.conditions.exists(it, it.reason in [''BackupsFound'', ''DestinationUnreadable'',
+            ''LookingForBackups'', ''RestoreFailed'']))'
           message: restore is for a new cluster, or one that is stalled before its first start; delete
             this one and its volumes first
 ---
@@ -1273,40 +1560,60 @@ spec:
                     description: Keep snapshots on a volume.
                   s3:
                     properties:
-                      bucket:
-                        description: The bucket, which must exist.
-                        maxLength: 255
-                        pattern: ^[-A-Za-z0-9._]+$
-                        type: string
                       endpoint:
                         maxLength: 300
                         pattern: ^https?://([-A-Za-z0-9.]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?/?$
                         type: string
                         description: 'The server''s URL, such as `https://s3.example.com:9000`. Unset:
                           Amazon S3.'
+                      credentialsSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY,
+                          and optionally AWS_SESSION_TOKEN.
+                      workloadIdentity:
+                        properties:
+                          serviceAccountName:
+                            description: The ServiceAccount to which the cloud gives an identity. The
+                              Jobs run as it, and the members do not.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - serviceAccountName
+                        type: object
+                        description: Use the identity that EKS, GKE or AKS gives the pod. Without this,
+                          only the Secret's credentials are tried.
+                      caSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret whose ca.crt holds CAs to trust for the endpoint, beside
+                          the public ones.
+                      bucket:
+                        description: The bucket, which must exist.
+                        maxLength: 255
+                        pattern: ^[-A-Za-z0-9._]+$
+                        type: string
                       region:
                         default: us-east-1
                         description: The bucket's region.
                         maxLength: 63
                         pattern: ^[-A-Za-z0-9]+$
                         type: string
-                      credentialsSecretName:
-                        description: A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY,
-                          and optionally AWS_SESSION_TOKEN. No other source of credentials is tried.
-                        maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                        type: string
                       forcePathStyle:
                         default: false
                         description: Put the bucket in the URL's path, not in its host name. Most self-hosted
                           servers need it.
                         type: boolean
-                      caSecretName:
-                        maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      uploadChecksum:
+                        enum:
+                        - SHA256
+                        - None
                         type: string
-                        description: 'A Secret whose ca.crt holds the CAs to trust for the endpoint. Unset:
-                          the public ones.'
+                        description: 'None is for a server that refuses the header x-amz-checksum-sha256.
+                          Unset: SHA256, which Object Lock needs.'
                       serverSideEncryption:
                         enum:
                         - AES256
@@ -1329,17 +1636,124 @@ spec:
                         type: string
                     required:
                     - bucket
-                    - credentialsSecretName
                     type: object
                     x-kubernetes-validations:
+                    - message: give one of credentialsSecretName and workloadIdentity
+                      rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
                     - message: kmsKeyID needs serverSideEncryption aws:kms or aws:kms:dsse
                       rule: '!has(self.kmsKeyID) || (has(self.serverSideEncryption) && self.serverSideEncryption
                         != ''AES256'')'
                     description: Keep snapshots in Amazon S3, or a server with its API.
+                  gcs:
+                    properties:
+                      endpoint:
+                        maxLength: 300
+                        pattern: ^https?://([-A-Za-z0-9.]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?/?$
+                        type: string
+                        description: 'The URL of a private endpoint. Unset: `https://storage.googleapis.com`.'
+                      credentialsSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret whose credentials.json is a service account's key.
+                      workloadIdentity:
+                        properties:
+                          serviceAccountName:
+                            description: The ServiceAccount to which the cloud gives an identity. The
+                              Jobs run as it, and the members do not.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - serviceAccountName
+                        type: object
+                        description: Use the identity that EKS, GKE or AKS gives the pod. Without this,
+                          only the Secret's credentials are tried.
+                      caSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret whose ca.crt holds CAs to trust for the endpoint, beside
+                          the public ones.
+                      bucket:
+                        description: The bucket, which must exist.
+                        maxLength: 222
+                        pattern: ^[-a-z0-9._]+$
+                        type: string
+                      prefix:
+                        default: ''
+                        description: A folder in the bucket, without a leading slash.
+                        maxLength: 512
+                        pattern: ^(\.?[^./\x00-\x1f][^/\x00-\x1f]*(/\.?[^./\x00-\x1f][^/\x00-\x1f]*)*/?)?$
+                        type: string
+                    required:
+                    - bucket
+                    type: object
+                    x-kubernetes-validations:
+                    - message: give one of credentialsSecretName and workloadIdentity
+                      rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
+                    description: Keep snapshots in Google Cloud Storage.
+                  azure:
+                    properties:
+                      endpoint:
+                        maxLength: 300
+                        pattern: ^https?://([-A-Za-z0-9.]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?(/[a-z0-9]+)?/?$
+                        type: string
+                        description: 'The URL of the account''s blobs. Unset: `https://ACCOUNT.blob.core.windows.net`.'
+                      credentialsSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret with one of the keys AZURE_STORAGE_KEY, AZURE_STORAGE_SAS_TOKEN
+                          and AZURE_STORAGE_CONNECTION_STRING.
+                      workloadIdentity:
+                        properties:
+                          serviceAccountName:
+                            description: The ServiceAccount to which the cloud gives an identity. The
+                              Jobs run as it, and the members do not.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - serviceAccountName
+                        type: object
+                        description: Use the identity that EKS, GKE or AKS gives the pod. Without this,
+                          only the Secret's credentials are tried.
+                      caSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret whose ca.crt holds CAs to trust for the endpoint, beside
+                          the public ones.
+                      account:
+                        description: The storage account.
+                        maxLength: 24
+                        pattern: ^[a-z0-9]{3,24}$
+                        type: string
+                      container:
+                        description: The container, which must exist.
+                        maxLength: 63
+                        pattern: ^[-a-z0-9]+$
+                        type: string
+                      prefix:
+                        default: ''
+                        description: A folder in the container, without a leading slash.
+                        maxLength: 512
+                        pattern: ^(\.?[^./\x00-\x1f][^/\x00-\x1f]*(/\.?[^./\x00-\x1f][^/\x00-\x1f]*)*/?)?$
+                        type: string
+                    required:
+                    - account
+                    - container
+                    type: object
+                    x-kubernetes-validations:
+                    - message: give one of credentialsSecretName and workloadIdentity
+                      rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
+                    description: Keep snapshots in Azure Blob Storage.
                 type: object
                 x-kubernetes-validations:
-                - message: give one of volume and s3
-                  rule: has(self.volume) != has(self.s3)
+                - message: give one of volume, s3, gcs and azure
+                  rule: '[has(self.volume), has(self.s3), has(self.gcs), has(self.azure)].exists_one(it,
+                    it)'
                 description: 'Where the snapshot goes. Unset: the cluster''s spec.backup.destination.
                   Only a user who may read the namespace''s Secrets may set it.'
               timeoutSeconds:
@@ -1406,40 +1820,60 @@ spec:
                     description: Keep snapshots on a volume.
                   s3:
                     properties:
-                      bucket:
-                        description: The bucket, which must exist.
-                        maxLength: 255
-                        pattern: ^[-A-Za-z0-9._]+$
-                        type: string
                       endpoint:
                         maxLength: 300
                         pattern: ^https?://([-A-Za-z0-9.]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?/?$
                         type: string
                         description: 'The server''s URL, such as `https://s3.example.com:9000`. Unset:
                           Amazon S3.'
+                      credentialsSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY,
+                          and optionally AWS_SESSION_TOKEN.
+                      workloadIdentity:
+                        properties:
+                          serviceAccountName:
+                            description: The ServiceAccount to which the cloud gives an identity. The
+                              Jobs run as it, and the members do not.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - serviceAccountName
+                        type: object
+                        description: Use the identity that EKS, GKE or AKS gives the pod. Without this,
+                          only the Secret's credentials are tried.
+                      caSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret whose ca.crt holds CAs to trust for the endpoint, beside
+                          the public ones.
+                      bucket:
+                        description: The bucket, which must exist.
+                        maxLength: 255
+                        pattern: ^[-A-Za-z0-9._]+$
+                        type: string
                       region:
                         default: us-east-1
                         description: The bucket's region.
                         maxLength: 63
                         pattern: ^[-A-Za-z0-9]+$
                         type: string
-                      credentialsSecretName:
-                        description: A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY,
-                          and optionally AWS_SESSION_TOKEN. No other source of credentials is tried.
-                        maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                        type: string
                       forcePathStyle:
                         default: false
                         description: Put the bucket in the URL's path, not in its host name. Most self-hosted
                           servers need it.
                         type: boolean
-                      caSecretName:
-                        maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      uploadChecksum:
+                        enum:
+                        - SHA256
+                        - None
                         type: string
-                        description: 'A Secret whose ca.crt holds the CAs to trust for the endpoint. Unset:
-                          the public ones.'
+                        description: 'None is for a server that refuses the header x-amz-checksum-sha256.
+                          Unset: SHA256, which Object Lock needs.'
                       serverSideEncryption:
                         enum:
                         - AES256
@@ -1462,17 +1896,124 @@ spec:
                         type: string
                     required:
                     - bucket
-                    - credentialsSecretName
                     type: object
                     x-kubernetes-validations:
+                    - message: give one of credentialsSecretName and workloadIdentity
+                      rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
                     - message: kmsKeyID needs serverSideEncryption aws:kms or aws:kms:dsse
                       rule: '!has(self.kmsKeyID) || (has(self.serverSideEncryption) && self.serverSideEncryption
                         != ''AES256'')'
                     description: Keep snapshots in Amazon S3, or a server with its API.
+                  gcs:
+                    properties:
+                      endpoint:
+                        maxLength: 300
+                        pattern: ^https?://([-A-Za-z0-9.]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?/?$
+                        type: string
+                        description: 'The URL of a private endpoint. Unset: `https://storage.googleapis.com`.'
+                      credentialsSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret whose credentials.json is a service account's key.
+                      workloadIdentity:
+                        properties:
+                          serviceAccountName:
+                            description: The ServiceAccount to which the cloud gives an identity. The
+                              Jobs run as it, and the members do not.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - serviceAccountName
+                        type: object
+                        description: Use the identity that EKS, GKE or AKS gives the pod. Without this,
+                          only the Secret's credentials are tried.
+                      caSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret whose ca.crt holds CAs to trust for the endpoint, beside
+                          the public ones.
+                      bucket:
+                        description: The bucket, which must exist.
+                        maxLength: 222
+                        pattern: ^[-a-z0-9._]+$
+                        type: string
+                      prefix:
+                        default: ''
+                        description: A folder in the bucket, without a leading slash.
+                        maxLength: 512
+                        pattern: ^(\.?[^./\x00-\x1f][^/\x00-\x1f]*(/\.?[^./\x00-\x1f][^/\x00-\x1f]*)*/?)?$
+                        type: string
+                    required:
+                    - bucket
+                    type: object
+                    x-kubernetes-validations:
+                    - message: give one of credentialsSecretName and workloadIdentity
+                      rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
+                    description: Keep snapshots in Google Cloud Storage.
+                  azure:
+                    properties:
+                      endpoint:
+                        maxLength: 300
+                        pattern: ^https?://([-A-Za-z0-9.]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?(/[a-z0-9]+)?/?$
+                        type: string
+                        description: 'The URL of the account''s blobs. Unset: `https://ACCOUNT.blob.core.windows.net`.'
+                      credentialsSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret with one of the keys AZURE_STORAGE_KEY, AZURE_STORAGE_SAS_TOKEN
+                          and AZURE_STORAGE_CONNECTION_STRING.
+                      workloadIdentity:
+                        properties:
+                          serviceAccountName:
+                            description: The ServiceAccount to which the cloud gives an identity. The
+                              Jobs run as it, and the members do not.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - serviceAccountName
+                        type: object
+                        description: Use the identity that EKS, GKE or AKS gives the pod. Without this,
+                          only the Secret's credentials are tried.
+                      caSecretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret whose ca.crt holds CAs to trust for the endpoint, beside
+                          the public ones.
+                      account:
+                        description: The storage account.
+                        maxLength: 24
+                        pattern: ^[a-z0-9]{3,24}$
+                        type: string
+                      container:
+                        description: The container, which must exist.
+                        maxLength: 63
+                        pattern: ^[-a-z0-9]+$
+                        type: string
+                      prefix:
+                        default: ''
+                        description: A folder in the container, without a leading slash.
+                        maxLength: 512
+                        pattern: ^(\.?[^./\x00-\x1f][^/\x00-\x1f]*(/\.?[^./\x00-\x1f][^/\x00-\x1f]*)*/?)?$
+                        type: string
+                    required:
+                    - account
+                    - container
+                    type: object
+                    x-kubernetes-validations:
+                    - message: give one of credentialsSecretName and workloadIdentity
+                      rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
+                    description: Keep snapshots in Azure Blob Storage.
                 type: object
                 x-kubernetes-validations:
-                - message: give one of volume and s3
-                  rule: has(self.volume) != has(self.s3)
+                - message: give one of volume, s3, gcs and azure
+                  rule: '[has(self.volume), has(self.s3), has(self.gcs), has(self.azure)].exists_one(it,
+                    it)'
                 description: 'Where the snapshot goes: the spec''s destination, or the cluster''s at the
                   start.'
               podSettings:
@@ -1485,7 +2026,12 @@ spec:
                 description: The snapshot's name in the destination.
               location:
                 type: string
-                description: The snapshot, as `pvc://CLAIM/PATH` or `s3://BUCKET/KEY`.
+                description: The snapshot, as `pvc://CLAIM/PATH`, or a URL with `s3://`, `gs://` or `az://`.
+              recipients:
+                items:
+                  type: string
+                type: array
+                description: 'The public keys that it is encrypted to. Unset: it is not encrypted.'
               sizeBytes:
                 type: integer
                 description: Size of the file.
@@ -1493,6 +2039,10 @@ spec:
               sha256:
                 type: string
                 description: SHA-256 of the file as it was read back, which is what `sha256sum` prints.
+              caSHA256:
+                type: string
+                description: 'SHA-256 of the encrypted file with the cluster''s CA. Unset: the backup
+                  holds no CA.'
               revision:
                 type: integer
                 description: The revision of the snapshot.

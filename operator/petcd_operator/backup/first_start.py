@@ -15,7 +15,7 @@ from petcd_operator.backup.job_progress import Ended, ResultLost, Working
 from petcd_operator.backup.record import Backup
 from petcd_operator.backup.tasks import Result
 from petcd_operator.blueprint import Blueprint
-from petcd_operator.crd.backup_spec import Destination, Restore
+from petcd_operator.crd.backup_spec import Destination, Restore, Source
 from petcd_operator.crd.model import Json
 from petcd_operator.crd.reasons import Reason, Wait
 from petcd_operator.crd.timestamps import seconds_since
@@ -87,7 +87,7 @@ async def check_restore(
         instead = {"backupName": None} | source.model_dump(mode="json", by_alias=True)
         return _later_backups(kube, resource, source.location, instead)
     if newest and newest.name != asked.backup_name:
-        instead = {"backupName": newest.name, "volume": None, "s3": None}
+        instead = {"backupName": newest.name} | Source().model_dump(by_alias=True)
         return _later_backups(kube, resource, _describe(newest), instead)
     if schedule and isinstance(listing, Working):
         way_out = f"restore all the same: {_annotate(kube, resource, RESTORE_AGAIN_ANNOTATION)}"

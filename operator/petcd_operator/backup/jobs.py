@@ -22,7 +22,7 @@ async def obstacle(kube: Kube, job: Json) -> str | None:
             claim = await kube.get("PersistentVolumeClaim", mounted["claimName"])
             if claim is None or is_deleted(claim):
                 return f"there is no PersistentVolumeClaim {mounted['claimName']}"
-        if mounted := volume.get("secret"):
+        if (mounted := volume.get("secret")) and not mounted.get("optional"):
             secret = await kube.get("Secret", mounted["secretName"])
             if secret is None:
                 return f"there is no Secret {mounted['secretName']}"

@@ -5,8 +5,19 @@ import json
 from datetime import UTC, datetime
 
 from petcd_operator import names
+from petcd_operator.backup.file_names import ENCRYPTED
 from petcd_operator.backup.record import Backup
-from petcd_operator.backup.tasks import GAVE_UP, Find, Place, Remove, Save, Seed, Task, Verify
+from petcd_operator.backup.tasks import (
+    GAVE_UP,
+    IDENTITY_KEY,
+    Find,
+    Place,
+    Remove,
+    Save,
+    Seed,
+    Task,
+    Verify,
+)
 from petcd_operator.blueprint import Blueprint, platforms
 from petcd_operator.crd.backup_spec import Destination, Restore, Source
 from petcd_operator.crd.model import Json
@@ -23,8 +34,10 @@ REMOVE_TIMEOUT_S = 300
 
 _RESULT_FILE = "/dev/termination-log"
 _VOLUME_DIR = "/mnt/backups"
-_CREDENTIALS_DIR = "/etc/petcd/s3"
-_CA_DIR = "/etc/petcd/s3-ca"
+_CREDENTIALS_DIR = "/etc/petcd/bucket"
+_CA_DIR = "/etc/petcd/bucket-ca"
+_CLUSTER_CA_DIR = "/etc/petcd/cluster-ca"
+_IDENTITY_DIR = "/etc/petcd/identity"
 _TLS_DIR = "/etc/petcd/client"
 _SCRATCH_DIR = "/mnt/scratch"
 _RESOURCES = {"requests": {"cpu": "100m", "memory": "128Mi"}}
@@ -50,6 +63,8 @@ _LASTING = {
     "tolerations",
 }
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+# AKS gives its identity only to a pod with this label.
+_AZURE_IDENTITY_LABEL = "azure.workload.identity/use"
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
 # These two must match the server's revision skips in petcd.state, which the operator may not
 # import.
@@ -79,13 +94,23 @@ def save_job(
     cluster: Names,
     cluster_id: str,
     image: str,
+    recipients: list[str] | None = None,
 ) -> Json:
     place, mounts = _place_and_mounts(source, read_only=False)
     mounts |= _scratch(source)
     tls = blueprint.spec.tls
     if tls.enabled:
         mounts[_TLS_DIR] = {"secret": {"secretName": tls.client_secret(cluster.cluster)}}
+    with_ca = bool(recipients) and _has_own_ca(blueprint)
+    if with_ca:
+        # A cluster that has lost its CA needs its backups all the more.
+        secret = {"secretName": tls.ca_secret(cluster.cluster), "optional": True}
+        mounts[_CLUSTER_CA_DIR] = {"secret": secret}
     task = Save(
+        format=2 if recipients else 1,
+        recipients=recipients,
+        ca_dir=_CLUSTER_CA_DIR if with_ca else None,
+        cluster_name=cluster.cluster if with_ca else None,
         place=place,
         endpoint=cluster.client_url,
         cluster_id=cluster_id,
@@ -97,7 +122,8 @@ def save_job(
 
 def verify_job(backup: Backup, source: Source, blueprint: Blueprint, image: str) -> Json:
     place, mounts = _place_and_mounts(source, read_only=False)
-    mounts |= _scratch(source)
+    if not source.name.endswith(ENCRYPTED):
+        mounts |= _scratch(source)
     task = Verify(place=place, scratch_dir=_SCRATCH_DIR)
     # Time to read a large file back, and to start at all after a Save with a short timeout.
     timeout_s = max(backup.spec.timeout_seconds, REMOVE_TIMEOUT_S)
@@ -125,14 +151,23 @@ def restore_job(
     cluster: Names,
     owner: Json,
     token: str,
+    ca_sha256: str | None = None,
 ) -> Json:
-    """`owner` is the EtcdCluster's metadata."""
+    """`owner` is the EtcdCluster's metadata. `ca_sha256` is empty for a backup with no CA."""
     bump_revision = restore.bump_revision
     if bump_revision is None:
         bump_revision = clock_bump(datetime.fromisoformat(owner["creationTimestamp"]))
     place, mounts = _place_and_mounts(source, read_only=True)
     mounts[names.DATA_DIR] = {"persistentVolumeClaim": {"claimName": cluster.volume(0)}}
+    if identity := restore.identity_secret_name:
+        only = [{"key": IDENTITY_KEY, "path": IDENTITY_KEY}]
+        mounts[_IDENTITY_DIR] = {"secret": {"secretName": identity, "items": only}}
+    is_new = identity or source.gcs or source.azure or (source.s3 and source.s3.workload_identity)
     task = Seed(
+        format=2 if is_new else 1,
+        identity_file=f"{_IDENTITY_DIR}/{IDENTITY_KEY}" if identity else None,
+        wants_ca=bool(identity) and _has_own_ca(blueprint) and ca_sha256 != "",
+        ca_sha256=ca_sha256 or None,
         place=place,
         data_dir=names.DATA_DIR,
         name=cluster.pod(0),
@@ -159,6 +194,11 @@ def clock_bump(created: datetime) -> int:
     return int((created - _CLOCK_EPOCH).total_seconds()) * _REVISIONS_PER_S
 
 
+def _has_own_ca(blueprint: Blueprint) -> bool:
+    """A CA that the user supplies may sign for much else, and is never copied."""
+    return blueprint.spec.tls.enabled and not blueprint.spec.tls.user_secrets
+
+
 def _persistent_job(task: Find | Seed, owner: Json, template: Json) -> Json:
     """A Job that the kubelet retries without end, while it keeps the last failure in view."""
     template["spec"]["restartPolicy"] = "OnFailure"
@@ -178,22 +218,23 @@ def _place_and_mounts(source: Source, *, read_only: bool) -> tuple[Place, _Mount
         claim = {"claimName": source.volume.claim_name, "readOnly": read_only}
         place = Place(source=source, mount=_VOLUME_DIR)
         return place, {_VOLUME_DIR: {"persistentVolumeClaim": claim}}
-    assert source.s3
-    mounts: _Mounts = {
-        _CREDENTIALS_DIR: {"secret": {"secretName": source.s3.credentials_secret_name}}
-    }
-    ca_file = None
-    if source.s3.ca_secret_name:
+    cloud, ca_file = source.cloud, None
+    assert cloud
+    mounts: _Mounts = {}
+    if cloud.credentials_secret_name:
+        mounts[_CREDENTIALS_DIR] = {"secret": {"secretName": cloud.credentials_secret_name}}
+    if cloud.ca_secret_name:
         # Only this key is mounted, since the Secret may be the server's own, with its private key.
         only = {"items": [{"key": "ca.crt", "path": "ca.crt"}]}
-        mounts[_CA_DIR] = {"secret": {"secretName": source.s3.ca_secret_name, **only}}
+        mounts[_CA_DIR] = {"secret": {"secretName": cloud.ca_secret_name, **only}}
         ca_file = f"{_CA_DIR}/ca.crt"
     return Place(source=source, mount=_CREDENTIALS_DIR, ca_file=ca_file), mounts
 
 
 def _scratch(source: Source) -> _Mounts:
-    """A snapshot on a volume is checked in place. `kubectl drain` refuses a pod with emptyDir."""
-    return {} if source.volume else {_SCRATCH_DIR: {"emptyDir": {}}}
+    """A plain snapshot on a volume is checked in place, since `kubectl drain` refuses emptyDir."""
+    in_place = source.volume and not source.name.endswith(ENCRYPTED)
+    return {} if in_place else {_SCRATCH_DIR: {"emptyDir": {}}}
 
 
 def _backup_template(
@@ -266,6 +307,12 @@ def _template(
     }
     spec = blueprint.spec
     own_labels = {CLIENT_LABEL: cluster, "app.kubernetes.io/name": "petcd-backup"}
+    inherited = {key: member[key] for key in _INHERITED if key in member}
+    source = task.place.source
+    if source.cloud and source.cloud.workload_identity:
+        inherited["serviceAccountName"] = source.cloud.workload_identity.service_account_name
+        if source.azure:
+            own_labels[_AZURE_IDENTITY_LABEL] = "true"
     evictable = {_SAFE_TO_EVICT: volumes[_SCRATCH_DIR]} if _SCRATCH_DIR in volumes else {}
     return {
         "metadata": {
@@ -273,7 +320,7 @@ def _template(
             "annotations": platforms.mesh_annotations(spec) | evictable | spec.pod_annotations,
         },
         "spec": {
-            **{key: member[key] for key in _INHERITED if key in member},
+            **inherited,
             "restartPolicy": "Never",
             "containers": [container],
             "volumes": [{"name": name, **mounts[path]} for path, name in volumes.items()],

@@ -117,16 +117,24 @@ class BackupReconciler:
                 f"spec.destination is not that of EtcdCluster {name}, and {_UNCHECKED}. "
                 "Install it, or name the destination in the cluster's spec.backup"
             )
+        elif (
+            elsewhere and destination and destination.cloud and destination.cloud.workload_identity
+        ):
+            # The right to read Secrets is not the right to act as a service account.
+            why = (
+                f"workloadIdentity is only for the destination in EtcdCluster {name}'s spec.backup"
+            )
         elif not (cluster.status.serves_reads and cluster.status.cluster_id):
             why, patience_s = f"EtcdCluster {name} does not serve", backup.spec.timeout_seconds
         elif destination is None:
             why = f"there is no spec.destination, and EtcdCluster {name} has no spec.backup"
         else:
-            file = file_name(name, datetime.now(UTC), backup.uid)
+            keys = schedule.encryption.recipients if schedule and schedule.encryption else None
+            file = file_name(name, datetime.now(UTC), backup.uid, encrypted=bool(keys))
             source = destination.file(file)
-            job = self._save_job(backup, source, cluster)
+            job = self._save_job(backup, source, cluster, keys)
             if not (obstacle := await jobs.obstacle(self._kube, job)):
-                facts |= {"destination": destination, "file_name": file}
+                facts |= {"destination": destination, "file_name": file, "recipients": keys}
                 facts |= {"phase": "Running", "location": source.location}
                 facts |= {"cluster_origin": cluster.blueprint.spec.restore_digest or None}
                 facts |= {"pod_settings": manifests.lasting_settings(cluster.blueprint)}
@@ -168,13 +176,15 @@ class BackupReconciler:
         assert source
         if cluster is None or cluster.status.cluster_id != backup.status.cluster_id:
             return await self._file_job(backup, manifests.verify_job)
-        return self._save_job(backup, source, cluster)
+        return self._save_job(backup, source, cluster, backup.status.recipients)
 
-    def _save_job(self, backup: Backup, source: Source, cluster: _Cluster) -> Json:
+    def _save_job(
+        self, backup: Backup, source: Source, cluster: _Cluster, recipients: list[str] | None
+    ) -> Json:
         cluster_id, image = cluster.status.cluster_id, self._defaults.image
         assert cluster_id
         return manifests.save_job(
-            backup, source, cluster.blueprint, cluster.names, cluster_id, image
+            backup, source, cluster.blueprint, cluster.names, cluster_id, image, recipients
         )
 
     async def _succeed(self, backup: Backup, result: Result, finished: str | None) -> float:

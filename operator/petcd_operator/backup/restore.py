@@ -1,9 +1,10 @@
 """Fills a new cluster's first volume from a snapshot, before the cluster has any pod."""
 
 from petcd_operator import names
-from petcd_operator.backup import jobs, manifests
+from petcd_operator.backup import jobs, manifests, restored_ca
 from petcd_operator.backup.job_progress import Ended, ResultLost, Working
 from petcd_operator.backup.record import Backup
+from petcd_operator.backup.tasks import NAME_THE_IDENTITY
 from petcd_operator.blueprint import Blueprint, claims
 from petcd_operator.crd.backup_spec import Restore, Source
 from petcd_operator.crd.model import Json
@@ -68,6 +69,8 @@ async def _advance(
     own = [job for job in found if claim and _annotation(job, manifests.TOKEN_ANNOTATION) == token]
     progress = await jobs.follow(kube, own[0]) if own else Working("")
     if claim and isinstance(progress, Ended) and progress.result.succeeded:
+        if wait := await restored_ca.put_back(kube, resource, blueprint.spec, progress.result):
+            return wait
         mark = {"uid": claim["metadata"]["uid"], "annotations": {RESTORED_ANNOTATION: token}}
         await kube.patch(claims.KIND, cluster.volume(0), {"metadata": mark})
         await resource.post_event("Restored", progress.result.message)
@@ -79,10 +82,12 @@ async def _advance(
     snapshot = await _snapshot(kube, restore)
     if isinstance(snapshot, Wait):
         return snapshot
-    source, sha256 = snapshot
+    source, sha256, ca_sha256 = snapshot
     doing = f"restore {source.location} into {cluster.volume(0)}"
     owner = resource.body["metadata"]
-    wanted = manifests.restore_job(restore, source, sha256, blueprint, cluster, owner, token)
+    wanted = manifests.restore_job(
+        restore, source, sha256, blueprint, cluster, owner, token, ca_sha256
+    )
     current = [job["metadata"]["name"] for job in found] == [wanted["metadata"]["name"]]
     if found and (not (own and current) or isinstance(progress, ResultLost)):
         await jobs.delete(kube, found)
@@ -97,10 +102,10 @@ async def _advance(
     return _working(doing)
 
 
-async def _snapshot(kube: Kube, restore: Restore) -> tuple[Source, str | None] | Wait:
-    """The file, and its SHA-256 if that is known."""
+async def _snapshot(kube: Kube, restore: Restore) -> tuple[Source, str | None, str | None] | Wait:
+    """The file, and its SHA-256 and its CA's if they are known. The latter is empty for no CA."""
     if not restore.backup_name:
-        return Source(volume=restore.volume, s3=restore.s3), None
+        return Source.model_validate(restore.to_json()), None, None
     what = f"EtcdBackup {restore.backup_name}"
     body = await kube.get(names.BACKUP_KIND, restore.backup_name)
     if body is None:
@@ -112,7 +117,9 @@ async def _snapshot(kube: Kube, restore: Restore) -> tuple[Source, str | None] |
         return _working(f"waiting for {what} to be verified")
     if not (backup.usable and backup.status.source):
         return _failed(f"{what} failed: {backup.status.message}")
-    return backup.status.source, backup.status.sha256
+    if backup.status.recipients and not restore.identity_secret_name:
+        return _failed(f"{what} is encrypted; {NAME_THE_IDENTITY}")
+    return backup.status.source, backup.status.sha256, backup.status.ca_sha256 or ""
 
 
 async def _ensure_claim(

@@ -1,4 +1,4 @@
-"""What the operator asks of a Job's pod, and what the pod answers. Neither holds a secret."""
+"""What the operator asks of a Job's pod, and what the pod answers. Neither shows a secret."""
 
 from typing import Annotated, Literal
 
@@ -9,6 +9,12 @@ from petcd_operator.crd.model import Model
 
 #: The exit status of a pod that has reported why it failed. Trying again at once would not help.
 GAVE_UP = 3
+#: The key of the Secret that spec.restore.identitySecretName names.
+IDENTITY_KEY = "identity"
+NAME_THE_IDENTITY = (
+    f"put a private key into a Secret, under the key {IDENTITY_KEY}, "
+    "and name that in spec.restore.identitySecretName"
+)
 
 
 class Place(Model):
@@ -21,7 +27,8 @@ class Place(Model):
 
 
 class _Task(Model):
-    format: Literal[1] = 1
+    #: 2 if the image of 0.1.0, which ignores fields that it does not know, must refuse the task.
+    format: Literal[1, 2] = 1
     place: Place
 
 
@@ -34,6 +41,11 @@ class Save(_Task):
     cluster_id: str
     #: Holds ca.crt, tls.crt and tls.key.
     tls_dir: str | None = None
+    #: With these, the file's name ends in `file_names.ENCRYPTED`.
+    recipients: list[str] | None = None
+    #: Holds the files of the CA's Secret, which are stored only with `recipients`.
+    ca_dir: str | None = None
+    cluster_name: str | None = None
     scratch_dir: str
 
 
@@ -70,6 +82,10 @@ class Seed(_Task):
     skip_revisions: bool = False
     skip_hash_check: bool = False
     sha256: str | None = None
+    identity_file: str | None = None
+    #: Also return the CA, if the backup has one.
+    wants_ca: bool = False
+    ca_sha256: str | None = None
 
 
 Task = Save | Verify | Remove | Find | Seed
@@ -81,6 +97,7 @@ class SnapshotFacts(Model):
     sha256: str
     revision: int
     keys: int
+    ca_sha256: str | None = None
 
 
 class Result(Model):
@@ -94,5 +111,9 @@ class Result(Model):
     clean: bool = False
     #: The name of the file that a Find found.
     newest_file: str | None = None
+    #: The CA that a Seed found. See `sealed_ca`.
+    sealed_ca: str | None = None
+    #: Why a Seed returns no CA, though the backup has one or may have.
+    ca_problem: str | None = None
     #: After a failed Remove: the file is locked against deletion until this time at least.
     locked_until: str | None = None

@@ -2,7 +2,7 @@
 
 import posixpath
 from datetime import timedelta
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -14,6 +14,9 @@ _FILE = rf"^{_SEGMENT}(/{_SEGMENT})*$"
 _FOLDER = rf"^({_SEGMENT}(/{_SEGMENT})*/?)?$"
 # It may have no user or password, which would show wherever the spec does.
 _ENDPOINT = r"^https?://([-A-Za-z0-9.]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?/?$"
+# Azurite, and Azure behind a gateway, have the account in the path.
+_AZURE_ENDPOINT = _ENDPOINT.removesuffix("/?$") + "(/[a-z0-9]+)?/?$"
+_RECIPIENT = "^(age1[02-9ac-hj-np-z]{58}|ssh-(ed25519|rsa) [ -~]+)$"
 _TIME_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 # The CRD of 0.1.0 wrote this into every spec.restore that gave no bumpRevision.
 DEFAULTED_BUMP_REVISION = 1_000_000_000
@@ -34,13 +37,42 @@ class VolumeFile(Claim):
     """The snapshot's path on the volume, without a leading slash."""
 
 
-class Bucket(Model):
+class WorkloadIdentity(Model):
+    service_account_name: str = Field(pattern=OBJECT_NAME, max_length=253)
+    """The ServiceAccount to which the cloud gives an identity. The Jobs run as it, and the
+    members do not."""
+
+
+_ONE_CREDENTIAL = (
+    "has(self.credentialsSecretName) != has(self.workloadIdentity)",
+    "give one of credentialsSecretName and workloadIdentity",
+)
+
+
+class Cloud(Model):
+    """How a pod gets at a bucket of any cloud."""
+
+    model_config = validated_by(_ONE_CREDENTIAL)
+
+    endpoint: str | None = None
+    credentials_secret_name: str | None = None
+
+    workload_identity: WorkloadIdentity | None = None
+    """Use the identity that EKS, GKE or AKS gives the pod. Without this, only the Secret's
+    credentials are tried."""
+
+    ca_secret_name: str | None = Field(default=None, pattern=OBJECT_NAME, max_length=253)
+    """A Secret whose ca.crt holds CAs to trust for the endpoint, beside the public ones."""
+
+
+class Bucket(Cloud):
     model_config = validated_by(
+        _ONE_CREDENTIAL,
         (
             "!has(self.kmsKeyID) || "
             "(has(self.serverSideEncryption) && self.serverSideEncryption != 'AES256')",
             "kmsKeyID needs serverSideEncryption aws:kms or aws:kms:dsse",
-        )
+        ),
     )
 
     bucket: str = Field(pattern=r"^[-A-Za-z0-9._]+$", max_length=255)
@@ -52,15 +84,16 @@ class Bucket(Model):
     region: str = Field(default="us-east-1", pattern=r"^[-A-Za-z0-9]+$", max_length=63)
     """The bucket's region."""
 
-    credentials_secret_name: str = Field(pattern=OBJECT_NAME, max_length=253)
+    credentials_secret_name: str | None = Field(default=None, pattern=OBJECT_NAME, max_length=253)
     """A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and optionally
-    AWS_SESSION_TOKEN. No other source of credentials is tried."""
+    AWS_SESSION_TOKEN."""
 
     force_path_style: bool = False
     """Put the bucket in the URL's path, not in its host name. Most self-hosted servers need it."""
 
-    ca_secret_name: str | None = Field(default=None, pattern=OBJECT_NAME, max_length=253)
-    """A Secret whose ca.crt holds the CAs to trust for the endpoint. Unset: the public ones."""
+    upload_checksum: Literal["SHA256", "None"] | None = None
+    """None is for a server that refuses the header x-amz-checksum-sha256. Unset: SHA256, which
+    Object Lock needs."""
 
     server_side_encryption: Literal["AES256", "aws:kms", "aws:kms:dsse"] | None = None
     """The header x-amz-server-side-encryption of each upload. Unset: the bucket's default."""
@@ -81,8 +114,59 @@ class BucketFile(Bucket):
     """The snapshot's key in the bucket."""
 
 
+class GcsBucket(Cloud):
+    bucket: str = Field(pattern=r"^[-a-z0-9._]+$", max_length=222)
+    """The bucket, which must exist."""
+
+    endpoint: str | None = Field(default=None, pattern=_ENDPOINT, max_length=300)
+    """The URL of a private endpoint. Unset: `https://storage.googleapis.com`."""
+
+    credentials_secret_name: str | None = Field(default=None, pattern=OBJECT_NAME, max_length=253)
+    """A Secret whose credentials.json is a service account's key."""
+
+
+class GcsFolder(GcsBucket):
+    prefix: str = Field(default="", pattern=_FOLDER, max_length=512)
+    """A folder in the bucket, without a leading slash."""
+
+
+class GcsFile(GcsBucket):
+    key: str = Field(min_length=1, max_length=1024)
+    """The snapshot's name in the bucket."""
+
+
+class AzureContainer(Cloud):
+    account: str = Field(pattern=r"^[a-z0-9]{3,24}$", max_length=24)
+    """The storage account."""
+
+    container: str = Field(pattern=r"^[-a-z0-9]+$", max_length=63)
+    """The container, which must exist."""
+
+    endpoint: str | None = Field(default=None, pattern=_AZURE_ENDPOINT, max_length=300)
+    """The URL of the account's blobs. Unset: `https://ACCOUNT.blob.core.windows.net`."""
+
+    credentials_secret_name: str | None = Field(default=None, pattern=OBJECT_NAME, max_length=253)
+    """A Secret with one of the keys AZURE_STORAGE_KEY, AZURE_STORAGE_SAS_TOKEN and
+    AZURE_STORAGE_CONNECTION_STRING."""
+
+
+class AzureFolder(AzureContainer):
+    prefix: str = Field(default="", pattern=_FOLDER, max_length=512)
+    """A folder in the container, without a leading slash."""
+
+
+class AzureFile(AzureContainer):
+    key: str = Field(min_length=1, max_length=1024)
+    """The snapshot's name in the container."""
+
+
 class Destination(Model):
-    model_config = validated_by(("has(self.volume) != has(self.s3)", "give one of volume and s3"))
+    model_config = validated_by(
+        (
+            "[has(self.volume), has(self.s3), has(self.gcs), has(self.azure)].exists_one(it, it)",
+            "give one of volume, s3, gcs and azure",
+        )
+    )
 
     volume: VolumeFolder | None = None
     """Keep snapshots on a volume."""
@@ -90,13 +174,24 @@ class Destination(Model):
     s3: BucketFolder | None = Field(default=None, alias="s3")
     """Keep snapshots in Amazon S3, or a server with its API."""
 
+    gcs: GcsFolder | None = None
+    """Keep snapshots in Google Cloud Storage."""
+
+    azure: AzureFolder | None = None
+    """Keep snapshots in Azure Blob Storage."""
+
+    @property
+    def cloud(self) -> BucketFolder | GcsFolder | AzureFolder | None:
+        return self.s3 or self.gcs or self.azure
+
     def file(self, name: str) -> "Source":
         if self.volume:
             path = posixpath.join(self.volume.folder, name)
             return Source(volume=VolumeFile(claim_name=self.volume.claim_name, path=path))
-        assert self.s3
-        key = posixpath.join(self.s3.prefix, name)
-        return Source(s3=BucketFile(**self.s3.model_dump(exclude={"prefix"}), key=key))
+        assert self.cloud
+        ((kind, fields),) = self.to_json().items()
+        key = posixpath.join(self.cloud.prefix, name)
+        return Source.model_validate({kind: fields | {"key": key}})
 
     @property
     def location(self) -> str:
@@ -110,8 +205,12 @@ class Destination(Model):
     def identity(self) -> tuple[str, ...]:
         if self.volume:
             return self.volume.claim_name, self.volume.folder.rstrip("/")
-        assert self.s3
-        return (self.s3.endpoint or "").rstrip("/"), self.s3.bucket, self.s3.prefix.rstrip("/")
+        assert self.cloud
+        endpoint = (self.cloud.endpoint or "").rstrip("/")
+        if self.s3:
+            return endpoint, self.s3.bucket, self.s3.prefix.rstrip("/")
+        account = self.azure.account if self.azure else ""
+        return endpoint, account, self.file("").root, self.cloud.prefix.rstrip("/")
 
 
 class Source(Model):
@@ -123,12 +222,53 @@ class Source(Model):
     s3: BucketFile | None = Field(default=None, alias="s3")
     """A snapshot in S3, saved from petcd or etcd."""
 
+    gcs: GcsFile | None = None
+    """A snapshot in Google Cloud Storage, saved from petcd or etcd."""
+
+    azure: AzureFile | None = None
+    """A snapshot in Azure Blob Storage, saved from petcd or etcd."""
+
+    @property
+    def cloud(self) -> BucketFile | GcsFile | AzureFile | None:
+        return self.s3 or self.gcs or self.azure
+
+    @property
+    def root(self) -> str:
+        """The claim or bucket, as a URL."""
+        if self.volume:
+            return f"pvc://{self.volume.claim_name}"
+        if self.s3:
+            return f"s3://{self.s3.bucket}"
+        if self.gcs:
+            return f"gs://{self.gcs.bucket}"
+        assert self.azure
+        return f"az://{self.azure.container}"
+
+    @property
+    def name(self) -> str:
+        """The file's path from `root`."""
+        if self.volume:
+            return self.volume.path
+        assert self.cloud
+        return self.cloud.key
+
     @property
     def location(self) -> str:
-        if self.volume:
-            return f"pvc://{self.volume.claim_name}/{self.volume.path}"
-        assert self.s3
-        return f"s3://{self.s3.bucket}/{self.s3.key}"
+        return f"{self.root}/{self.name}"
+
+
+class Encryption(Model):
+    # The rule is on the object and not on each item, whose value the API server would quote.
+    model_config = validated_by(
+        (
+            f"self.recipients.all(it, it.matches('{_RECIPIENT}'))",
+            "each recipient must be a public key of age (age1...) or SSH, and never a private key",
+        )
+    )
+
+    recipients: list[Annotated[str, Field(max_length=2048)]] = Field(min_length=1, max_length=16)
+    """Public keys of age, or ssh-ed25519 or ssh-rsa ones. The private key of any one opens a
+    backup. Keep those outside the cluster."""
 
 
 class Schedule(Model):
@@ -156,6 +296,10 @@ class Schedule(Model):
     destination: Destination
     """Where backups go, unless an EtcdBackup names another place."""
 
+    encryption: Encryption | None = None
+    """Encrypt every later backup of the cluster with age, wherever it goes, and include the
+    operator's CA."""
+
     resources: Passthrough | None = None
     """Requests and limits of the pods that save and delete backups (core/v1
     ResourceRequirements). Unset: requests of 100m CPU and 128Mi of memory."""
@@ -169,13 +313,18 @@ class Schedule(Model):
 class Restore(Source):
     model_config = validated_by(
         (
-            "[has(self.backupName), has(self.volume), has(self.s3)].exists_one(it, it)",
-            "give one of backupName, volume and s3",
+            "[has(self.backupName), has(self.volume), has(self.s3), has(self.gcs), "
+            "has(self.azure)].exists_one(it, it)",
+            "give one of backupName, volume, s3, gcs and azure",
         )
     )
 
     backup_name: str | None = Field(default=None, pattern=OBJECT_NAME, max_length=253)
     """An EtcdBackup in the same namespace."""
+
+    identity_secret_name: str | None = Field(default=None, pattern=OBJECT_NAME, max_length=253)
+    """For an encrypted snapshot: a Secret whose key `identity` is an identity file of age. Delete
+    the Secret once the cluster has formed."""
 
     bump_revision: int | None = Field(default=None, ge=0, le=10**15)
     """Move the revision forward by exactly this much, and mark all before it compacted. 0 keeps

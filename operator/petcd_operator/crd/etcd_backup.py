@@ -69,13 +69,19 @@ class BackupStatus(Model):
     """The snapshot's name in the destination."""
 
     location: str | None = None
-    """The snapshot, as `pvc://CLAIM/PATH` or `s3://BUCKET/KEY`."""
+    """The snapshot, as `pvc://CLAIM/PATH`, or a URL with `s3://`, `gs://` or `az://`."""
+
+    recipients: list[str] | None = None
+    """The public keys that it is encrypted to. Unset: it is not encrypted."""
 
     size_bytes: int | None = Field(default=None, json_schema_extra={"format": "int64"})
     """Size of the file."""
 
     sha256: str | None = Field(default=None, alias="sha256")
     """SHA-256 of the file as it was read back, which is what `sha256sum` prints."""
+
+    ca_sha256: str | None = Field(default=None, alias="caSHA256")
+    """SHA-256 of the encrypted file with the cluster's CA. Unset: the backup holds no CA."""
 
     revision: int | None = Field(default=None, json_schema_extra={"format": "int64"})
     """The revision of the snapshot."""

@@ -134,7 +134,15 @@ def _restore_edit_rule() -> tuple[str, str]:
     new, old = "self.spec.restore", "oldSelf.spec.restore"
     same = [
         f"(has({new}.{it}) ? has({old}.{it}) && {new}.{it} == {old}.{it} : !has({old}.{it}))"
-        for it in ("backupName", "volume", "s3", "skipHashCheck")
+        for it in (
+            "backupName",
+            "volume",
+            "s3",
+            "gcs",
+            "azure",
+            "identitySecretName",
+            "skipHashCheck",
+        )
     ]
     # Replacing a resource with its own manifest drops the default that 0.1.0 stored in it.
     bumps = (

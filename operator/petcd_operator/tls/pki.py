@@ -148,6 +148,11 @@ def is_trusted(chain: tuple[x509.Certificate, ...], roots: tuple[x509.Certificat
     return False
 
 
+def issued_at(certificate: x509.Certificate) -> datetime:
+    """When the operator made one of its own certificates."""
+    return certificate.not_valid_before_utc + _BACKDATING
+
+
 def is_authority(certificate: x509.Certificate) -> bool:
     values = (each.value for each in certificate.extensions)
     return any(isinstance(each, x509.BasicConstraints) and each.ca for each in values)

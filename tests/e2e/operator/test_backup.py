@@ -353,8 +353,8 @@ def test_api_server_refuses_what_cannot_be_meant(cluster, namespace):
     backups.request(cluster, "b", destination=volume)
     for name, destination, why in (
         ("b", {"volume": {"claimName": "d"}}, "spec cannot change"),
-        ("c", {}, "give one of volume and s3"),
-        ("c", volume | {"s3": bucket}, "give one of volume and s3"),
+        ("c", {}, "give one of volume, s3, gcs and azure"),
+        ("c", volume | {"s3": bucket}, "give one of volume, s3, gcs and azure"),
         ("c", {"volume": {"claimName": "c", "folder": "../up"}}, "volume.folder"),
         ("c", {"s3": bucket | {"endpoint": "https://user:word@s3.test"}}, "s3.endpoint"),
         ("c", {"s3": bucket | {"kmsKeyID": "key"}}, "kmsKeyID needs serverSideEncryption"),
@@ -363,7 +363,9 @@ def test_api_server_refuses_what_cannot_be_meant(cluster, namespace):
         with pytest.raises(CommandFailed, match=why):
             backups.request(cluster, name, destination=destination)
     for restore in ({}, {"backupName": "b", "s3": bucket | {"key": "k"}}):
-        with pytest.raises(CommandFailed, match="give one of backupName, volume and s3"):
+        with pytest.raises(
+            CommandFailed, match="give one of backupName, volume, s3, gcs and azure"
+        ):
             namespace.apply(manifest("e", restore=restore))
     cluster.create(backup={"schedule": "61 * * * *", "destination": volume})
     assert "bad minute" in cluster.wait_for("Stalled", "SpecRefused")["message"]

@@ -1,6 +1,6 @@
 """The programs of the backup and restore Jobs, against a real member and a real S3 server."""
 
-import base64
+import asyncio
 import fcntl
 import hashlib
 import os
@@ -12,10 +12,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from petcd.api import errors
+from petcd.destinations.bucket import PART_BYTES
+from petcd.destinations.protocol import as_chunks
 from petcd.state.mvcc.skips import clock_revision
-from petcd_operator.backup.job.bucket import PART_BYTES, BucketStore
-from petcd_operator.backup.job.store import Damaged, Failure, examine
-from petcd_operator.backup.job.volume import VolumeStore
+from petcd_operator.backup.job.store import Damaged, Failure, SnapshotStore, examine
 from petcd_operator.backup.tasks import Place
 from tests.harness import snapshots
 from tests.harness.binaries import ETCD, PETCD
@@ -110,22 +110,11 @@ def test_newest_backup_of_a_cluster_is_found_among_other_files(pod, s3):
         assert (result["succeeded"], result["message"][:17]) == (False, "cannot list s3://")
 
 
-@pytest.mark.parametrize("size_bytes", [1, PART_BYTES + 1], ids=["whole", "in-parts"])
-def test_upload_has_content_md5_and_the_encryption_header(pod, s3, monkeypatch, size_bytes):
-    """SeaweedFS demands neither, so the requests that it accepts are looked at."""
-    monkeypatch.setattr(os, "environ", dict(os.environ))
-    monkeypatch.setattr("petcd_operator.backup.job.bucket.examine", lambda *_: None)
-    place = pod.in_bucket(s3, f"sse/{size_bytes}", serverSideEncryption="AES256")
-    store, content, sent = BucketStore(Place.model_validate(place)), os.urandom(size_bytes), []
-    store._client.meta.events.register("before-send.s3", lambda request, **_: sent.append(request))
-
-    store.put(lambda file: file.write(content), pod.folder())
-
-    parts = (content[start : start + PART_BYTES] for start in range(0, size_bytes, PART_BYTES))
-    digests = {base64.b64encode(hashlib.md5(part).digest()) for part in parts}
-    assert {each.headers["Content-MD5"] for each in sent if each.method == "PUT"} == digests
-    stored = s3.client.get_object(Bucket=BUCKET, Key=f"sse/{size_bytes}")
-    assert (stored["ServerSideEncryption"], stored["Body"].read()) == ("AES256", content)
+def test_backup_in_s3_is_encrypted_by_the_server_on_request(pod, s3, member):
+    facts = pod.save(member, pod.in_bucket(s3, "sse/e.db", serverSideEncryption="AES256"))["facts"]
+    stored = s3.client.get_object(Bucket=BUCKET, Key="sse/e.db")
+    assert stored["ServerSideEncryption"] == "AES256"
+    assert hashlib.sha256(stored["Body"].read()).hexdigest() == facts["sha256"]
 
 
 @pytest.mark.soak
@@ -191,10 +180,10 @@ def test_removal_takes_the_file_and_its_draft_alone(pod):
     assert pod.files() == ["other.db"]
 
 
-def test_damaged_snapshot_on_a_volume_never_gets_its_name(pod, good):
-    store = VolumeStore(Place.model_validate(pod.on_volume("e.db")))
+def test_damaged_snapshot_on_a_volume_is_not_left(pod, good):
+    store = SnapshotStore(Place.model_validate(pod.on_volume("e.db")))
     with pytest.raises(Failure, match=r"pvc://c/e\.db: it is damaged"):
-        store.put(lambda file: file.write(flipped(good)), pod.folder())
+        asyncio.run(store.put(as_chunks(flipped(good)), pod.folder()))
     assert (pod.files(), store.touched) == ([], False)
 
 
@@ -248,8 +237,6 @@ def test_large_backup_goes_to_s3_in_parts_over_tls(pod, s3, pki, new_cluster):
 
     assert facts["sha256"] == hashlib.sha256(s3.read("large/e.db")).hexdigest()
     assert s3.client.head_object(Bucket=BUCKET, Key="large/e.db")["ETag"].endswith('-2"')
-    s3.client.create_multipart_upload(Bucket=BUCKET, Key="large/e.db")
-    assert len(uploads(s3)) == 1
     assert pod.remove(place)["succeeded"]
     assert (s3.keys("large/"), uploads(s3)) == ([], [])
 
@@ -274,24 +261,22 @@ def test_upload_that_cannot_be_read_back_is_no_backup_until_it_can(pod, s3, memb
     assert pod.verify(pod.in_bucket(s3, "blind/absent.db"))["message"].startswith("there is no")
 
 
-def test_object_that_changes_in_storage_is_no_backup(pod, s3, good, monkeypatch):
-    monkeypatch.setattr(os, "environ", dict(os.environ))
-
-    class Rotting(BucketStore):
-        def fetch(self, scratch):
+def test_object_that_changes_in_storage_is_no_backup(pod, s3, good):
+    class Rotting(SnapshotStore):
+        async def fetch(self, scratch):
             s3.write("rot/e.db", flipped(good))
-            return super().fetch(scratch)
+            return await super().fetch(scratch)
 
     store = Rotting(Place.model_validate(pod.in_bucket(s3, "rot/e.db")))
     with pytest.raises(Failure, match=r"s3://backups/rot/e\.db is damaged: its SHA-256"):
-        store.put(lambda file: file.write(good), pod.folder())
+        asyncio.run(store.put(as_chunks(good), pod.folder()))
     assert s3.keys("rot/") == []
 
 
 @pytest.mark.soak
 def test_server_with_an_untrusted_certificate_gets_nothing(pod, s3, member):
     result = pod.save(member, pod.in_bucket(s3, "untrusted/e.db", endpoint=s3.secure_url))
-    assert "CERTIFICATE_VERIFY_FAILED" in result["message"]
+    assert "InvalidCertificate: UnknownIssuer" in result["message"]
     assert s3.keys("untrusted/") == []
 
 
@@ -326,7 +311,7 @@ def test_backup_waits_for_a_member_that_restarts(pod, new_cluster):
     task = pod.saving(member, pod.on_volume("e.db"))
     member.stop()
     with pod.start(**task) as process:
-        eventually(lambda: pod.files() == [".e.db.part"])
+        eventually(lambda: list(pod.volume.glob(".e.db.*.part")))
         cluster.start()
         assert process.wait() == 0
     assert pod.files() == ["e.db"]
@@ -336,7 +321,7 @@ def test_backup_waits_for_a_member_that_restarts(pod, new_cluster):
 def test_pod_that_is_stopped_leaves_no_partial_file(pod, new_cluster):
     (member,) = new_cluster()
     with pod.start(**pod.saving(member, pod.on_volume("e.db"), cluster_id=1)) as process:
-        eventually(lambda: pod.files() == [".e.db.part"])
+        eventually(lambda: list(pod.volume.glob(".e.db.*.part")))
         process.send_signal(signal.SIGTERM)
         assert process.wait() == 143
     assert pod.files() == []

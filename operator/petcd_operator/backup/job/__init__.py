@@ -1,30 +1,27 @@
 """`petcd-operator job TASK RESULT_FILE`: what the Jobs' pods run. It is not for users.
 
-It never calls Kubernetes, and of `backup` it imports only `tasks` and `file_names`.
+It never calls Kubernetes, and of `backup` it imports only `tasks`, `file_names` and `sealed_ca`.
 """
 
+import asyncio
 import os
 import sys
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from petcd.destinations import DestinationError, NotFound
+from petcd.formats.age import AgeError
 from petcd.formats.bbolt import BadSnapshot
 from petcd.system.signals import interrupt_on_sigterm
 from petcd_operator.backup import tasks
 from petcd_operator.backup.file_names import newest_file
-from petcd_operator.backup.job.store import (
-    Damaged,
-    Failure,
-    Locked,
-    Missing,
-    SnapshotStore,
-    examine,
-)
-from petcd_operator.backup.job.volume import VolumeStore
+from petcd_operator.backup.job.place import in_users_words
+from petcd_operator.backup.job.store import Damaged, Failure, Locked, SnapshotStore
 from petcd_operator.backup.tasks import Result
 
 # Kubernetes keeps 4096 bytes, and a character can take six in JSON.
+_MAX_RESULT_BYTES = 4096
 _MAX_MESSAGE_CHARS = 600
 _INTERRUPTED = 143
 
@@ -41,9 +38,17 @@ def main(argv: list[str]) -> int:
         print("interrupted", file=sys.stderr)
         return _INTERRUPTED
     print(result.message, file=sys.stdout if result.succeeded else sys.stderr)
-    result = result.model_copy(update={"message": result.message[:_MAX_MESSAGE_CHARS]})
-    Path(argv[1]).write_text(result.model_dump_json(by_alias=True, exclude_none=True), "utf-8")
+    Path(argv[1]).write_bytes(_encoded(result))
     return 0 if result.succeeded else tasks.GAVE_UP
+
+
+def _encoded(result: Result) -> bytes:
+    result = result.model_copy(update={"message": result.message[:_MAX_MESSAGE_CHARS]})
+    encoded = result.model_dump_json(by_alias=True, exclude_none=True).encode()
+    if len(encoded) > _MAX_RESULT_BYTES and result.sealed_ca:
+        why = "it trusts too many earlier CAs to fit in a Job's answer"
+        return _encoded(result.model_copy(update={"sealed_ca": None, "ca_problem": why}))
+    return encoded
 
 
 def _attempt(text: str) -> Result:
@@ -54,52 +59,48 @@ def _attempt(text: str) -> Result:
         return Result(succeeded=False, message=message, clean=True)
     store = None
     try:
-        store = _open(task.place)
+        store = SnapshotStore(task.place)
         return _perform(task, store)
-    except Locked as error:
-        return Result(succeeded=False, message=str(error), locked_until=error.until)
-    except (Failure, BadSnapshot, OSError) as error:
-        return Result(succeeded=False, message=str(error), clean=not (store and store.touched))
+    except (Failure, DestinationError, AgeError, BadSnapshot, OSError) as error:
+        return Result(
+            succeeded=False,
+            message=in_users_words(str(error), task.place),
+            clean=not (store and store.touched),
+            locked_until=error.until if isinstance(error, Locked) else None,
+        )
 
 
-def _open(place: tasks.Place) -> SnapshotStore:
-    if place.source.volume:
-        return VolumeStore(place)
-    # boto3 is large, and slow to load.
-    from petcd_operator.backup.job.bucket import BucketStore
-
-    return BucketStore(place)
-
-
-def _verify(task: tasks.Verify, store: SnapshotStore) -> Result:
-    store.remove_partial()
+async def _verify(task: tasks.Verify, store: SnapshotStore) -> Result:
     store.touched = True
+    await store.remove_partial()
     try:
-        facts = examine(store.fetch(Path(task.scratch_dir)), store.location)
-    except Missing:
+        facts = await store.check(Path(task.scratch_dir))
+    except NotFound:
+        await store.remove_companions()
         return Result(succeeded=True, message=f"there is no {store.location}")
     except Damaged as error:
-        store.remove()
+        await store.remove()
         return Result(succeeded=True, message=str(error))
     return Result(succeeded=True, message=f"verified {store.location}", facts=facts)
 
 
 def _perform(task: tasks.Task, store: SnapshotStore) -> Result:
     if isinstance(task, tasks.Remove):
-        store.remove()
+        asyncio.run(store.remove())
         return Result(succeeded=True, message=f"deleted {store.location}")
     if isinstance(task, tasks.Verify):
-        return _verify(task, store)
+        return asyncio.run(_verify(task, store))
     if isinstance(task, tasks.Find):
-        newest = newest_file(task.cluster_name, store.names_in_folder(f"{task.cluster_name}-"))
+        found = asyncio.run(store.names_in_folder(f"{task.cluster_name}-"))
+        newest = newest_file(task.cluster_name, found)
         return Result(succeeded=True, message=f"found {newest or 'no backup'}", newest_file=newest)
     if isinstance(task, tasks.Save):
         # grpcio reads this as it loads. It would log each failed handshake, beside our own report.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         from petcd_operator.backup.job.save import save
 
-        facts = save(task, store)
+        facts = asyncio.run(save(task, store))
         return Result(succeeded=True, message=f"verified {store.location}", facts=facts)
     from petcd_operator.backup.job.seed import seed
 
-    return Result(succeeded=True, message=seed(task, store))
+    return seed(task, store)

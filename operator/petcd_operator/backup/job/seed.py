@@ -1,5 +1,6 @@
 """Restores a snapshot into the data directory of a new cluster's first member."""
 
+import asyncio
 import fcntl
 import os
 import shutil
@@ -9,9 +10,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from petcd.destinations import Denied
+from petcd.formats import age
 from petcd.system.fsync import sync_directory, write_private
-from petcd_operator.backup.job.store import Failure, SnapshotStore, check_sha256
-from petcd_operator.backup.tasks import Result, Seed
+from petcd_operator.backup import sealed_ca
+from petcd_operator.backup.job.store import (
+    Failure,
+    SnapshotStore,
+    Tally,
+    check_sha256,
+    sha256_of,
+    write_private_copy,
+)
+from petcd_operator.backup.tasks import NAME_THE_IDENTITY, Result, Seed
 
 _MEMBER = "member"
 # The restore is staged on the data volume, which has room for a download, so that one rename
@@ -22,8 +33,8 @@ _STAGE = "restore.tmp"
 _RECEIPT = "restored-"
 
 
-def seed(task: Seed, store: SnapshotStore) -> str:
-    """Returns what was restored. It may be killed at any point, and run again."""
+def seed(task: Seed, store: SnapshotStore) -> Result:
+    """It may be killed at any point, and run again."""
     data_dir = Path(task.data_dir)
     receipt, stage = data_dir / f"{_RECEIPT}{task.token}", data_dir / _STAGE
     with _locked(data_dir):
@@ -31,14 +42,16 @@ def seed(task: Seed, store: SnapshotStore) -> str:
             if not (receipt.exists() and _holds_member(data_dir)):
                 _clear(data_dir)
                 stage.mkdir(mode=0o700)
-                result = Result(succeeded=True, message=_restore(task, store, stage))
+                snapshot, result = asyncio.run(_fetch(task, store, stage))
+                message = _restore(task, store, snapshot, stage)
+                result = result.model_copy(update={"message": message})
                 write_private(receipt, result.model_dump_json().encode())
                 sync_directory(data_dir)
                 (stage / "data" / _MEMBER).rename(data_dir / _MEMBER)
             sync_directory(data_dir)
         finally:
             shutil.rmtree(stage, ignore_errors=True)
-    return Result.model_validate_json(receipt.read_bytes()).message
+    return Result.model_validate_json(receipt.read_bytes())
 
 
 @contextmanager
@@ -73,10 +86,42 @@ def _clear(data_dir: Path) -> None:
     shutil.rmtree(data_dir / _STAGE, ignore_errors=True)
 
 
-def _restore(task: Seed, store: SnapshotStore, stage: Path) -> str:
-    snapshot = store.fetch(stage)
-    if task.sha256:
-        check_sha256(snapshot, store.location, task.sha256)
+async def _fetch(task: Seed, store: SnapshotStore, stage: Path) -> tuple[Path, Result]:
+    """The snapshot in the clear, and a Result that says what became of its CA."""
+    result = Result(succeeded=True, message="")
+    if not age.is_encrypted(await store.first_bytes(age.MAGIC_BYTES)):
+        snapshot = await store.fetch(stage)
+        if task.sha256:
+            check_sha256(sha256_of(snapshot), store.location, task.sha256)
+        return snapshot, result
+    if not task.identity_file:
+        raise Failure(f"{store.location} is encrypted; {NAME_THE_IDENTITY}")
+    identities, identity_file = _identities(Path(task.identity_file))
+    found = Tally()
+    plain = age.decrypt(found.of(store.read()), identities, store.location)
+    snapshot = await write_private_copy(plain, stage / "decrypted.db")
+    check_sha256(found.sha256, store.location, task.sha256)
+    try:
+        encrypted_ca = await store.encrypted_ca(task.ca_sha256) if task.wants_ca else None
+    except Denied:
+        if task.ca_sha256:
+            raise
+        why = "the bucket denies access to it, or there is none"
+        return snapshot, result.model_copy(update={"ca_problem": why})
+    if encrypted_ca:
+        manifest = await age.decrypt_bytes(encrypted_ca, identities, "the backup's CA")
+        result = result.model_copy(update={"sealed_ca": sealed_ca.seal(manifest, identity_file)})
+    return snapshot, result
+
+
+def _identities(path: Path) -> tuple[list[age.Identity], bytes]:
+    try:
+        return age.read_identities(path), path.read_bytes()
+    except age.AgeError as error:
+        raise Failure(str(error).replace(str(path), "the identity in its Secret")) from None
+
+
+def _restore(task: Seed, store: SnapshotStore, snapshot: Path, stage: Path) -> str:
     flags = {
         "data-dir": stage / "data",
         "name": task.name,
