@@ -57,6 +57,12 @@ def parse_revision(key: bytes) -> tuple[int, int]:
 
 def parse_version(key: bytes, value: bytes) -> Version:
     """`kv` is empty in the record that `etcdutl snapshot restore --bump-revision` leaves."""
+    # A sound put takes this way, which saves a restore two calls for each record.
+    if len(key) == _REVISION.size:
+        (revision, separator, place), kv = _REVISION.unpack(key), KeyValue.FromString(value)
+        is_whole = kv.mod_revision == revision >= kv.create_revision > 0 and kv.version > 0
+        if is_whole and separator == b"_" and 0 <= place < 2**31 and revision > 1 and kv.key:
+            return tuple.__new__(Version, (revision, place, False, kv))
     deleted = key[_REVISION.size :] == DELETION_MARK
     revision, place = parse_revision(key[:-1] if deleted else key)
     kv = KeyValue.FromString(value)

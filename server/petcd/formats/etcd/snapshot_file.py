@@ -23,6 +23,7 @@ DIGEST_BYTES = hashlib.sha256().digest_size
 _SECTOR_BYTES = 512
 _CHUNK_BYTES = 1 << 20
 _REPORT_EVERY_RECORDS = 1000
+_REPORT_EVERY_BYTES = 256 << 10
 
 # For each bucket, this gives the key that a record must be stored under. etcd's lease has the same
 # fields as ours, and the name of a user or role must be UTF-8.
@@ -116,29 +117,54 @@ class SnapshotFile:
                 done_bytes += len(record[0]) + len(record[1])
                 yield name, record
 
-    def summarise(self) -> SnapshotSummary:
-        """Checks every page and record on the way."""
+    def compactions(self) -> tuple[int, int]:
+        """The revisions of the last that was finished, and scheduled. -1 stands for none."""
         meta = self.bucket(schema.META)
         finished, scheduled = (
             schema.parse_revision(meta[name])[0] if name in meta else -1
             for name in (schema.FINISHED_COMPACTION, schema.SCHEDULED_COMPACTION)
         )
+        return finished, scheduled
+
+    def summarise(
+        self,
+        stage: str = "checking the records",
+        on_version: Callable[[schema.Version], None] | None = None,
+        on_record: Callable[[bytes, Record], None] | None = None,
+    ) -> SnapshotSummary:
+        """Checks every page and record on the way.
+
+        A restore passes the callbacks, which saves it a second pass. They get each version of a
+        key, and each record of another bucket with that bucket's name, once it has been checked.
+        """
+        meta, (finished, scheduled) = self.bucket(schema.META), self.compactions()
         counter = _KeyCounter(finished, scheduled)
-        checksum, content_bytes, names, alarms = 0, 0, set(), set()
-        for name, (key, value) in self.records("checking the records", self.expected_bytes):
-            checksum = crc32c(key + value if key else name, checksum)
-            content_bytes += len(key) + len(value)
-            if not key:
-                names.add(name)
-            elif name == schema.KEY:
-                counter.add(schema.parse_version(key, value))
-            elif name == schema.ALARMS:
-                alarm = rpc_pb2.AlarmMember.FromString(key)
-                alarms.add((alarm.memberID, alarm.alarm))
-            elif name in _KEY_OF and _KEY_OF[name](value) != key:
-                raise BadSnapshot(
-                    f"it is damaged: {key!r} in {name.decode()} holds another's record"
-                )
+        checksum, content_bytes, report_at, names, alarms = 0, 0, 0, set(), set()
+        for name, records in self.buckets():
+            names.add(name)
+            checksum = crc32c(name, checksum)
+            for key, value in records:
+                if content_bytes >= report_at:
+                    self._progress(stage, content_bytes, self.expected_bytes)
+                    report_at = content_bytes + _REPORT_EVERY_BYTES
+                checksum = crc32c(key + value if key else name, checksum)
+                content_bytes += len(key) + len(value)
+                if not key:
+                    continue
+                if name == schema.KEY:
+                    counter.add(version := schema.parse_version(key, value))
+                    if on_version and value:
+                        on_version(version)
+                    continue
+                if name == schema.ALARMS:
+                    alarm = rpc_pb2.AlarmMember.FromString(key)
+                    alarms.add((alarm.memberID, alarm.alarm))
+                elif name in _KEY_OF and _KEY_OF[name](value) != key:
+                    raise BadSnapshot(
+                        f"it is damaged: {key!r} in {name.decode()} holds another's record"
+                    )
+                if on_record:
+                    on_record(name, (key, value))
         if not names >= {schema.KEY, schema.META}:
             raise BadSnapshot("it is a bbolt database, but not one of etcd")
         revision = max(counter.revision, counter.compacted)

@@ -1,8 +1,10 @@
 """Fills a founder's empty state from a database of etcd, and from the log that goes with it."""
 
+from petcd.api.pb.rpc_pb2 import AlarmType
 from petcd.api.pb.state_pb2 import Lease
+from petcd.formats.bbolt.pages import Record
 from petcd.formats.etcd import schema
-from petcd.formats.etcd.snapshot_file import SnapshotFile
+from petcd.formats.etcd.snapshot_file import SnapshotFile, SnapshotSummary
 from petcd.formats.etcd.wal_entries import EtcdLog
 from petcd.member.restore.wal_replay import WalReplay
 from petcd.state.auth.store import STATUS, STATUS_KEY
@@ -25,34 +27,27 @@ class RestoreError(Exception):
 
 
 class DatabaseImport:
-    """The same input gives the same rows. The public fields are final once `fill` has run."""
+    """The same input gives the same rows. `fill` checks it as it goes, and sets the fields."""
 
     def __init__(self, file: SnapshotFile, log: EtcdLog | None, bump_revision: int | None) -> None:
         self._file = file
-        self._summary = summary = file.summarise()
         self._requests = log.requests if log else {}
         self._bump_revision = bump_revision
-        if not 0 <= (bump_revision or 0) <= MAX_REVISION - summary.revision:
-            raise RestoreError(
-                f"cannot bump revision {summary.revision} by {bump_revision}: "
-                f"the sum must be between it and {MAX_REVISION}"
-            )
-        self.revision = summary.revision
-        self.keys = summary.keys
-        self.alarms = set(summary.alarms)
+        self.revision = self.keys = 0
+        self.alarms: set[tuple[int, AlarmType.ValueType]] = set()
         self.warnings: list[str] = []
         if log and log.has_v2_writes:
             self.warnings.append("etcd has keys of the v2 API, which petcd does not carry over")
 
     def fill(self, machine: StateMachine) -> None:
-        self._load(machine)
+        summary = self._load(machine)
         if self._requests:
             self._replay(machine)
         store = machine.store
         self.revision = store.revision + (self._bump_revision or 0)
         # A standby of the old cluster learns from this that the bump is no ordinary compaction.
         bumped = [range(store.revision + 1, self.revision)] if self._bump_revision else []
-        skipped = [*self._summary.skipped, *bumped]
+        skipped = [*summary.skipped, *bumped]
         compacted = self.revision if self._bump_revision else store.compacted
         Loader(store, lambda: _commit(store.buffer)).finish(self.revision, compacted)
         if self._bump_revision is None or skipped:
@@ -63,23 +58,28 @@ class DatabaseImport:
         _commit(store.buffer)
         store.buffer.database.flush()
 
-    def _load(self, machine: StateMachine) -> None:
-        buffer, summary = machine.buffer, self._summary
+    def _load(self, machine: StateMachine) -> SnapshotSummary:
+        buffer = machine.buffer
         rows = buffer.tables[META]
-        loader = Loader(machine.store, lambda: _commit(buffer))
+        loader = Loader(machine.store, lambda: _commit(buffer), self._file.compactions()[0])
         auth = {schema.AUTH_ENABLED: b"\0", schema.AUTH_REVISION: b""}
-        for name, (key, value) in self._file.records("restoring", summary.content_bytes):
-            if not key:
-                continue
-            if name == schema.KEY:
-                if (version := schema.parse_version(key, value)).kv.key:
-                    loader.add(version)
-            elif name == schema.AUTH:
+
+        def add_record(name: bytes, record: Record) -> None:
+            key, value = record
+            if name == schema.AUTH:
                 auth[key] = value
             elif name in ROW_PREFIXES:
                 rows[ROW_PREFIXES[name] + key] = value
                 if len(rows) > _BATCH_ROWS:
                     _commit(buffer)
+
+        summary = self._file.summarise("restoring", loader.add, add_record)
+        if not 0 <= (self._bump_revision or 0) <= MAX_REVISION - summary.revision:
+            raise RestoreError(
+                f"cannot bump revision {summary.revision} by {self._bump_revision}: "
+                f"the sum must be between it and {MAX_REVISION}"
+            )
+        self.keys, self.alarms = summary.keys, set(summary.alarms)
         auth_revision = max(int.from_bytes(auth[schema.AUTH_REVISION][-8:]), 1)
         enabled = auth[schema.AUTH_ENABLED] == b"\1"
         rows[STATUS_KEY] = STATUS.pack(enabled, auth_revision)
@@ -93,6 +93,7 @@ class DatabaseImport:
                     f"keys belong to lease {lease:x}, which the snapshot lacks. "
                     "They stay until that lease is revoked"
                 )
+        return summary
 
     def _replay(self, machine: StateMachine) -> None:
         machine.store.save()

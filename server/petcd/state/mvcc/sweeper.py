@@ -43,6 +43,10 @@ class Sweeper:
         pins = self._store.pins
         return bool(pins) and min(pins) < self._target
 
+    def skip_to(self, revision: int) -> None:
+        """For a new store, whose changes up to this revision replace and delete nothing."""
+        self.finished = self._target = max(revision, self.finished)
+
     def step(self, limit: int) -> None:
         """Sweeps up to `limit` changes. Its removals and its progress are saved together."""
         store = self._store
