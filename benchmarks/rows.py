@@ -8,6 +8,7 @@ from benchmarks.harness.rig import Rig, Rounds
 from benchmarks.harness.target import Target
 from benchmarks.workloads import (
     apiserver,
+    backup,
     churn,
     failover,
     fan_out,
@@ -100,6 +101,14 @@ def _rows() -> Iterator[Row]:
         work = partial(standby.promotion, size, size_bytes)
         yield Row(f"standby-pause-{size}", "ms", _own_at_most(1000), work, "standby")
         yield Row(f"standby-seed-{size}", "MiB", _own_at_most(512), work, "standby")
+    yield Row("backup-lag", "s", _own_at_most(5), backup.following, "backup")
+    yield Row("backup-cost", "x", nine_tenths, backup.following, "backup")
+    at_least_50k = Target(50_000, at_least=True, relative=False)
+    for name in backup.REPLAY_ROWS:
+        yield Row(name, "revisions/s", at_least_50k, backup.replay, "backup")
+    for name in backup.MEMORY_ROWS:
+        yield Row(name, "MiB", _own_at_most(512), backup.large_store, "backup")
+    yield Row("snapshot-restore", "x", _own_at_most(2), backup.snapshot_restore, "backup")
 
 
 ROWS = tuple(_rows())

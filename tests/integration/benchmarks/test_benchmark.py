@@ -29,8 +29,10 @@ def test_a_small_round_of_a_row_on_cost_passes_its_checks(tmp_path, name):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("name", ["standby-lag", "standby-pause-10m"])
-def test_a_small_round_of_a_standbys_row_passes_its_checks(tmp_path, name):
+@pytest.mark.parametrize(
+    "name", ["standby-lag", "standby-pause-10m", "backup-lag", "backup-replay", "snapshot-restore"]
+)
+def test_a_small_round_of_a_features_row_passes_its_checks(tmp_path, name):
     (row,) = (row for row in ROWS if row.name == name)
     with closing(row.work(Rig("petcd", tmp_path, seconds=0.1, scale=0.1))) as rounds:
         assert next(rounds)[name].value > 0
