@@ -20,12 +20,12 @@ class Archive:
     def __init__(
         self,
         destination: Destination,
-        recipients: Sequence[age.Recipient] = (),
+        recipients: Sequence[str] = (),
         identities: Sequence[age.Identity] = (),
     ) -> None:
         self.destination = destination
-        self.recipients = tuple(sorted({str(it) for it in recipients}))
-        self._recipients = recipients
+        self.recipients = tuple(sorted(set(recipients)))
+        self._recipients = [age.parse_recipient(it) for it in self.recipients]
         self._identities = identities
 
     def __str__(self) -> str:

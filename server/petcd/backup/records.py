@@ -83,6 +83,7 @@ class Base:
     first_record: int
     #: The record that committed it.
     record: int
+    recipients: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -180,7 +181,8 @@ def _record(fields: dict[str, Any]) -> Record:
     position, base, passwords = fields["position"], fields["base"], fields["passwords"]
     position |= {"seen": Point(*position["seen"]), "events": tuple(position["events"])}
     if base:
-        base = Base(**base | {"piece": _piece(base["piece"]), "point": Point(*base["point"])})
+        base |= {"piece": _piece(base["piece"]), "point": Point(*base["point"])}
+        base = Base(**base | {"recipients": tuple(base["recipients"])})
     if passwords:
         passwords = Passwords(_piece(passwords["piece"]), passwords["auth_revision"])
     fields |= {

@@ -59,19 +59,26 @@ def parse_recipient(key: str, called: str = "the recipient") -> Recipient:
 
 def read_recipients(given: Iterable[str]) -> list[Recipient]:
     """Each of `given` is a public key, or the path of a file with one on each line."""
-    recipients = []
+    return [parse_recipient(key) for key in read_public_keys(given)]
+
+
+def read_public_keys(given: Iterable[str]) -> list[str]:
+    """Like `read_recipients`, but gives each key's text, without an SSH key's comment."""
+    keys = []
     for number, each in enumerate(given, 1):
         # A mistyped private key is neither, and must not be quoted as a missing file.
         if not _is_file(each):
             is_key = each.strip().startswith(("age1", "ssh-")) or _PRIVATE.search(each)
             no_file = "" if is_key else " names no file, and"
-            recipients.append(parse_recipient(each, f"recipient {number}{no_file}"))
+            keys.append((each, f"recipient {number}{no_file}"))
             continue
         lines = _key_lines(_read(Path(each)))
         if not lines:
             raise AgeError(f"{each} holds no public key")
-        recipients += [parse_recipient(key, f"line {at} of {each}") for at, key in lines]
-    return recipients
+        keys += [(key, f"line {at} of {each}") for at, key in lines]
+    for key, called in keys:
+        parse_recipient(key, called)
+    return [" ".join(key.split()[:2]) for key, _ in keys]
 
 
 def read_identities(path: Path) -> list[Identity]:

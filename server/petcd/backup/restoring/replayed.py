@@ -49,8 +49,8 @@ class Replayed(SnapshotFile):
         # The lease of each key that the segments have left with one.
         self._leased: dict[bytes, int] = {}
         auth, meta = observed.auth, super().bucket(schema.META)
-        marks = (meta.get(it) for it in (schema.SCHEDULED_COMPACTION, schema.FINISHED_COMPACTION))
-        self._base_compacted = max(schema.parse_revision(it)[0] if it else 0 for it in marks)
+        self._replaced: dict[bytes, dict[bytes, bytes]] = {}
+        self._base_compacted = max(0, *self.compactions())
         # Whoever opens the snapshot finishes a compaction that is scheduled.
         if observed.compacted > self._base_compacted:
             meta[schema.SCHEDULED_COMPACTION] = schema.revision_key(observed.compacted)

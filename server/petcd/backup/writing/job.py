@@ -96,14 +96,13 @@ class Job:
                 cluster_id=head.cluster_id, term=head.term, revision=head.revision, seen=seen
             )
         endpoints, is_secret = self._settings.endpoints, bool(archive.recipients)
-        if tail and tail.recipients != archive.recipients:
-            level = logging.INFO if is_secret else logging.WARNING
-            log.log(
-                level, "the recipients have changed", extra={"fields": {"encrypted": is_secret}}
-            )
+        if tail and bool(tail.recipients) != is_secret:
+            # The digests of events are made in another way.
             position = replace(position, events=())
+        if not is_secret and any(it.tail and it.tail.recipients for it in lines[-1:]):
+            log.warning("this backup was encrypted so far, and goes on in the clear")
         recorder = Recorder(self._clock, self._dialer, endpoints, position, is_secret=is_secret)
-        goes_on = bool(line and tail and position is tail.position and _reaches_tail(line))
+        goes_on = bool(line and gap_in != number and _reaches_tail(line))
         writer = Writer(
             archive, self._settings, status, recorder, number, tail, after_gap=not goes_on
         )

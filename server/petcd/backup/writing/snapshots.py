@@ -69,6 +69,8 @@ class Snapshots:
         writer, base = self._writer, self._writer.base
         if not base:
             return "there is none that the segments go on from"
+        if base.recipients != self._archive.recipients:
+            return "the recipients have changed"
         if writer.segment_bytes > max(base.piece.size_bytes, _LEAST_SEGMENT_BYTES):
             return "the segments have outgrown the last one"
         if writer.next_number - base.record > _MOST_RECORDS:
@@ -140,8 +142,9 @@ class Snapshots:
         finally:
             if first_point:
                 first_point.cancel()
-        # The writer fills in the record. It also writes the CA anew, so pruning never takes that.
-        writer.base, writer.ca_content = Base(piece, point, first_record, record=0), b""
+        # The writer fills in the base's record. It writes the CA anew, so pruning never takes that.
+        writer.base = Base(piece, point, first_record, 0, self._archive.recipients)
+        writer.ca_content = b""
         writer.segment_bytes -= counted_bytes
         fields = {"file": piece.name, "bytes": piece.size_bytes, "revision": point.revision}
         log.info("took a base", extra={"fields": fields})

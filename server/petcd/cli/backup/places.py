@@ -12,7 +12,7 @@ from petcd.formats import age
 def archive_of(line: CommandLine) -> Archive:
     flags = vars(line.flags)
     try:
-        recipients = age.read_recipients(flags.get("recipient", ()))
+        recipients = age.read_public_keys(flags.get("recipient", ()))
         paths = map(Path, flags.get("identity", ()))
         identities = [it for path in paths for it in age.read_identities(path)]
     except age.AgeError as error:

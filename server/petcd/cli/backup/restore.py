@@ -29,31 +29,26 @@ def run(line: CommandLine) -> None:
         scratch_dir = flags.scratch_dir or output_dir
         return fetched(archive, target, scratch_dir, progress, with_ca=bool(flags.to_ca_dir))
 
-    def write_ca(found: Fetched) -> None:
-        if flags.to_ca_dir:
-            outputs.write_ca(found.ca, flags.to_ca_dir)
-
     with closing(ProgressReport()) as progress:
         if flags.to_snapshot:
             with fetch(flags.to_snapshot.parent) as found:
-                write_ca(found)
                 outputs.write_snapshot(found.file, flags.to_snapshot, progress)
             warnings, outcome = found.warnings, [f"Snapshot saved at {flags.to_snapshot}"]
         else:
             founder = founder_of(line)
             try:
                 with from_snapshot.preparing(founder), fetch(founder.data_dir) as found:
-                    write_ca(found)
                     restored = from_snapshot.found(founder, found.file)
             except RestoreError as error:
                 raise ConfigError(str(error)) from None
-            # The file is read more than once, and warns each time.
-            warnings = list(dict.fromkeys([*found.warnings, *restored.warnings]))
+            warnings = [*found.warnings, *restored.warnings]
             outcome = [report(founder, replace(restored, warnings=()))]
             if len(founder.cluster) > 1 and not flags.pin:
                 outcome.append(
                     f"Add --pin {found.pin} for the other members, so that all are alike"
                 )
+    if flags.to_ca_dir:
+        outputs.write_ca(found.ca, flags.to_ca_dir)
     if flags.write_out == "json":
         origin = {"line": found.pin.line, "pin": str(found.pin), **documents.point(found.point)}
         print_lines([as_json(origin | {"warnings": warnings})])

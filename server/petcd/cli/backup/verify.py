@@ -30,7 +30,7 @@ def run(line: CommandLine) -> None:
     except StorageError as error:
         raise ConfigError(str(error)) from None
     is_same, what = verdict.hash == witness.hash, "keys" if witness.compacted is None else "history"
-    warnings = list(dict.fromkeys(verdict.warnings))
+    warnings = verdict.warnings
     if line.flags.write_out == "json":
         origin = {
             "line": witness.pin.line,
