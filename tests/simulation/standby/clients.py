@@ -1,6 +1,7 @@
 """The clients of a pair. They use both sides at once, as if they had moved over only in part."""
 
 import itertools
+from collections import defaultdict
 
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2 as pb
@@ -104,7 +105,15 @@ class LastingLeases:
 
 class PairAuth(Auth):
     # A change of users aborts a promotion, so there are fewer.
-    weights = (12, 4, 0.5, 0.5, 1)
+    weights = (20, 6, 1.5, 0.5, 1)
+
+    def __init__(self, clients, keys):
+        super().__init__(clients, keys)
+        self._by_cluster = defaultdict(list)
+
+    def _tokens_for(self, host):
+        """A token is good only on the side that issued it."""
+        return self._by_cluster[host.node.replica.local.cluster_id]
 
     def _may_be_behind(self, host):
         """A standby that cannot ask its source goes by its own copies. The token must not work."""

@@ -89,9 +89,9 @@ class Auth:
 
     def _act(self, host):
         actions = [self._use, self._sign_in, self._change_rights, self._change_password, self._pry]
-        self._rng.choices(actions, [self.weights[0] * bool(self._tokens), *self.weights[1:]])[0](
-            host
-        )
+        self._rng.choices(
+            actions, [self.weights[0] * bool(self._tokens_for(host)), *self.weights[1:]]
+        )[0](host)
 
     def _change_rights(self, host):
         allow = not self._allowed.changes[-1].value
@@ -113,6 +113,9 @@ class Auth:
         outcomes = self._password.change(self._last_password)
         self._clients.call(host, "Auth.UserChangePassword", request, *outcomes)
 
+    def _tokens_for(self, host):
+        return self._tokens
+
     def _may_be_behind(self, host):
         """Whether this member may go by an earlier password."""
         return False
@@ -124,7 +127,7 @@ class Auth:
         def accepted(response):
             valid = password in self._password.values_since(sent_s) or self._may_be_behind(host)
             Check.AUTH.require(valid, "password %d was accepted after its change", password)
-            self._tokens.append((response.token.encode(), password))
+            self._tokens_for(host).append((response.token.encode(), password))
 
         def refused(error):
             if isinstance(error, errors.AuthFailed):
@@ -141,7 +144,7 @@ class Auth:
 
     def _use(self, host):
         sent_s = self._clock.now_s
-        token, password = self._rng.choice(self._tokens[-2:])
+        token, password = self._rng.choice(self._tokens_for(host)[-2:])
         reached = self._clients.cluster.reached
 
         def served():
