@@ -343,7 +343,8 @@ class StateMachine:
     def _keep_only(self, change: MemberChange) -> None:
         self.membership.keep_only(change, self.store.revision, self._index - 1)
         # The members that are dropped may have shown clients revisions that this one never got.
-        if change.member.clock_revision and self.store.revision > 1:
+        # On a standby those are the source's, so they will come here too.
+        if change.member.clock_revision and self.store.revision > 1 and not self.standby.relays:
             self.store.skip_revisions(change.member.clock_revision)
 
     def _add_member(self, encoded: bytes, _: bool) -> bytes:

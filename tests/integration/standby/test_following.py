@@ -269,3 +269,21 @@ def test_it_outlasts_the_loss_of_either_leader(new_cluster, new_standby, source_
         assert_same(theirs, ours)
         assert status(ours).state == FOLLOWING
         struck.resume() if strike == "pause" else cluster.start()
+
+
+@pytest.mark.soak
+def test_it_goes_on_following_after_force_new_cluster(new_cluster, new_standby):
+    source = new_cluster(binary=ETCD).start()
+    source[0].client.put("k", "old")
+    standby = new_standby(source)
+    member = standby[0]
+    standby.add(learner=True)
+    member.stop()
+
+    member.flags["force-new-cluster"] = "true"
+    member.start().wait_serving()
+
+    revision = source[0].client.put("k", "new").header.revision
+    found = await_status(member.client, lambda it: it.header.revision >= revision)
+    assert (found.header.revision, list(member.client.members())) == (revision, [member.id])
+    assert_same(source[0].client, member.client)
