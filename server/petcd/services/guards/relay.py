@@ -181,6 +181,9 @@ class Relay:
         if not machine.auth.enabled:
             return
         caller = self._access.caller(write.call)
+        if caller.revision < machine.auth.revision and not machine.standby.has_passwords:
+            # The change since this JWT was issued may have been that of its user's password.
+            raise errors.AuthOldRevision
         if write.operation == state_pb2.COMPACT:
             checks.require_root(machine.auth, caller)
         elif write.operation == state_pb2.LEASE_GRANT:

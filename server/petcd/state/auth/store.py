@@ -125,7 +125,10 @@ class AuthStore:
             user = User(
                 name=user.name, roles=user.roles, password=known.password, options=known.options
             )
-        elif known and known.password not in (b"", user.password):
+        elif not known:
+            # The source does not tell since when it has had this password, so no older JWT counts.
+            self._note_password(user, self.revision)
+        elif known.password not in (b"", user.password):
             self._note_password(user, self.revision)
             # While the source was out of reach, the old password may have been accepted here.
             self.sessions.append((user.name.decode(), None))
