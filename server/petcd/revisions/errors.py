@@ -16,6 +16,10 @@ class Replaced(Unreachable):
     """Another cluster answers at the source's address."""
 
 
+class Denied(Unreachable):
+    """The source is up, but refuses our password, or our user is not root there."""
+
+
 class Diverged(SourceError):
     """The source has the right cluster ID, but its history is not the one that we have."""
 

@@ -11,7 +11,7 @@ from petcd.api.failures import FailureKind, classify
 from petcd.api.methods import METHODS
 from petcd.api.outbound import Broken, NotSent, OutboundCall
 from petcd.api.pb import rpc_pb2 as pb
-from petcd.revisions.errors import Unreachable
+from petcd.revisions.errors import Denied, Unreachable
 from petcd.revisions.link import Dialer, Link
 from petcd.system.coroutines import Clock, Future, Task, settled
 
@@ -29,6 +29,10 @@ class Head(NamedTuple):
     # The auth revision, and whether auth is enabled. Enabling moves no revision, and disabling
     # does, so a later pair is always the greater.
     auth: tuple[int, bool]
+
+
+class _WrongPassword(NotSent):
+    pass
 
 
 class Responses:
@@ -165,7 +169,8 @@ class Session:
                 with suppress(errors.AuthNotEnabled):
                     token = await self.authenticate(*credentials)
             except errors.EtcdError as error:
-                raise NotSent(f"cannot sign in as {credentials[0]!r}: {error}") from None
+                kind = _WrongPassword if isinstance(error, errors.AuthFailed) else NotSent
+                raise kind(f"cannot sign in as {credentials[0]!r}: {error}") from None
         self._token = token
 
     async def authenticate(self, user: str, password: str) -> str:
@@ -178,10 +183,12 @@ class Session:
         try:
             status = await self.call("Auth.AuthStatus", pb.AuthStatusRequest(), timeout_s)
         except (errors.UserEmpty, errors.UserNotFound, errors.PermissionDenied) as error:
-            raise Unreachable(
+            raise Denied(
                 f"auth is enabled there, and we need a user or a certificate's CN with the role "
                 f"root: {error}"
             ) from None
+        except _WrongPassword as error:
+            raise Denied(error.message) from None
         except errors.EtcdError as error:
             if error.code is errors.Code.UNIMPLEMENTED:
                 raise Unreachable(f"it is not etcd 3.5 or later: {error}") from None

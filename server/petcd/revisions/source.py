@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2 as pb
-from petcd.revisions.errors import Diverged, Replaced, Unreachable
+from petcd.revisions.errors import Denied, Diverged, Replaced, Unreachable
 from petcd.revisions.link import Dialer, Link
 from petcd.revisions.session import TIMEOUT_S, Head, Session
 from petcd.system.coroutines import Clock, Future, Task, settled, sleep
@@ -248,6 +248,7 @@ def _require_one_cluster(members: list[Member], failures: dict[str, errors.EtcdE
     for error in failures.values():
         if isinstance(error, Diverged):
             raise error
-    is_replaced = any(isinstance(it, Replaced) for it in failures.values())
+    kinds = {type(it) for it in failures.values()}
+    kind = next((it for it in (Replaced, Denied) if it in kinds), Unreachable)
     causes = "; ".join(f"{endpoint}: {error}" for endpoint, error in failures.items())
-    raise (Replaced if is_replaced else Unreachable)(causes or "no endpoint is known")
+    raise kind(causes or "no endpoint is known")

@@ -10,7 +10,7 @@ from petcd.api.pb.peer_pb2 import Question, RelayedWrites
 from petcd.api.pb.standby_pb2 import ABORTING, FOLLOWING, Attempt, Seeding, State
 from petcd.api.pb.state_pb2 import Standby, StandbyStep
 from petcd.revisions.errors import Replaced
-from petcd.standby import becoming, promotion
+from petcd.standby import becoming, forcing, promotion
 from petcd.standby.barrier import Barrier
 from petcd.standby.context import Context
 from petcd.standby.following import Following
@@ -78,6 +78,7 @@ class StandbyMember:
         handlers[Question.STANDBY_IDLE] = self._on_idle
         handlers[Question.STANDBY_LEAD] = self._on_lead
         handlers[Question.STANDBY_RELAYED] = self._on_relayed
+        handlers[Question.STANDBY_PROBE] = partial(forcing.on_probe, context)
         for listeners in (replica.on_standby_applied, replica.on_leader_change, replica.on_tick):
             listeners.append(self._assign)
 

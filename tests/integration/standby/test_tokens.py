@@ -6,7 +6,7 @@ from petcd.api import errors
 from tests.harness.binaries import SERVER
 from tests.harness.waiting import eventually
 from tests.integration.ctl import conftest as ctl_fixtures
-from tests.integration.standby.pairs import follow
+from tests.integration.standby.pairs import await_status, follow
 
 pytestmark = pytest.mark.soak
 ctl = ctl_fixtures.ctl
@@ -76,3 +76,21 @@ def test_a_jwt_for_a_password_that_has_just_been_changed_is_refused(new_cluster,
 
     with pytest.raises(errors.AuthOldRevision):
         ours.call("Auth.RoleAdd", name="gained")
+
+
+def test_a_source_that_refuses_our_password_is_not_taken_to_be_gone(
+    new_cluster, tmp_path, source_binary
+):
+    pair = Guarded(new_cluster, tmp_path, source_binary)
+    _, ours = pair.start_standby(pair.token("admin"))
+    pair.password_file.write_text("mistyped")
+    pair.source.kill()
+    pair.source.start()
+    await_status(ours, lambda it: "cannot sign in as 'root'" in it.problem)
+
+    with pytest.raises(errors.Status, match="refuses this cluster's credentials"):
+        ours.call("Standby.Promote", force=True)
+
+    pair.password_file.write_text("root's")
+    await_status(ours, lambda it: not it.obstacles)
+    ours.put("k")

@@ -187,3 +187,12 @@ def test_a_fenced_source_answers_so_only_a_read_index_tells_of_the_promotion(hol
     assert holds()
     with edited([bug]):
         assert not holds()
+
+
+def test_force_is_refused_at_a_member_that_alone_cannot_reach_the_source():
+    pair = following(sizes=(1, 3))
+    leader = pair.secondary.leader()
+    cut_off = next(it for it in pair.secondary.running() if it is not leader)
+    pair.links.cuts.append({cut_off.id})
+    with pytest.raises(errors.EtcdError, match="the source answers"):
+        cut_off.call("Standby.Promote", standby_pb2.PromoteRequest(force=True))

@@ -450,6 +450,8 @@ class Question(_message.Message):
         """The member whose ID is sent can reach the source, and the leader cannot."""
         STANDBY_RELAYED: Question._Topic.ValueType  # 7
         """Any member answers, with its RelayedWrites."""
+        STANDBY_PROBE: Question._Topic.ValueType  # 8
+        """Any member answers, with why the source is not gone, or with nothing."""
 
     class Topic(_Topic, metaclass=_TopicEnumTypeWrapper): ...
     LEASE_KEEP_ALIVE: Question.Topic.ValueType  # 0
@@ -465,6 +467,8 @@ class Question(_message.Message):
     """The member whose ID is sent can reach the source, and the leader cannot."""
     STANDBY_RELAYED: Question.Topic.ValueType  # 7
     """Any member answers, with its RelayedWrites."""
+    STANDBY_PROBE: Question.Topic.ValueType  # 8
+    """Any member answers, with why the source is not gone, or with nothing."""
 
     TOKEN_FIELD_NUMBER: _builtins.int
     TOPIC_FIELD_NUMBER: _builtins.int

@@ -16,7 +16,9 @@ from petcd.state.waiter import Callbacks, Waiter
 
 MAX_PENDING = 100_000
 _ASK_AGAIN_TICKS = 10
-_FOR_ANY_MEMBER = frozenset({Question.HASH_KV, Question.STANDBY_IDLE, Question.STANDBY_RELAYED})
+_FOR_ANY_MEMBER = frozenset(
+    {Question.HASH_KV, Question.STANDBY_IDLE, Question.STANDBY_RELAYED, Question.STANDBY_PROBE}
+)
 
 # It runs on the member that is called. If it fails with NotLeader, the caller soon tries again.
 Handler = Callable[[Waiter, bytes], None]

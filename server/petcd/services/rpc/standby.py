@@ -1,7 +1,5 @@
 """The Standby service. It puts an attempt in the log, and the leader carries that out."""
 
-from contextlib import suppress
-
 from petcd.api import errors, fence
 from petcd.api.pb import standby_pb2
 from petcd.api.pb.standby_pb2 import ABORTING, Attempt
@@ -9,15 +7,14 @@ from petcd.api.pb.state_pb2 import StandbyStep
 from petcd.config.checks.standby import endpoint_errors
 from petcd.config.urls import Url
 from petcd.net.call import Call
-from petcd.standby import status
+from petcd.standby import forcing, status
 from petcd.standby.member import StandbyMember
 from petcd.state.mvcc.skips import clock_revision
 from petcd.state.standby import Refused
-from petcd.system.coroutines import Task, Work, settled, within
+from petcd.system.coroutines import Task, Work, settled
 
 # A status shows the source's present revision, if the source tells it within this time.
 _FRESH_S = 0.5
-_FORCE_PROBE_S = 2.0
 _MAX_ENDPOINTS = 32
 
 
@@ -54,12 +51,7 @@ class StandbyService:
         context = self._context
         await context.linearize()
         if context.standby.relays and not (context.standby.is_seeding or context.record.lost):
-            head = None
-            with suppress(errors.EtcdError):
-                probe = context.source.head()
-                head = await within(context.runtime, _FORCE_PROBE_S, probe, errors.Timeout())
-            if head:
-                raise Refused("the source answers, so promote without force, and lose nothing")
+            await forcing.require_source_gone(context)
         begin = StandbyStep.Begin(
             attempt=Attempt(kind=Attempt.FORCED_PROMOTION),
             clock_revision=clock_revision(context.runtime.unix_s()),
