@@ -196,3 +196,23 @@ def test_force_is_refused_at_a_member_that_alone_cannot_reach_the_source():
     pair.links.cuts.append({cut_off.id})
     with pytest.raises(errors.EtcdError, match="the source answers"):
         cut_off.call("Standby.Promote", standby_pb2.PromoteRequest(force=True))
+
+
+def test_a_standby_gives_no_snapshot_with_passwords_that_it_is_about_to_replace():
+    pair = following(client_cert_auth=True)
+    source, standby = pair.primary.leader(), pair.secondary.leader()
+
+    def snapshot_error():
+        call = Call(standby, "Maintenance.Snapshot", pb.SnapshotRequest(), **ROOT)
+        until(pair, lambda: call.ended)
+        return call.error
+
+    change = pb.AuthUserChangePasswordRequest(name="tenant", hashedPassword=auth.hashed(1))
+    source.call("Auth.UserChangePassword", change, **ROOT)
+    until(pair, lambda: not standby.node.machine.standby.has_passwords)
+    assert "still copying" in str(snapshot_error())
+    # Without the source they will not come, and a backup with old passwords is better than none.
+    pair.links.cuts.append({source.id})
+    pair.clock.run(15)
+    assert not standby.node.machine.standby.has_passwords
+    assert not snapshot_error()

@@ -16,7 +16,7 @@ from petcd.node.scheduler import JobQueue
 from petcd.services.rpc.maintenance import ETCD_MINOR_VERSION
 from petcd.state.export import Export
 from petcd.state.mvcc.view import hash_kv
-from petcd.state.standby import seeding_error
+from petcd.state.standby import StandbyState, seeding_error
 
 _BLOB_BYTES = 32 << 10
 # A client that stops reading holds back compaction for everyone, so its call fails after this.
@@ -50,10 +50,20 @@ class HashService:
         )
 
 
+def _require_whole_copy(standby: StandbyState) -> None:
+    """Whoever restores or follows a snapshot would keep its old passwords for good."""
+    if standby.is_seeding:
+        raise seeding_error()
+    # While the leader reports a problem they may never come, and a backup is needed most.
+    is_copying = standby.relays and not (standby.record.lost or standby.record.report.problem)
+    if is_copying and not standby.has_passwords:
+        message = "petcd: the standby is still copying passwords from its source; try again"
+        raise errors.Status(errors.Code.UNAVAILABLE, message)
+
+
 class SnapshotStream(Stream):
     def __init__(self, replica: Replica, runtime: Runtime, jobs: JobQueue, call: Call) -> None:
-        if replica.machine.standby.is_seeding:
-            raise seeding_error()
+        _require_whole_copy(replica.machine.standby)
         self._replica = replica
         self._runtime = runtime
         self._jobs = jobs
