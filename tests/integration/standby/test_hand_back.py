@@ -490,6 +490,18 @@ def test_a_standby_is_refused(new_cluster, new_standby):
 
 
 @soak
+@pytest.mark.parametrize("name", ["root", "stranger"])
+def test_an_empty_etcd_with_users_of_its_own_is_refused(guarded, new_cluster, name):
+    target = new_cluster(binary=ETCD, flags={"bcrypt-cost": 4}).start()
+    add_user(target[0].client, name, password="its own")
+    before = target[0].client.call("Auth.AuthStatus").authRevision
+
+    assert f"has a user {name!r} of its own" in refusal(guarded.client, target)
+
+    assert target[0].client.call("Auth.AuthStatus").authRevision == before
+
+
+@soak
 def test_a_target_with_an_alarm_is_refused(ours, restore):
     target = restore(ours).start()
     target[0].client.call("Maintenance.Alarm", action="ACTIVATE", memberID=1, alarm=pb.NOSPACE)

@@ -112,6 +112,8 @@ class HandBack:
         head = await session.head()
         await target.position(context, self._held, session, head.revision)
         if not context.record.source_cluster_id:
+            if head.revision == 1:
+                await target.require_our_users(context, session)
             self._note(*await target.hashes(context))
             await context.see(head)
         feed = Feed(context, self._held, session, leases, head.revision)

@@ -8,14 +8,17 @@ from petcd.api.outbound import Broken
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.kv_pb2 import KeyValue
 from petcd.api.pb.standby_pb2 import Check
-from petcd.revisions import compaction
+from petcd.formats.etcd.snapshot_file import unreported
+from petcd.revisions import auth, compaction
 from petcd.revisions.session import TIMEOUT_S, Head, Session, parse
+from petcd.revisions.snapshot import FetchedSnapshot
 from petcd.revisions.watch import watch_all
 from petcd.standby import checks, fence
 from petcd.standby.context import Context
 from petcd.standby.hand_back import history
 from petcd.standby.hand_back.errors import RESTORE_ANEW, Unfit, own_revision
 from petcd.state import replay
+from petcd.storage.protocols import DISK_RESERVE_BYTES
 
 _COMPARED_EVENTS = 1000
 _WITHOUT_BUMP = (
@@ -79,6 +82,29 @@ async def position(
         has_events and not own and not await _has_our_events(context, session, revision)
     ):
         raise own_revision(revision)
+
+
+async def require_our_users(context: Context, session: Session) -> None:
+    """A target at revision 1 has no history that shows it to be our copy, but it may have users.
+
+    Those would be replaced. Only a snapshot tells its user root from ours, by the password's hash.
+    """
+    listed = await auth.listed(context.runtime, session)
+    if not (listed.users or listed.roles):
+        return
+    with closing(FetchedSnapshot(context.runtime, context.scratch_dir, unreported)) as file:
+        await file.fetch(session, context.disk.free_bytes() - DISK_RESERVE_BYTES)
+        theirs = await file.read(file.auth)
+    ours = context.replica.machine.auth
+    hashes = {it.name: it.password for it in ours.users.values()}
+    found = [("user", it.name) for it in theirs.users if hashes.get(it.name) != it.password]
+    found += [("role", it.name) for it in theirs.roles if it.name.decode() not in ours.roles]
+    for kind, name in found:
+        raise Unfit(
+            "rights",
+            f"the target has no keys, and has a {kind} {name.decode()!r} of its own, which would "
+            f"be replaced. {RESTORE_ANEW}",
+        )
 
 
 async def _has_our_events(context: Context, session: Session, revision: int) -> bool:
