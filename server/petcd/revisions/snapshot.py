@@ -111,7 +111,12 @@ class FetchedSnapshot:
         return self._file.summarise()
 
     def auth(self) -> Auth:
-        return auth_in(self._file.bucket)
+        auth = auth_in(self._file.bucket)
+        # Go etcd takes any bytes for a name, and no member here could apply such an entry.
+        for name in (*(it.name for it in auth.users), *(it.name for it in auth.roles)):
+            if name.decode(errors="replace").encode() != name:
+                raise BadSnapshot(f"the name {name!r} of a user or role is not UTF-8. Delete it")
+        return auth
 
     def lease_ttls(self) -> dict[int, int]:
         leases = map(Lease.FromString, self._file.bucket(schema.LEASES).values())

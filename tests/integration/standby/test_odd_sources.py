@@ -1,0 +1,38 @@
+"""What is odd about a source, or about the way to it, is told and does not stop a member."""
+
+import pytest
+
+from petcd.api.methods import METHODS
+from petcd.api.pb.standby_pb2 import FOLLOWING
+from tests.harness.binaries import ETCD
+from tests.harness.waiting import PATIENCE_S, eventually
+from tests.integration.standby.gates import Gate
+from tests.integration.standby.pairs import await_status
+
+pytestmark = pytest.mark.soak
+
+
+@pytest.fixture
+def source(new_cluster):
+    return new_cluster(binary=ETCD, flags={"bcrypt-cost": 4}).start()
+
+
+def test_a_name_that_is_not_utf8_never_reaches_the_log(source, new_standby):
+    theirs, armed = source[0].client, []
+    add_role = theirs.channel.unary_unary(METHODS["Auth.RoleAdd"].path)
+    delete_role = theirs.channel.unary_unary(METHODS["Auth.RoleDelete"].path)
+    named_ff = b"\x0a\x01\xff"
+    with Gate(source, lambda chunk: armed and b"/Snapshot" in chunk) as gate:
+        member = new_standby(gate)[0]
+        armed.append(True)
+        # The standby asks for a snapshot to learn this password, and that has the role too.
+        theirs.call("Auth.UserAdd", name="ann", password="ann's")
+        gate.await_closed()
+        add_role(named_ff, timeout=PATIENCE_S)
+        gate.open()
+
+        eventually(lambda: not member.running or "is not UTF-8" in member.log())
+
+        assert member.running, member.log()
+        delete_role(named_ff, timeout=PATIENCE_S)
+        await_status(member.client, lambda it: it.state == FOLLOWING and not it.obstacles)
