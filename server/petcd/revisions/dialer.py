@@ -1,6 +1,7 @@
 """Opens real connections to a source, with the TLS files and the password as they are now."""
 
 import asyncio
+import socket
 from weakref import WeakSet
 
 from petcd.config.checks import security, standby
@@ -15,6 +16,21 @@ from petcd.system.coroutines import Future
 from petcd.system.tasks import TaskSet
 
 _LOOK_UP_TIMEOUT_S = _CONNECT_TIMEOUT_S = 3.0
+# macOS lacks the first of these options.
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 4}
+
+
+def _probe_while_idle(transport: asyncio.Transport) -> None:
+    """A firewall or a NAT forgets a connection that is idle, and tells neither end.
+
+    The watch on a quiet source is such a one. Its silence would be taken for a gap in the source's
+    revisions, which costs a new snapshot.
+    """
+    sock = transport.get_extra_info("socket")
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEP_ALIVE.items():
+        if option := getattr(socket, name, None):
+            sock.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
 class NetworkDialer:
@@ -50,7 +66,9 @@ class NetworkDialer:
                 await asyncio.get_running_loop().create_unix_connection(lambda: protocol, url.host)
         else:
             hosts = await resolver.addresses_to_dial(url.host, _LOOK_UP_TIMEOUT_S)
-            await resolver.connect(lambda: protocol, hosts, url.port, _CONNECT_TIMEOUT_S)
+            made = await resolver.connect(lambda: protocol, hosts, url.port, _CONNECT_TIMEOUT_S)
+            if not made[0].is_closing():
+                _probe_while_idle(made[0])
         return client
 
     async def close(self) -> None:

@@ -1,5 +1,8 @@
 """What is odd about a source, or about the way to it, is told and does not stop a member."""
 
+from pathlib import Path
+from urllib.parse import urlsplit
+
 import pytest
 
 from petcd.api.methods import METHODS
@@ -36,3 +39,18 @@ def test_a_name_that_is_not_utf8_never_reaches_the_log(source, new_standby):
         assert member.running, member.log()
         delete_role(named_ff, timeout=PATIENCE_S)
         await_status(member.client, lambda it: it.state == FOLLOWING and not it.obstacles)
+
+
+def test_the_kernel_probes_idle_connections_to_the_source(source, new_standby):
+    new_standby(source)
+    source[0].client.close()
+    port = f":{urlsplit(source[0].client_url).port:04X}"
+
+    def probed():
+        """How many connections to the source have a keep-alive timer of 10 s at most."""
+        rows = (it.split() for it in Path("/proc/net/tcp").read_text().splitlines())
+        timers = [it[5].split(":") for it in rows if it[2].endswith(port) and it[3] == "01"]
+        return sum(kind == "02" and int(ticks, 16) <= 1000 for kind, ticks in timers)
+
+    # One carries the calls, and one the watch.
+    eventually(lambda: probed() >= 2)
