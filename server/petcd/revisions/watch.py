@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from petcd.api import errors
 from petcd.api.outbound import Broken
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.kv_pb2 import Event
@@ -45,7 +46,13 @@ class RevisionWatch:
 
     async def read(self) -> list[Change]:
         """The revisions that have come, which may be none. Raises Overtaken or Diverged too."""
-        messages = await self.responses.read(TIMEOUT_S)
+        try:
+            messages = await self.responses.read(TIMEOUT_S)
+        except errors.EtcdError as error:
+            # A member keeps a watch whose client has no more to send. etcd's proxy cancels it.
+            if error.message == "context canceled":
+                raise Broken(f"{error}. If the source is a gRPC proxy, name its members") from None
+            raise
         if not messages:
             raise Broken("the source ended the watch")
         batcher, whole = self._batcher, True

@@ -7,6 +7,7 @@ from petcd.revisions.errors import Replaced
 from petcd.standby import checks
 from petcd.standby.barrier import Barrier
 from petcd.standby.context import Context
+from petcd.state.standby import seeding_error
 
 
 def problem(context: Context) -> str:
@@ -17,6 +18,11 @@ def problem(context: Context) -> str:
         return record.report.problem
     if isinstance(failure, Replaced):
         return f"another cluster has taken the source's place: {failure}"
+    if failure and context.standby.is_seeding and seeding_error().message in failure.message:
+        return (
+            "the source is a standby that is seeding, or the URL leads to this cluster itself: "
+            f"{failure}"
+        )
     return f"the source cannot be reached: {failure}" if failure else record.report.problem
 
 

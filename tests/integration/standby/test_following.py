@@ -287,3 +287,13 @@ def test_it_goes_on_following_after_force_new_cluster(new_cluster, new_standby):
     found = await_status(member.client, lambda it: it.header.revision >= revision)
     assert (found.header.revision, list(member.client.members())) == (revision, [member.id])
     assert_same(source[0].client, member.client)
+
+
+@pytest.mark.soak
+def test_a_standby_that_is_pointed_at_itself_by_another_name_says_so(new_cluster):
+    standby = new_cluster()
+    [member] = follow(standby, [standby[0].client_url.replace("127.0.0.1", "localhost")])
+
+    found = await_status(member.wait_serving().client, lambda it: "seeding" in it.problem)
+
+    assert "or the URL leads to this cluster itself" in found.problem

@@ -1,5 +1,6 @@
 """What is odd about a source, or about the way to it, is told and does not stop a member."""
 
+import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -8,9 +9,10 @@ import pytest
 from petcd.api.methods import METHODS
 from petcd.api.pb.standby_pb2 import FOLLOWING
 from tests.harness.binaries import ETCD
+from tests.harness.ports import Port
 from tests.harness.waiting import PATIENCE_S, eventually
 from tests.integration.standby.gates import Gate
-from tests.integration.standby.pairs import await_status
+from tests.integration.standby.pairs import await_status, follow
 
 pytestmark = pytest.mark.soak
 
@@ -54,3 +56,17 @@ def test_the_kernel_probes_idle_connections_to_the_source(source, new_standby):
 
     # One carries the calls, and one the watch.
     eventually(lambda: probed() >= 2)
+
+
+def test_etcds_grpc_proxy_is_named_as_a_cause(source, new_cluster, tmp_path):
+    port = Port()
+    address = urlsplit(port.url).netloc
+    flags = [f"--listen-addr={address}", f"--advertise-client-url={address}"]
+    flags += [f"--endpoints={source[0].client_url}", f"--data-dir={tmp_path / 'proxy'}"]
+    with subprocess.Popen([ETCD, "grpc-proxy", "start", *flags]) as proxy:
+        try:
+            [member] = follow(new_cluster(), [port.url])
+            await_status(member.wait_serving().client, lambda it: "gRPC proxy" in it.problem)
+        finally:
+            proxy.kill()
+            port.release()
