@@ -10,7 +10,7 @@ import shlex
 
 from petcd_operator import names
 from petcd_operator.backup import jobs, manifests, record, restore
-from petcd_operator.backup.file_names import newest_file
+from petcd_operator.backup.file_names import ENCRYPTED, newest_file
 from petcd_operator.backup.job_progress import Ended, ResultLost, Working
 from petcd_operator.backup.record import Backup
 from petcd_operator.backup.tasks import Result
@@ -30,6 +30,7 @@ RESTORE_AGAIN_ANNOTATION = f"{names.GROUP}/restore-again"
 GRACE_S = 20.0
 # A volume that cannot be mounted, or a pod that cannot be scheduled, raises no error.
 PATIENCE_S = 180.0
+_NEEDS_IDENTITY = " (encrypted, so it also takes spec.restore.identitySecretName)"
 
 
 async def check(
@@ -51,7 +52,7 @@ async def check(
     file = listing.newest_file if isinstance(listing, Result) else None
     if schedule and file and file > ((newest and newest.status.file_name) or ""):
         source = schedule.destination.file(file)
-        return _backups_found(kube, resource, source.location, source.to_json())
+        return _backups_found(kube, resource, _describe_file(source), source.to_json())
     if newest:
         what = _describe(newest)
         if isinstance(listing, Working):
@@ -85,7 +86,7 @@ async def check_restore(
         source = schedule.destination.file(file)
         # The nulls stay in, because in a merge patch they remove the fields of the present source.
         instead = {"backupName": None} | source.model_dump(mode="json", by_alias=True)
-        return _later_backups(kube, resource, source.location, instead)
+        return _later_backups(kube, resource, _describe_file(source), instead)
     if newest and newest.name != asked.backup_name:
         instead = {"backupName": newest.name} | Source().model_dump(by_alias=True)
         return _later_backups(kube, resource, _describe(newest), instead)
@@ -109,7 +110,12 @@ def _is_set(resource: Resource, annotation: str) -> bool:
 
 def _describe(backup: Backup) -> str:
     status = backup.status
-    return f"EtcdBackup {backup.name} of {status.completion_time}, with {status.keys} keys"
+    what = f"EtcdBackup {backup.name} of {status.completion_time}, with {status.keys} keys"
+    return what + _NEEDS_IDENTITY if status.recipients else what
+
+
+def _describe_file(source: Source) -> str:
+    return source.location + _NEEDS_IDENTITY if source.name.endswith(ENCRYPTED) else source.location
 
 
 def _newest_verified(backups: list[Backup]) -> Backup | None:

@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import hashlib
+import lzma
 import os
 import re
 import signal
@@ -18,7 +19,7 @@ from petcd.state.mvcc.skips import clock_revision
 from petcd_operator.backup.job.store import Damaged, Failure, SnapshotStore, examine
 from petcd_operator.backup.tasks import Place
 from tests.harness import snapshots
-from tests.harness.binaries import ETCD, PETCD
+from tests.harness.binaries import ETCD, PETCD, ROOT
 from tests.harness.seaweed import BUCKET, Account
 from tests.harness.waiting import eventually
 
@@ -108,6 +109,21 @@ def test_newest_backup_of_a_cluster_is_found_among_other_files(pod, s3):
     for unreadable in ({"bucket": "absent"}, {"secret": s3.uploader.as_secret()}):
         result = pod.find(pod.in_bucket(s3, "a b/e-*.db", **unreadable), "e")
         assert (result["succeeded"], result["message"][:17]) == (False, "cannot list s3://")
+
+
+@pytest.mark.soak
+def test_backup_of_0_1_0_is_found_and_restored(pod, s3, new_cluster):
+    fixture = ROOT / "tests/integration/formats/files/0.1.0/snapshot.db.xz"
+    content, name = lzma.decompress(fixture.read_bytes()), "e-20260101T000000Z-0123abcd.db"
+    (pod.volume / name).write_bytes(content)
+    s3.write(f"old/{name}", content)
+    for place in (pod.on_volume(name), pod.in_bucket(s3, f"old/{name}")):
+        assert pod.find(place, "e")["newestFile"] == name
+        facts = pod.verify(place)["facts"]
+        result = pod.seed(new_cluster()[0], place, sha256=hashlib.sha256(content).hexdigest())
+        assert (
+            f"Restored {facts['keys']} keys at revision {facts['revision']}," in result["message"]
+        )
 
 
 def test_backup_in_s3_is_encrypted_by_the_server_on_request(pod, s3, member):

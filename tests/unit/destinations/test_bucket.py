@@ -21,6 +21,7 @@ def s3(endpoint, settings="", **options):
     return open_destination(f"s3://b/in?endpoint={endpoint}{settings}", KEY, **options)
 
 
+@pytest.mark.soak
 class TestGoogle(Contract):
     @pytest.fixture(scope="class")
     @classmethod

@@ -166,6 +166,7 @@ def test_mistake_is_named_and_no_secret_shown(url, environ, cause):
     assert "SECRET" not in str(raised.value).replace("AWS_SECRET", "")
 
 
+@pytest.mark.soak
 def test_folder_does_not_load_obstore():
     code = "import sys, petcd.destinations as d; d.open_destination('x'); print(*sys.modules)"
     assert "obstore" not in check_output([sys.executable, "-c", code], text=True).split()

@@ -53,6 +53,11 @@ def test_verified_backups_stall_it_and_the_newest_is_named(kube):
     assert "petcd.io/start-empty=uid" in problem.message
 
 
+def test_encrypted_backup_is_named_with_what_opens_it(kube):
+    kube.put_backup(backup(1, recipients=["age1"]))
+    assert "also takes spec.restore.identitySecretName" in check(kube, {}).message
+
+
 @pytest.mark.parametrize(("value", "starts"), [("uid", True), ("true", True), ("old-uid", False)])
 def test_leave_to_start_empty_does_not_pass_to_a_later_cluster_by_its_uid(kube, value, starts):
     kube.put_backup(backup(1))
