@@ -134,7 +134,7 @@ def _promised(history, asked_s, final_revision):
     """Leaves out the three things in which a pair is documented to differ from one cluster."""
 
     def is_read_behind_the_fence(call):
-        at_source = call.member.startswith("source") and call.method == "KV.Range"
+        at_source = call.member.startswith("source") and _only_reads(call)
         is_late = not call.answered or call.response.header.revision == final_revision
         return at_source and call.ended_s > asked_s and is_late
 
@@ -148,6 +148,14 @@ def _promised(history, asked_s, final_revision):
     ]
     history.watches = [replace(it, heard=_from_creation(it)) for it in history.watches]
     return history
+
+
+def _only_reads(call):
+    if call.method != "KV.Txn":
+        return call.method == "KV.Range"
+    return all(
+        op.HasField("request_range") for op in (*call.request.success, *call.request.failure)
+    )
 
 
 def _from_creation(watch):
