@@ -181,7 +181,8 @@ class Relay:
         if not machine.auth.enabled:
             return
         caller = self._access.caller(write.call)
-        if caller.revision < machine.auth.revision and not machine.standby.has_passwords:
+        is_older = caller.user and caller.revision < machine.auth.revision
+        if is_older and not machine.standby.has_passwords:
             # The change since this JWT was issued may have been that of its user's password.
             raise errors.AuthOldRevision
         if write.operation == state_pb2.COMPACT:
