@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from google.protobuf.message import DecodeError, Message
 
 from petcd.api import errors
+from petcd.api.encoding import split_header
 from petcd.api.failures import FailureKind, classify
 from petcd.api.methods import METHODS
 from petcd.api.outbound import Broken, NotSent, OutboundCall
@@ -90,6 +91,14 @@ class Responses:
 def parse(name: str, encoded: bytes) -> Any:
     try:
         return METHODS[name].response.FromString(encoded)
+    except DecodeError as error:
+        raise Broken(f"the answer to {name} cannot be read: {error}") from None
+
+
+def split(name: str, encoded: bytes) -> tuple[int, bytes]:
+    """As `split_header`, for an answer that is passed on to a client."""
+    try:
+        return split_header(encoded)
     except DecodeError as error:
         raise Broken(f"the answer to {name} cannot be read: {error}") from None
 

@@ -6,9 +6,9 @@ Members send both to their leader, as in any cluster. An answer of NotLeader mak
 from functools import partial
 
 from petcd.api import errors
-from petcd.api.encoding import split_header
 from petcd.api.pb.peer_pb2 import Question
 from petcd.node.peers.peer_rpc import Handler
+from petcd.revisions.session import split
 from petcd.standby.context import Context, Renewals
 from petcd.state.waiter import Waiter
 from petcd.system.coroutines import Task, within
@@ -45,7 +45,7 @@ async def _relay(context: Context, name: str, own: Handler, waiter: Waiter, requ
         # whole TTL, comes later.
         await context.linearize()
         if context.standby.relays:
-            waiter.reply(split_header(answer)[1])
+            waiter.reply(split(name, answer)[1])
         else:
             own(waiter, request)
     except errors.EtcdError:

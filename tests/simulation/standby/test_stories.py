@@ -10,6 +10,7 @@ from petcd.api.pb.standby_pb2 import FENCING, FOLLOWING, HOLDING, PROMOTED
 from tests.simulation.calls import Call
 from tests.simulation.clients import ROOT
 from tests.simulation.edits import Edit, edited
+from tests.simulation.standby import links
 from tests.simulation.standby.pair import Pair
 from tests.simulation.standby.recovery import difference
 from tests.simulation.traffic import auth
@@ -216,3 +217,22 @@ def test_a_standby_gives_no_snapshot_with_passwords_that_it_is_about_to_replace(
     pair.clock.run(15)
     assert not standby.node.machine.standby.has_passwords
     assert not snapshot_error()
+
+
+def test_an_answer_of_the_source_that_cannot_be_read_fails_only_its_call(monkeypatch):
+    pair = following()
+    standby, send = pair.secondary.leader(), links._ServedCall.send
+    lease = standby.call("Lease.LeaseGrant", pb.LeaseGrantRequest(TTL=600)).ID
+    requests = {
+        "KV.Put": PUT,
+        "Lease.LeaseLeases": pb.LeaseLeasesRequest(),
+        "Lease.LeaseTimeToLive": pb.LeaseTimeToLiveRequest(ID=lease),
+    }
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            links._ServedCall, "send", lambda it, m: send(it, b"\xff" if it.name in requests else m)
+        )
+        for name, request in requests.items():
+            with pytest.raises(errors.EtcdError):
+                standby.call(name, request)
+    standby.call("KV.Put", PUT)

@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from petcd.api import errors
-from petcd.api.encoding import split_header
 from petcd.api.outbound import Broken, NotSent
 from petcd.api.pb import rpc_pb2, state_pb2
 from petcd.api.pb.state_pb2 import StandbyStep
@@ -18,6 +17,7 @@ from petcd.net.call import Call
 from petcd.node import proposals
 from petcd.rare_paths import mark
 from petcd.revisions.errors import SourceError
+from petcd.revisions.session import split
 from petcd.services.guards.access import Access
 from petcd.standby.member import StandbyMember
 from petcd.state.auth import checks
@@ -94,7 +94,7 @@ class Relay:
             await self._member.barrier.wait()
             check()
             session = await self._context.source.session()
-            _, body = split_header(await session.call_encoded(name, request))
+            _, body = split(name, await session.call_encoded(name, request))
             call.reply(self._context.replica.header() + body)
 
         self._run(call, 0, asked)
@@ -158,7 +158,7 @@ class Relay:
         name, request = write.as_sent or (_RPCS[write.operation], write.request)
         before = context.record.attempt.SerializeToString()
         try:
-            answer = await self._send(name, request, write.call)
+            revision, body = split(name, await self._send(name, request, write.call))
         except NotSent:
             await sleep(context.runtime, _RETRY_S)
             return False
@@ -171,7 +171,6 @@ class Relay:
             return False
         except Broken:
             raise errors.TimeoutDueToConnectionLost from None
-        revision, body = split_header(answer)
         await self._await_effects(write, revision)
         write.waiter.reply(context.replica.headers.at(revision) + body)
         return True
