@@ -75,6 +75,8 @@ class Following:
             await context.commit(StandbyStep(lose=error.message))
 
     async def _seed(self, cause: str) -> None:
+        # This raises while the source is unreachable, which is logged once and not at each try.
+        await self._context.source.head()
         log.info("the standby needs a snapshot of its source", extra={"fields": {"cause": cause}})
         await self.seeding.run()
 

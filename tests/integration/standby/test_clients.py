@@ -283,3 +283,17 @@ def test_a_standby_that_is_not_root_at_the_source_says_so(new_cluster, tmp_path)
     ours = follow(secured.standby, secured.realm.cluster)[0].wait_serving().client
 
     await_status(ours, lambda it: "with the role root" in it.problem)
+
+
+@pytest.mark.soak
+def test_only_root_changes_the_members_until_the_sources_users_are_known(new_cluster, tmp_path):
+    secured = Secured(new_cluster, tmp_path, ETCD)
+    name = secured.realm.add_user()
+    secured.realm.cluster[0].stop()
+    follow(secured.standby, secured.realm.cluster)[0].wait_serving()
+    learner = {"peerURLs": [secured.standby.new_member().peer_url], "isLearner": True}
+
+    with pytest.raises(errors.Status, match="still seeding"):
+        secured.as_cn(name).call("Cluster.MemberAdd", **learner)
+
+    assert secured.member.client.call("Cluster.MemberAdd", **learner).member.isLearner

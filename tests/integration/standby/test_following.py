@@ -6,6 +6,8 @@ import pytest
 
 from petcd.api import errors
 from petcd.api.pb.standby_pb2 import FOLLOWING, LOST, SEEDING
+from petcd.member.identity import Identity
+from petcd.member.restore import from_survivor
 from tests.harness import snapshots
 from tests.harness.binaries import ETCD, SERVER
 from tests.harness.messages import EVERYTHING, delete_op, prefix, put_op, txn_op
@@ -297,3 +299,18 @@ def test_a_standby_that_is_pointed_at_itself_by_another_name_says_so(new_cluster
     found = await_status(member.wait_serving().client, lambda it: "seeding" in it.problem)
 
     assert "or the URL leads to this cluster itself" in found.problem
+
+
+@pytest.mark.soak
+def test_a_standby_that_is_recovered_from_a_survivor_goes_on_following(new_cluster, new_standby):
+    source = new_cluster(binary=ETCD).start()
+    standby = new_standby(source)
+    member = standby[0]
+    member.client.put("before")
+    member.stop()
+
+    from_survivor.refound(member.data_dir, Identity(7, 8), member.name, member.peer_url)
+
+    await_following(standby.start())
+    member.client.put("after")
+    assert_same(source[0].client, member.client)

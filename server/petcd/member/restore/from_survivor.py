@@ -77,11 +77,13 @@ def _catch_up(machine: StateMachine, log_store: LogStore) -> None:
             while machine.entry_in_progress:
                 machine.resume()
             commit()
-    # The clock gives the new revision. A fixed step would reuse revisions if a second recovery
-    # chose another survivor.
-    machine.store.skip_revisions(clock_revision(time.time()))
-    # Members of an earlier release may join, and they know of compactions but not of skips.
-    machine.store.compact(machine.store.revision)
+    # A standby has lost no revision: those that its other members had are still at the source.
+    if not machine.standby.relays:
+        # The clock gives the new revision. A fixed step would reuse revisions if a second recovery
+        # chose another survivor.
+        machine.store.skip_revisions(clock_revision(time.time()))
+        # Members of an earlier release may join, and they know of compactions but not of skips.
+        machine.store.compact(machine.store.revision)
     # A fence stays, since the cluster that raised it takes the writes now.
     machine.membership.alarms = {it for it in machine.membership.alarms if fence.is_fence(it[0])}
     commit()

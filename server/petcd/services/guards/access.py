@@ -57,7 +57,7 @@ class Access:
                 recheck(published_revision)
 
     def caller(self, call: Call) -> Caller:
-        """Call it only while auth is enabled. A token wins over a certificate."""
+        """It does not look at whether auth is enabled. A token wins over a certificate."""
         if isinstance(call, Delegated):
             return call.caller()
         revision = self._replica.machine.auth.revision

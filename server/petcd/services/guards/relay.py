@@ -13,7 +13,7 @@ from petcd.api import errors
 from petcd.api.outbound import Broken, NotSent
 from petcd.api.pb import rpc_pb2, state_pb2
 from petcd.api.pb.state_pb2 import StandbyStep
-from petcd.net.call import Call
+from petcd.net.call import Call, UnaryHandler
 from petcd.node import proposals
 from petcd.rare_paths import mark
 from petcd.revisions.errors import SourceError
@@ -21,6 +21,7 @@ from petcd.revisions.session import split
 from petcd.services.guards.access import Access
 from petcd.standby.member import StandbyMember
 from petcd.state.auth import checks
+from petcd.state.auth.store import ROOT
 from petcd.state.standby import seeding_error
 from petcd.state.waiter import Waiter
 from petcd.system.coroutines import Task, Work, sleep
@@ -69,6 +70,26 @@ class Relay:
                 waiter.fail(task.error)
 
         task.when_done(ended)
+
+    def once_users_are_known(self, handler: UnaryHandler) -> UnaryHandler:
+        """Guards the changes of members, since a member gets all data, whatever the rights are.
+
+        A new standby has auth disabled until it has the source's users. Where certificates name the
+        callers, only root is taken for root meanwhile.
+        """
+        context = self._context
+
+        def guarded(call: Call, request: bytes) -> None:
+            is_new = context.standby.is_seeding and not context.record.passwords_revision
+            if (
+                is_new
+                and context.config.client_cert_auth
+                and self._access.caller(call).user != ROOT
+            ):
+                raise seeding_error()
+            handler(call, request)
+
+        return guarded
 
     # Reads
 
