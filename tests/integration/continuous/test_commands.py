@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 from cryptography import x509
@@ -9,14 +10,16 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from petcd.api import errors
 from tests.harness import backups, snapshots
-from tests.harness.binaries import ETCD, PETCD
+from tests.harness.binaries import ETCD, PETCD, ROOT
 from tests.harness.expect import refused
 from tests.harness.messages import EVERYTHING
 from tests.harness.pki import Authority
 from tests.harness.seaweed import BUCKET, Seaweed
 from tests.harness.waiting import eventually
+from tests.integration.continuous import fixture
 from tests.integration.continuous.states import restore, state_of
 
+AGE = ROOT / ".cache/age/bin/age"
 SECRET = b"a value that must never be seen"
 
 
@@ -173,3 +176,16 @@ def test_a_backup_in_s3_is_pruned_and_restored(new_cluster, new_backup, key, tmp
         assert backups.listed(url, env=env)["lines"][0]["damage"] == []
         flags = f"--from={url}", f"--identity={identity}", f"--scratch-dir={tmp_path}"
         assert "9 keys" in backups.run("verify", *flags, *backups.access_flags(source), env=env)
+
+
+@pytest.mark.soak
+def test_the_age_tool_opens_each_file_and_a_base_is_an_etcd_snapshot(place, tmp_path):
+    version = fixture.FILES / "format-1"
+    fixture.unpack(version, place)
+    opened = {}
+    for folder in ("segments", "bases", "passwords", "ca"):
+        file, opened[folder] = max(place.glob(f"line-0001/{folder}/*")), tmp_path / folder
+        command = [AGE, "--decrypt", "-i", version / fixture.IDENTITY, "-o", opened[folder], file]
+        subprocess.run(command, check=True)
+    assert snapshots.status(snapshots.ETCDUTL, opened["bases"])["revision"] == 4
+    assert b"PRIVATE KEY" in opened["ca"].read_bytes()
