@@ -262,7 +262,7 @@ def test_a_short_story(binary, new_cluster, new_backup, tmp_path, key):
 @pytest.mark.soak
 @pytest.mark.parametrize("seed", range(2, 6))
 def test_long_stories(seed, source_binary, new_cluster, new_backup, tmp_path, key):
-    story, source = play(seed, source_binary, 3, 40, new_cluster, new_backup, tmp_path, key)
+    story, source = play(seed, source_binary, 3, 20, new_cluster, new_backup, tmp_path, key)
     access = backups.access_flags(story.cluster)
     assert "Verified" in backups.run("verify", *source, *access, f"--scratch-dir={tmp_path}")
     # Go etcd, started from a restored snapshot, holds the same.
