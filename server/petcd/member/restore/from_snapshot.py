@@ -76,7 +76,7 @@ def preparing(founder: Founder) -> Iterator[None]:
     if founder.name not in founder.cluster:
         raise RestoreError(f"the initial cluster has no member named {founder.name!r}")
     try:
-        with _locked_empty_dir(founder.data_dir):
+        with _locked_empty_dir(founder.data_dir, founder.wal_dir):
             yield
     except (DirectoryError, StorageError, OSError) as error:
         raise RestoreError(str(error)) from error
@@ -143,9 +143,10 @@ def _what_may_be_missing(file: SnapshotFile, log: EtcdLog | None) -> Iterator[st
 
 
 @contextmanager
-def _locked_empty_dir(data_dir: Path) -> Iterator[None]:
-    """Locks it, and after a failure removes the directories that were made for it."""
-    made = [path for path in (data_dir, *data_dir.parents) if not path.exists()]
+def _locked_empty_dir(data_dir: Path, wal_dir: Path | None) -> Iterator[None]:
+    """Locks it, and after a failure removes the directories that were made for it and its log."""
+    needed = (path for it in (wal_dir, data_dir) if it for path in (it, *it.parents))
+    made = [path for path in needed if not path.exists()]
     try:
         with closing(DirectoryLock(data_dir)):
             names = {entry.name for entry in data_dir.iterdir()} - _HARMLESS
