@@ -95,14 +95,16 @@ def following(rig: Rig) -> Rounds:
             alone_per_s = throughput.run(puts, _IN_FLIGHT, source, count, Meter(source)).value
             with _standby_of(rig, source) as standby:
                 settle(standby)
-                rate = _at_full_rate(source, standby, count, alone_per_s)
-                lag = _at_half_rate(source, standby, count // 2, alone_per_s / 2)
+                rate, per_s = _at_full_rate(source, standby, count, alone_per_s)
+                lag = _at_half_rate(source, standby, count // 2, per_s / 2)
                 pairs.assert_same(source[0].client, standby[0].client)
         yield {"standby-rate": rate, "standby-lag": lag}
 
 
-def _at_full_rate(source: Cluster, standby: Cluster, count: int, alone_per_s: float) -> Sample:
-    """The source's time for the puts, over the time until every member of the standby has them."""
+def _at_full_rate(
+    source: Cluster, standby: Cluster, count: int, alone_per_s: float
+) -> tuple[Sample, float]:
+    """The source's time for the puts over the time until the standby has them, and its rate."""
     last = source[0].client.revision() + count
     with Meter(standby) as meter:
         per_s = throughput.run(throughput.PUTS, _IN_FLIGHT, source, count, Meter(source)).value
@@ -111,7 +113,7 @@ def _at_full_rate(source: Cluster, standby: Cluster, count: int, alone_per_s: fl
             time.sleep(0.002)
         late_s = time.perf_counter() - ended_s
     note = f"{per_s:,.0f} puts/s, {alone_per_s:,.0f} without it; done {late_s * 1e3:.0f} ms later"
-    return meter.sample(count / per_s / (count / per_s + late_s), count, note)
+    return meter.sample(count / per_s / (count / per_s + late_s), count, note), per_s
 
 
 def _at_half_rate(source: Cluster, standby: Cluster, count: int, per_s: float) -> Sample:

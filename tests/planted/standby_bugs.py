@@ -4,7 +4,9 @@ from tests.simulation.edits import Edit
 
 _DRAIN = "standby.promotion:Promotion._fence_and_drain"
 _RELAY, _STATE = "services.guards.relay:Relay.", "state.standby:StandbyState."
-_UNCHECKED_REPLAY = Edit("state.replay:Replay.revisions", "yield from self._check(last)", "pass")
+_UNCHECKED_REPLAY = Edit(
+    "state.replay:Replay.revisions", "yield from self._check(events or self._events(last))", "pass"
+)
 
 STANDBY_BUGS = {
     "standby: no fence": [
@@ -24,7 +26,7 @@ STANDBY_BUGS = {
         Edit(_STATE + "_advance", "self._store.revision == attempt.final_revision", "True"),
     ],
     "standby: a revision applied twice": [
-        Edit("revisions.watch:RevisionWatch.read", "self._compare(event)", "batcher.add(event)"),
+        Edit("revisions.watch:RevisionWatch._take", "self._compare(event)", "batcher.add(event)"),
         _UNCHECKED_REPLAY,
     ],
     "standby: a read without the barrier": [

@@ -3,7 +3,7 @@
 from petcd.api.pb.kv_pb2 import Event
 from petcd.api.pb.revisions_pb2 import Change, Revisions
 
-BATCH_BYTES = 512 << 10
+BATCH_BYTES = 1 << 20
 # An event takes about as long to apply as this many bytes do.
 _EVENT_BYTES = 256
 
@@ -28,6 +28,17 @@ class Batcher:
         if place is not None:
             batch.places.append(place)
         self._size_bytes += event.ByteSize() + _EVENT_BYTES
+
+    def extend(self, events: list[Event], most_bytes: int) -> None:
+        """Events that all fit in the open batch are added without a look at each."""
+        size_bytes = most_bytes + len(events) * _EVENT_BYTES
+        if not events or self._open.revisions.part or self._size_bytes + size_bytes > BATCH_BYTES:
+            for event in events:
+                self.add(event)
+            return
+        self._open.revisions.events.extend(events)
+        self._size_bytes += size_bytes
+        self.revision = events[-1].kv.mod_revision
 
     def take(self, *, whole: bool) -> list[Change]:
         """The batches that are full. With `whole`, the last revision has all its events."""

@@ -62,6 +62,7 @@ class Follower:
                     changes, moved_s = await self._watch.read(), self._clock.now_s()
                 # A right that was taken away before these revisions must not see them here.
                 session, head = await self._catch_up_auth()
+                self._watch.look_ahead(head.revision)
                 for change in changes:
                     await self._sink.write(change)
                 if head.revision <= self._watch.revision or changes:

@@ -52,6 +52,11 @@ class Responses:
     def congested(self) -> bool:
         return self._unread_bytes > _UNREAD_BYTES
 
+    @property
+    def is_ready(self) -> bool:
+        """Whether there is something to `read`: a response, or the end."""
+        return bool(self._unread) or self._end.done
+
     def on_message(self, message: bytes) -> None:
         self._unread.append(message)
         self._unread_bytes += len(message)
@@ -68,11 +73,11 @@ class Responses:
         self._news.reply(None)
 
     async def wait(self, timeout_s: float) -> bool:
-        """Returns whether there is something to `read`: a response, or the end."""
-        if not (self._unread or self._end.done):
+        """Returns `is_ready`."""
+        if not self.is_ready:
             self._news = Future()
             await settled(self._clock, self._news, timeout_s)
-        return bool(self._unread) or self._end.done
+        return self.is_ready
 
     async def read(self, timeout_s: float) -> list[bytes]:
         """All responses that have come, or none at the end. Raises if the call failed."""

@@ -1,6 +1,9 @@
 """Reads a source's revisions from one watch on all keys."""
 
+from bisect import bisect_right
+from collections import deque
 from collections.abc import Callable
+from itertools import pairwise
 
 from petcd.api import errors
 from petcd.api.outbound import Broken
@@ -13,6 +16,9 @@ from petcd.revisions.session import TIMEOUT_S, Responses, Session, parse
 
 # Of the revision that we have already, only this many events are compared.
 _COMPARED_EVENTS = 1000
+# The first response of each watch that looks ahead reaches the first revision of the next.
+_STRIDE = 999
+_MAX_LATER = 16
 
 
 def watch_all(session: Session, start_revision: int) -> Responses:
@@ -31,10 +37,17 @@ class RevisionWatch:
 
     def __init__(self, session: Session, after: int, holds: Callable[[Event], bool]) -> None:
         self.responses = watch_all(session, after)
+        self._session = session
         self._after = after
         self._holds = holds
         self._compared = 0
         self._batcher = Batcher(after)
+        self._is_whole = True
+        # The watches that `look_ahead` has opened, each with its first revision.
+        self._later: deque[tuple[int, Responses]] = deque()
+        # The revision up to which the present watch repeats what an earlier one has brought.
+        self._repeats_to = 0
+        self._is_rationed = False
 
     @property
     def revision(self) -> int:
@@ -43,9 +56,30 @@ class RevisionWatch:
 
     def close(self) -> None:
         self.responses.close()
+        for _, responses in self._later:
+            responses.close()
+
+    def look_ahead(self, source_revision: int) -> None:
+        """Opens watches further on, if the source deals revisions out too slowly.
+
+        A watcher that has fallen behind gets 1,000 revisions every 100 ms from etcd, so it never
+        catches up with more than 10,000 writes a second. But each of several gets as many.
+        """
+        if self._is_rationed and not self._later and source_revision > self.revision + _STRIDE:
+            starts = range(self.revision + _STRIDE, source_revision + _STRIDE, _STRIDE)
+            self._later += ((it, watch_all(self._session, it)) for it in starts[:_MAX_LATER])
 
     async def read(self) -> list[Change]:
         """The revisions that have come, which may be none. Raises Overtaken or Diverged too."""
+        self._take(await self._messages())
+        while self._is_whole and self._later and self._later[0][0] <= self.revision:
+            self.responses.close()
+            self.responses, self._repeats_to = self._later.popleft()[1], self.revision
+            if self.responses.is_ready:
+                self._take(await self._messages())
+        return self._batcher.take(whole=self._is_whole)
+
+    async def _messages(self) -> list[bytes]:
         try:
             messages = await self.responses.read(TIMEOUT_S)
         except errors.EtcdError as error:
@@ -55,23 +89,30 @@ class RevisionWatch:
             raise
         if not messages:
             raise Broken("the source ended the watch")
-        batcher, whole = self._batcher, True
-        for message in messages:
-            response = parse("Watch.Watch", message)
-            if response.compact_revision:
-                raise Overtaken(f"the source has compacted revision {batcher.revision}")
-            if response.canceled:
-                raise Broken(f"the source cancelled the watch: {response.cancel_reason}")
-            whole = not response.fragment
-            for event in response.events[:]:
-                revision = event.kv.mod_revision
-                if revision == self._after:
-                    self._compare(event)
-                elif 0 <= revision - batcher.revision <= 1:
-                    batcher.add(event)
-                else:
-                    raise Overtaken(f"the watch went from {batcher.revision} to {revision}")
-        return batcher.take(whole=whole)
+        return messages
+
+    def _take(self, messages: list[bytes]) -> None:
+        # etcd sends a response for each revision. Joined, they parse as one that has all events.
+        batcher, response = self._batcher, parse("Watch.Watch", b"".join(messages))
+        if response.compact_revision:
+            raise Overtaken(f"the source has compacted revision {batcher.revision}")
+        if response.canceled:
+            raise Broken(f"the source cancelled the watch: {response.cancel_reason}")
+        events = response.events[:]
+        revisions = [it.kv.mod_revision for it in events]
+        if events:
+            brought = revisions[-1] - revisions[0]
+            self._is_rationed = brought >= _STRIDE and len(messages) <= brought // 100
+        repeated = bisect_right(revisions, self._repeats_to)
+        known = max(bisect_right(revisions, self._after), repeated)
+        for event in events[repeated:known]:
+            self._compare(event)
+        del events[:known], revisions[:known]
+        for last, revision in pairwise((batcher.revision, *revisions)):
+            if not 0 <= revision - last <= 1:
+                raise Overtaken(f"the watch went from {last} to {revision}")
+        batcher.extend(events, sum(map(len, messages)))
+        self._is_whole = not (response.fragment and parse("Watch.Watch", messages[-1]).fragment)
 
     def _compare(self, event: Event) -> None:
         self._compared += 1

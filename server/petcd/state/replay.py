@@ -4,7 +4,7 @@ A revision is applied whole, once, and only on top of the one before it. One tha
 message comes in parts, which are stored until the last has come.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from itertools import repeat
 
 from petcd.api import errors
@@ -21,6 +21,10 @@ from petcd.storage.protocols import KEYS, META
 _PARTS_KEY = b"replay/parts"
 _CHECKS_PER_SLICE = 5000
 _ABSENT = (0, 0)
+
+# An event's KeyValue, its type, and its place, which only an event of a snapshot has.
+_Unpacked = tuple[KeyValue, int, int | None]
+_PUT = Event.PUT
 
 
 class OutOfTurn(errors.Status):
@@ -71,8 +75,10 @@ class Replay:
             self._rows[_part_key(self._parts)] = last.SerializeToString()
             self._count_parts(self._parts + 1)
             return
-        yield from self._check(last)
-        yield from self._write(last)
+        # What came in one part is unpacked only once.
+        events = None if self._parts else list(self._events(last))
+        yield from self._check(events or self._events(last))
+        yield from self._write(events or self._events(last))
         self.drop_parts()
 
     def drop_parts(self) -> None:
@@ -84,19 +90,19 @@ class Replay:
         self._parts = count
         self._rows[_PARTS_KEY] = count.to_bytes(4) if count else None
 
-    def _events(self, last: Revisions) -> Iterator[tuple[Event, int | None]]:
-        """Each event with its place, which only an event of a snapshot has."""
+    def _events(self, last: Revisions) -> Iterator[_Unpacked]:
         for number in range(self._parts + 1):
             stored = self._store.buffer.get(META, _part_key(number)) if self._parts else None
             part = Revisions.FromString(stored) if stored else last
-            yield from zip(part.events[:], part.places[:] or repeat(None), strict=False)
+            events = part.events[:]
+            kvs, kinds = [it.kv for it in events], [it.type for it in events]
+            yield from zip(kvs, kinds, part.places[:] or repeat(None), strict=False)
 
-    def _check(self, last: Revisions) -> Generator[None, None, None]:
+    def _check(self, events: Iterable[_Unpacked]) -> Generator[None, None, None]:
         records, revision = self._store.index.records, self._store.revision
         # The create revision and version of each key that the events so far have changed.
         changed: dict[bytes, tuple[int, int]] = {}
-        for count, (event, place) in enumerate(self._events(last), 1):
-            kv = event.kv
+        for count, (kv, kind, place) in enumerate(events, 1):
             key, mod = kv.key, kv.mod_revision
             is_next = mod > revision if place is not None else mod == revision + 1
             if not (is_next or (mod == revision and changed)):
@@ -105,7 +111,7 @@ class Replay:
             if (known := changed.get(key)) is None:
                 known = RECORD.unpack(records[key])[CREATE:-1] if key in records else _ABSENT
             created, version = known
-            if event.type == Event.DELETE:
+            if kind != _PUT:
                 fits, changed[key] = version > 0 or place is not None, _ABSENT
             else:
                 changed[key] = given = kv.create_revision, kv.version
@@ -118,11 +124,10 @@ class Replay:
             if count % _CHECKS_PER_SLICE == 0:
                 yield
 
-    def _write(self, last: Revisions) -> Generator[None, None, None]:
+    def _write(self, events: Iterable[_Unpacked]) -> Generator[None, None, None]:
         store = self._store
         leases, counts = store.leases, store.counts
-        for event, place in self._events(last):
-            kv = event.kv
+        for kv, kind, place in events:
             if kv.mod_revision != store.head:
                 store.end_request()
                 if store.slice_exhausted():
@@ -133,7 +138,7 @@ class Replay:
             if place is not None:
                 store.move_to(kv.mod_revision, place)
             key = kv.key
-            if event.type == Event.PUT:
+            if kind == _PUT:
                 value, lease = kv.value, kv.lease
                 if lease and lease not in leases:
                     leases.mirror(lease, PLACEHOLDER_TTL_S, PLACEHOLDER)

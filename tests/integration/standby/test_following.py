@@ -22,6 +22,7 @@ from tests.integration.standby.pairs import (
 )
 
 AT_ONCE = {"standby-compaction-delay": "0s"}
+_WATCHES_STARTED = 'grpc_server_started_total{grpc_method="Watch"'
 
 
 def assert_alike(source, standby):
@@ -77,6 +78,27 @@ def test_seeding_again_merges_whatever_the_source_has_compacted(
         theirs.compact(had + gap, physical=True)
         await_following(standby.start())
         assert_alike(theirs, standby[0].client)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("value_bytes", [1, 3000])
+def test_a_long_backlog_is_read_by_several_watches_at_once(new_cluster, new_standby, value_bytes):
+    source = new_cluster(binary=ETCD).start()
+    theirs = source[0].client
+    standby = new_standby(source)
+    standby[0].stop()
+    theirs.put_all((b"k%d" % (it % 700), bytes(value_bytes)) for it in range(7000))
+
+    def watch_streams():
+        lines = source[0].http("/metrics")[1].splitlines()
+        return next(int(it.split()[1]) for it in lines if it.startswith(_WATCHES_STARTED))
+
+    before = watch_streams()
+    await_following(standby.start())
+
+    assert_same(theirs, standby[0].client)
+    assert not standby[0].logged("the standby needs a snapshot of its source")
+    assert value_bytes > 1 or watch_streams() - before > 3
 
 
 @pytest.mark.soak
