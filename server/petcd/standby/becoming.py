@@ -32,7 +32,7 @@ async def become(context: Context) -> None:
         return
     endpoints = [str(it) for it in context.config.standby_of]
     source = StandbyStep.Source(endpoints=endpoints, unix_s=int(context.runtime.unix_s()))
-    if context.standby.in_use or not context.standby.is_empty:
+    if context.standby.in_use or context.standby.fenced_by or not context.standby.is_empty:
         named = Source(context.runtime, context.dialer, lambda: Expected(endpoints, 0, 0, 0))
         with closing(named):
             status = await checks.standby_status(await named.session())

@@ -140,6 +140,18 @@ def test_two_petcd_clusters_fail_over_and_back(new_cluster, new_standby):
 
 
 @pytest.mark.soak
+def test_an_old_primary_without_keys_loses_its_fence_too(new_cluster, new_standby):
+    first = new_cluster().start()
+    second = new_standby(first)
+    assert promote(second[0].client).outcome == Attempt.SUCCEEDED
+    first[0].stop()
+
+    await_following(follow(first, second))
+
+    assert promote(first[0].client).outcome == Attempt.SUCCEEDED
+
+
+@pytest.mark.soak
 @pytest.mark.parametrize("has_lost_writes", [False, True])
 def test_after_a_force_the_old_primary_follows_only_if_it_has_nothing_more(
     new_cluster, new_standby, has_lost_writes
