@@ -4,6 +4,7 @@ import asyncio
 import os
 import secrets
 import stat
+import threading
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -151,11 +152,16 @@ class _Draft:
         self._target = target
         self._path = target.with_name(f".{target.name}.{secrets.token_hex(8)}.part")
         self._file: IO[bytes] | None = None
+        # After a cancel, `discard` may run on its thread before `open` has ended on another.
+        self._opening = threading.Lock()
+        self._is_discarded = False
 
     def open(self) -> None:
-        _make_folder(self._path.parent)
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        self._file = os.fdopen(os.open(self._path, flags, 0o600), "wb")
+        with self._opening:
+            if not self._is_discarded:
+                _make_folder(self._path.parent)
+                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+                self._file = os.fdopen(os.open(self._path, flags, 0o600), "wb")
 
     def append(self, chunk: bytearray) -> None:
         assert self._file
@@ -189,6 +195,8 @@ class _Draft:
         sync_directory(self._target.parent)
 
     def discard(self) -> None:
+        with self._opening:
+            self._is_discarded = True
         self._path.unlink(missing_ok=True)
         if self._file:
             self._file.close()

@@ -35,6 +35,15 @@ def test_drafts_of_killed_writers_are_not_listed_and_can_be_discarded(tmp_path):
     assert sorted(os.listdir(tmp_path)) == [".other.0123.part", "e.db"]
 
 
+def test_write_that_is_cancelled_before_its_draft_is_made_leaves_none(tmp_path):
+    draft = folder._Draft(tmp_path / "file")
+
+    draft.discard()
+    draft.open()
+
+    assert not list(tmp_path.iterdir())
+
+
 def test_disk_that_hangs_fails_the_write(tmp_path, monkeypatch):
     never = threading.Event()
     monkeypatch.setattr(folder, "sync_file", lambda _: never.wait())

@@ -17,11 +17,13 @@ class StandbyCollector:
     def collect(self) -> Iterator[Metric]:
         context = self._member.context
         now = status.status(context, self._member.barrier)
+        if not now.state:
+            return
         yield gauges(
             "petcd_standby_state",
-            "1 for the state that the standby is in. A cluster that never was one has none.",
+            "1 for the state that the standby is in.",
             ["state"],
-            {(State.Name(now.state).lower(),): 1} if now.state else {},
+            {(State.Name(now.state).lower(),): 1},
         )
         for name, meaning, value in (
             ("source_reachable", "1 if the source answers this member.", now.source_reachable),
