@@ -303,6 +303,8 @@ def guarded(new_cluster, tmp_path):
 @either_target
 def test_users_and_a_held_lock_carry_over(guarded, restore, binary):
     root = guarded.client
+    # Without a key, a target whose users differ could not be told from somebody else's.
+    root.put("k")
     for role in ("app", "gone"):
         root.call("Auth.RoleAdd", name=role)
         allow(root, role, "old/")
