@@ -96,7 +96,8 @@ def _rows() -> Iterator[Row]:
     yield Row("idle-rss", "MiB", _own_at_most(100), idle.empty_member)
     keeps_up = Target(0.95, at_least=True, relative=False)
     yield Row("standby-rate", "x", keeps_up, standby.following, "standby")
-    yield Row("standby-lag", "ms", _own_at_most(100), standby.following, "standby")
+    for name in ("standby-lag", "standby-lag-longest"):
+        yield Row(name, "ms", _own_at_most(100), standby.following, "standby")
     for size, size_bytes in (("10m", 10**7), ("1g", 10**9)):
         work = partial(standby.promotion, size, size_bytes)
         yield Row(f"standby-pause-{size}", "ms", _own_at_most(1000), work, "standby")

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from statistics import median
 
 from benchmarks.harness import dataset, h2load
 from benchmarks.harness.generator import LoadGenerator
 from benchmarks.harness.meter import Meter, peak_rss_bytes, settle
 from benchmarks.harness.rig import Rig, Rounds
-from benchmarks.harness.sample import Invalid, Sample, expect
+from benchmarks.harness.sample import Invalid, Round, Sample, expect
 from benchmarks.workloads import throughput
 from petcd.api.methods import METHODS
 from petcd.api.pb.standby_pb2 import FOLLOWING, Attempt
@@ -96,9 +97,9 @@ def following(rig: Rig) -> Rounds:
             with _standby_of(rig, source) as standby:
                 settle(standby)
                 rate, per_s = _at_full_rate(source, standby, count, alone_per_s)
-                lag = _at_half_rate(source, standby, count // 2, per_s / 2)
+                lags = _at_half_rate(source, standby, count // 2, per_s / 2)
                 pairs.assert_same(source[0].client, standby[0].client)
-        yield {"standby-rate": rate, "standby-lag": lag}
+        yield {"standby-rate": rate, **lags}
 
 
 def _at_full_rate(
@@ -116,7 +117,7 @@ def _at_full_rate(
     return meter.sample(count / per_s / (count / per_s + late_s), count, note), per_s
 
 
-def _at_half_rate(source: Cluster, standby: Cluster, count: int, per_s: float) -> Sample:
+def _at_half_rate(source: Cluster, standby: Cluster, count: int, per_s: float) -> Round:
     """The time from a put's answer at the source to its event at a follower of the standby."""
     theirs, watch = source[0].client, standby.followers()[0].client.watch("probe")
     url, before, lags_s = source[0].client_url + METHODS["KV.Put"].path, theirs.revision(), []
@@ -129,9 +130,8 @@ def _at_half_rate(source: Cluster, standby: Cluster, count: int, per_s: float) -
             lags_s.append(time.perf_counter() - answered_s)
             time.sleep(_PROBE_S)
     expect("new revisions", theirs.revision() - before, count + len(lags_s))
-    lags_s.sort()
-    note = (
-        f"{count / load.result().elapsed_s:,.0f} puts/s; the longest of {len(lags_s)} probes, "
-        f"whose median is {lags_s[len(lags_s) // 2] * 1e3:.0f} ms"
-    )
-    return meter.sample(lags_s[-1] * 1e3, count, note)
+    note = f"{count / load.result().elapsed_s:,.0f} puts/s, {len(lags_s)} probes"
+    return {
+        "standby-lag": meter.sample(median(lags_s) * 1e3, count, note),
+        "standby-lag-longest": meter.sample(max(lags_s) * 1e3, count, note),
+    }
