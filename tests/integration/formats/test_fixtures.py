@@ -10,7 +10,10 @@ from petcd.api import errors
 from petcd.storage.directory import FORMAT
 from tests.harness import snapshots
 from tests.harness.expect import refused
-from tests.integration.formats import fixture, write
+from tests.harness.ports import Port
+from tests.harness.waiting import eventually
+from tests.integration.formats import fixture, write, write_standby
+from tests.integration.standby import pairs
 
 pytestmark = pytest.mark.unlike_etcd_3_5("the files are petcd's own")
 
@@ -59,6 +62,22 @@ def test_snapshot(new_cluster, tmp_path, version):
     assert "NOSPACE" in snapshots.restore_member(cluster[0], tmp_path / "db", snapshots.KEEP).stdout
     assert fixture.contents(cluster.start()[0].client) == expected["contents"]
     assert_carries_on(cluster, expected["contents"])
+
+
+@pytest.mark.parametrize("version", sorted(write_standby.FILES.iterdir()), ids=lambda it: it.name)
+def test_a_standbys_data_directory(new_cluster, request, version):
+    standby, nobody = write_standby.standby_of(new_cluster), Port()
+    request.addfinalizer(nobody.release)
+    with tarfile.open(version / fixture.DATA_DIRS) as archive:
+        archive.extractall(standby[0].data_dir.parent, filter="data")
+
+    client = pairs.follow(standby, [nobody.url])[0].wait_serving().client
+
+    assert write_standby.held(client) == fixture.expected(version)
+    eventually(lambda: client.status().leader)
+    pairs.promote(client, force=True)
+    assert client.call("Auth.UserList").users == ["log", "state"]
+    assert {it: client.time_to_live(it).grantedTTL for it in client.leases()} == {1: 601, 2: 602}
 
 
 def test_this_version_has_fixtures_and_the_script_leaves_them_alone():

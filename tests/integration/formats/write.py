@@ -100,7 +100,7 @@ def write_log(cluster, deletion, learner):
     cluster.agreed_contents()
 
 
-def _anonymous(entry):
+def anonymous(entry):
     # RocksDB's own diary holds this machine's paths, and nothing reads it.
     if Path(entry.name).name.startswith("LOG"):
         return None
@@ -132,7 +132,7 @@ def write(scratch, folder):
     folder.mkdir(parents=True)
     with tarfile.open(folder / fixture.DATA_DIRS, "w:xz") as archive:
         for member in cluster:
-            archive.add(member.data_dir, member.data_dir.name, filter=_anonymous)
+            archive.add(member.data_dir, member.data_dir.name, filter=anonymous)
     (folder / fixture.SNAPSHOT).write_bytes(lzma.compress(saved.read_bytes()))
     (folder / fixture.EXPECTED).write_text(json.dumps({"format": FORMAT, **seen}, indent=1) + "\n")
 
