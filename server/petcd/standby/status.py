@@ -38,6 +38,7 @@ def status(context: Context, barrier: Barrier) -> StandbyStatusResponse:
         attempt=record.attempt if record.attempt.tag else None,
         following_since=record.following_since,
         demoted_by=record.demoted_by,
+        log_version=context.replica.machine.membership.version,
     )
     if context.standby.relays:
         response.source_reachable = bool(source.last_head and not source.failure)

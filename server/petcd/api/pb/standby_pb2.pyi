@@ -106,6 +106,7 @@ class StandbyStatusResponse(_message.Message):
     ATTEMPT_FIELD_NUMBER: _builtins.int
     FOLLOWING_SINCE_FIELD_NUMBER: _builtins.int
     DEMOTED_BY_FIELD_NUMBER: _builtins.int
+    LOG_VERSION_FIELD_NUMBER: _builtins.int
     state: Global___State.ValueType
     source_cluster_id: _builtins.int
     """0 until the source has first answered."""
@@ -126,6 +127,8 @@ class StandbyStatusResponse(_message.Message):
     """The tag of the promotion or hand-back after which this cluster, which took writes until then,
     became a standby. It is 0 if the cluster has been a standby from its start.
     """
+    log_version: _builtins.int
+    """The version of the log that every member of this cluster has published. It never falls."""
     @_builtins.property
     def header(self) -> _rpc_pb2.ResponseHeader:
         """It has this member's own revision."""
@@ -161,10 +164,11 @@ class StandbyStatusResponse(_message.Message):
         attempt: Global___Attempt | None = ...,
         following_since: _builtins.int = ...,
         demoted_by: _builtins.int = ...,
+        log_version: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "header", b"header", "seeding", b"seeding"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "demoted_by", b"demoted_by", "following_since", b"following_since", "header", b"header", "lag_revisions", b"lag_revisions", "lag_seconds", b"lag_seconds", "obstacles", b"obstacles", "problem", b"problem", "seeding", b"seeding", "source_cluster_id", b"source_cluster_id", "source_endpoints", b"source_endpoints", "source_reachable", b"source_reachable", "source_revision", b"source_revision", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "demoted_by", b"demoted_by", "following_since", b"following_since", "header", b"header", "lag_revisions", b"lag_revisions", "lag_seconds", b"lag_seconds", "log_version", b"log_version", "obstacles", b"obstacles", "problem", b"problem", "seeding", b"seeding", "source_cluster_id", b"source_cluster_id", "source_endpoints", b"source_endpoints", "source_reachable", b"source_reachable", "source_revision", b"source_revision", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,20 @@
+"""What makes a user a tenant, and how to tell that a cluster confines its tenants.
+
+A tenant is an ordinary user who holds the empty role `ROLE`, beside the roles that give it keys.
+So it needs no kind of entry of its own, and travels in snapshots, backups and standbys.
+"""
+
+from petcd.api.pb.standby_pb2 import StandbyStatusResponse
+
+ROLE = "petcd:tenant"
+
+# Every release that can apply this version of the log confines tenants.
+_LOG_VERSION = 3
+
+
+def are_confined(status: StandbyStatusResponse) -> bool:
+    """Whether every member confines tenants, judged by any member's answer to `Standby.Status`.
+
+    To etcd and to release 0.1.0, `ROLE` is a role like any other. Both answer Unimplemented.
+    """
+    return status.log_version >= _LOG_VERSION
