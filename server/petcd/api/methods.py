@@ -8,7 +8,7 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from petcd.api.pb import election_pb2, health_pb2, lock_pb2, rpc_pb2, standby_pb2
+from petcd.api.pb import election_pb2, health_pb2, lock_pb2, quota_pb2, rpc_pb2, standby_pb2
 
 # Our protobuf packages have this prefix, so that another etcd client in the same process can
 # register etcd's names too. It is never sent.
@@ -55,7 +55,7 @@ def _describe(method: MethodDescriptor) -> Method:
 #: The keys leave out the package: `METHODS["KV.Put"]`, `METHODS["Health.Check"]`.
 METHODS: Mapping[str, Method] = {
     f"{service.name}.{method.name}": _describe(method)
-    for module in (rpc_pb2, lock_pb2, election_pb2, health_pb2, standby_pb2)
+    for module in (rpc_pb2, lock_pb2, election_pb2, health_pb2, standby_pb2, quota_pb2)
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods
 }

@@ -28,8 +28,11 @@ from petcd.client.results import (
     KeyValue,
     Member,
     PutResult,
+    Quota,
     RangeResult,
     Status,
+    Usage,
+    UsageResult,
 )
 from petcd.client.stm import AsyncTransaction
 from petcd.client.transport.tls import Tls
@@ -68,6 +71,7 @@ __all__ = [
     "Prefix",
     "Put",
     "PutResult",
+    "Quota",
     "RangeResult",
     "Status",
     "Tls",
@@ -75,6 +79,8 @@ __all__ = [
     "Txn",
     "TxnResult",
     "Unavailable",
+    "Usage",
+    "UsageResult",
     "Watch",
     "WatchCompacted",
 ]

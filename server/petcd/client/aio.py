@@ -9,6 +9,7 @@ from typing import Self, SupportsIndex, TypeVar
 
 from petcd.api.errors import Code
 from petcd.api.errors import Status as StatusError
+from petcd.api.pb import quota_pb2
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.client import backup, results
 from petcd.client.keys import KeyRange, Keys, Namespace, Prefix, after, as_bytes
@@ -21,8 +22,10 @@ from petcd.client.results import (
     KeyValue,
     Member,
     PutResult,
+    Quota,
     RangeResult,
     Status,
+    UsageResult,
 )
 from petcd.client.stm import AsyncTransaction
 from petcd.client.store import Store
@@ -247,6 +250,51 @@ class AsyncClient:
             alarm=pb.AlarmType.Value(alarm.type),
         )
         await self._endpoints.call(request, pb.AlarmResponse)
+
+    async def set_quota(
+        self, prefix: str | bytes, *, limit_bytes: int = 0, writes_per_second: int = 0
+    ) -> bool:
+        """Replaces both limits of a prefix, and says whether that changed anything. Only on petcd.
+
+        A limit of 0 is none. Without any, the prefix still has its usage in `quotas`.
+        """
+        quota = quota_pb2.Quota(
+            prefix=self._in_namespace(prefix),
+            limit_bytes=limit_bytes,
+            writes_per_second=writes_per_second,
+        )
+        request = quota_pb2.QuotaSetRequest(quota=quota)
+        return (await self._endpoints.call(request, quota_pb2.QuotaResponse)).changed
+
+    async def remove_quota(self, prefix: str | bytes) -> bool:
+        """Removes a prefix's quota, and says whether it had one. Its keys stay. Only on petcd."""
+        request = quota_pb2.QuotaRemoveRequest(prefix=self._in_namespace(prefix))
+        return (await self._endpoints.call(request, quota_pb2.QuotaResponse)).changed
+
+    async def quotas(self) -> list[Quota]:
+        """Each quota with its usage, in the order of the prefixes. It is cheap. Only on petcd."""
+        request, namespace = quota_pb2.QuotaListRequest(), self._store.namespace
+        response = await self._endpoints.call(request, quota_pb2.QuotaListResponse)
+        ours = (it for it in response.quotas if it.quota.prefix.startswith(namespace.prefix))
+        return [results.quota(listed, namespace) for listed in ours]
+
+    async def usage(self, prefix: str | bytes = b"", *, depth: int = 1) -> UsageResult:
+        """What fills a prefix, by the next `depth` parts of its keys. No time limit. Only on petcd.
+
+        A part ends with a slash. The member reads the size of every version under the prefix.
+        """
+        request = quota_pb2.UsageRequest(prefix=self._in_namespace(prefix), depth=depth)
+        response = await self._endpoints.call(request, quota_pb2.UsageResponse, timeout_s=math.inf)
+        namespace = self._store.namespace
+        return UsageResult(
+            total=results.usage(response.total, namespace),
+            groups=tuple(results.usage(group, namespace) for group in response.groups),
+            more=response.more,
+            revision=response.header.revision,
+        )
+
+    def _in_namespace(self, prefix: str | bytes) -> bytes:
+        return self._store.namespace.prefix + as_bytes(prefix)
 
     async def compact(self, revision: int, *, physical: bool = False) -> None:
         """Drops the history before `revision`, in every namespace.

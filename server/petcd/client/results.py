@@ -1,9 +1,9 @@
 """What calls return: plain frozen values, with no protobuf in them."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
-from petcd.api.pb import kv_pb2
+from petcd.api.pb import kv_pb2, quota_pb2
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.client.keys import Namespace
 
@@ -94,6 +94,48 @@ class Alarm:
     type: str
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Usage:
+    """What the keys under a prefix take of the store. A compaction frees `history_bytes`."""
+
+    prefix: bytes
+    keys: int
+    live_bytes: int
+    history_bytes: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class UsageResult:
+    """The usage at `revision`, with the largest groups first. `more` says that it has cut them."""
+
+    total: Usage
+    groups: tuple[Usage, ...]
+    more: bool
+    revision: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Quota(Usage):
+    """A prefix's usage and its limits, where 0 is none.
+
+    `refusing` names the limit at which puts are being refused, if they are. While the member is
+    `counting`, as after its start, `history_bytes` is too low.
+    """
+
+    limit_bytes: int
+    history_limit_bytes: int
+    writes_per_second: int
+    refusing: Literal["bytes", "history", "rate"] | None
+    counting: bool
+
+
+_LIMITS: dict[int, Literal["bytes", "history", "rate"]] = {
+    quota_pb2.QuotaStatus.BYTES: "bytes",
+    quota_pb2.QuotaStatus.HISTORY: "history",
+    quota_pb2.QuotaStatus.RATE: "rate",
+}
+
+
 def key_value(kv: kv_pb2.KeyValue, namespace: Namespace) -> KeyValue:
     return KeyValue(
         key=namespace.strip(kv.key),
@@ -124,6 +166,26 @@ def member(listed: pb.Member) -> Member:
         peer_urls=tuple(listed.peerURLs),
         client_urls=tuple(listed.clientURLs),
         is_learner=listed.isLearner,
+    )
+
+
+def usage(counted: quota_pb2.Usage, namespace: Namespace) -> Usage:
+    return Usage(
+        prefix=namespace.strip(counted.prefix),
+        keys=counted.keys,
+        live_bytes=counted.live_bytes,
+        history_bytes=counted.history_bytes,
+    )
+
+
+def quota(listed: quota_pb2.QuotaStatus, namespace: Namespace) -> Quota:
+    return Quota(
+        **asdict(usage(listed.usage, namespace)),
+        limit_bytes=listed.quota.limit_bytes,
+        history_limit_bytes=listed.history_limit_bytes,
+        writes_per_second=listed.quota.writes_per_second,
+        refusing=_LIMITS.get(listed.refusing),
+        counting=listed.counting,
     )
 
 

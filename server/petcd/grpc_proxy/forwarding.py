@@ -32,7 +32,7 @@ _READS = frozenset(
         *("KV.Range", "Lease.LeaseTimeToLive", "Lease.LeaseLeases", "Cluster.MemberList"),
         *("Maintenance.Status", "Election.Leader", "Election.Observe", "Auth.AuthStatus"),
         *("Auth.UserGet", "Auth.UserList", "Auth.RoleGet", "Auth.RoleList", "Auth.Authenticate"),
-        *("Health.Check", "Health.Watch", "Standby.Status"),
+        *("Health.Check", "Health.Watch", "Standby.Status", "Quotas.List", "Quotas.Usage"),
     )
 )
 _SLOW_MAINTENANCE = frozenset(

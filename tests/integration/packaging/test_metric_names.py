@@ -73,7 +73,7 @@ def test_every_metric_and_label_that_is_named_is_exported(trio, operator_exports
 def test_every_metric_of_the_operator_is_documented(operator_exports):
     page = (ROOT / "docs/reference/metrics.md").read_text()
     # These are the members' own.
-    page = page.replace("`petcd_standby_", "")
+    page = page.replace("`petcd_standby_", "").replace("`petcd_quota_", "")
     ours = (name for name in operator_exports if name.startswith("petcd_"))
     assert {re.sub(r"_(bucket|count|sum)$", "", it) for it in ours if "_created" not in it} == set(
         re.findall(r"`(petcd_\w+)`", page)

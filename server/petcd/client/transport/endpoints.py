@@ -15,6 +15,7 @@ from google.protobuf.message import Message
 from petcd.api import errors
 from petcd.api.errors import EtcdError
 from petcd.api.failures import FailureKind, classify
+from petcd.api.pb import quota_pb2
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.client.errors import OutcomeUnknown, Unavailable, closed
 from petcd.client.transport.active_connection import ActiveConnection, CallKind, CallPolicy
@@ -43,6 +44,8 @@ _READS = (
     pb.AuthUserListRequest,
     pb.AuthRoleGetRequest,
     pb.AuthRoleListRequest,
+    quota_pb2.QuotaListRequest,
+    quota_pb2.UsageRequest,
 )
 
 _T = TypeVar("_T")
