@@ -48,8 +48,18 @@ rules:
 - apiGroups:
   - petcd.io
   resources:
+  - etcdtenants
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - petcd.io
+  resources:
   - etcdclusters/status
   - etcdbackups/status
+  - etcdtenants/status
   verbs:
   - patch
 - apiGroups:
@@ -57,6 +67,7 @@ rules:
   resources:
   - etcdclusters/finalizers
   - etcdbackups/finalizers
+  - etcdtenants/finalizers
   verbs:
   - update
 - apiGroups:

@@ -10,7 +10,14 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [petcd.io]
-    resources: [etcdclusters, etcdclusters/scale, etcdclusters/status, etcdbackups, etcdbackups/status]
+    resources:
+      - etcdclusters
+      - etcdclusters/scale
+      - etcdclusters/status
+      - etcdbackups
+      - etcdbackups/status
+      - etcdtenants
+      - etcdtenants/status
     verbs: [get, list, watch]
 ---
 # These two can already read the namespace's Secrets and run pods on its volumes.
@@ -23,7 +30,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [petcd.io]
-    resources: [etcdclusters, etcdbackups]
+    resources: [etcdclusters, etcdbackups, etcdtenants]
     verbs: [create, update, patch, delete, deletecollection]
   - apiGroups: [petcd.io]
     resources: [etcdclusters/scale]

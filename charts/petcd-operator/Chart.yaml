@@ -1,6 +1,6 @@
 apiVersion: v2
 name: petcd-operator
-description: The operator that runs petcd clusters, and its EtcdCluster and EtcdBackup resources
+description: The operator that runs petcd clusters, and its custom resources
 type: application
 version: 0.2.0
 appVersion: 0.2.0

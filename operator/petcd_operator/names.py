@@ -11,9 +11,14 @@ GROUP = "petcd.io"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
 KIND = "EtcdCluster"
-PLURAL = "etcdclusters"
 BACKUP_KIND = "EtcdBackup"
-BACKUP_PLURAL = "etcdbackups"
+TENANT_KIND = "EtcdTenant"
+# Each kind of custom resource, with its name in the API's paths.
+PLURALS = {
+    KIND: "etcdclusters",
+    BACKUP_KIND: "etcdbackups",
+    TENANT_KIND: "etcdtenants",
+}
 OPERATOR = "petcd-operator"
 
 CLUSTER_LABEL = f"{GROUP}/cluster"

@@ -374,6 +374,38 @@ spec:
                 - clusterName
                 type: object
                 description: Write the Secrets from which Cluster API gives a control plane this store.
+              tenants:
+                properties:
+                  namespaces:
+                    description: The namespaces, besides the cluster's own, whose EtcdTenants are served.
+                      Taking one off the list ends its tenants' access, and keeps their keys.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 2000
+                    type: array
+                  maxQuota:
+                    properties:
+                      bytes:
+                        maxLength: 32
+                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?$
+                        type: string
+                        description: How much the keys may take, such as `1Gi`. A write that would pass
+                          it is refused, and reads and deletes go on.
+                        x-kubernetes-validations:
+                        - message: bytes must be above zero
+                          rule: quantity(self).isGreaterThan(quantity('0'))
+                      writesPerSecond:
+                        maximum: 1000000
+                        minimum: 1
+                        type: integer
+                        description: Writes beyond this rate are refused as too many requests.
+                    type: object
+                    default: {}
+                    description: No tenant gets more than this, and one that sets no limit gets this one.
+                type: object
+                description: 'Whose EtcdTenants are served, and their limits. Unset: those of this namespace.'
               backup:
                 properties:
                   schedule:
@@ -1030,6 +1062,8 @@ spec:
               rule: self.replicas > 0 || !self.storage.ephemeral
             - message: clusterAPI and auth need tls.enabled
               rule: self.tls.enabled || !(has(self.clusterAPI) || has(self.auth))
+            - message: tenants needs auth.enabled, which is what keeps them apart
+              rule: '!has(self.tenants) || (has(self.auth) && self.auth.enabled)'
             - message: restore needs volumes; drop storage.ephemeral
               rule: '!has(self.restore) || !self.storage.ephemeral'
             - message: a standby gets its data from its source; drop restore or standby
@@ -2073,6 +2107,252 @@ spec:
               conditions:
                 description: 'Ready: it can be restored. Reconciling: the operator is at work. Stalled:
                   it failed.'
+                items:
+                  properties:
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    message:
+                      description: The cause, for a person.
+                      type: string
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      description: The generation that the condition describes.
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 63
+          message: the name must be at most 63 characters
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: etcdtenants.petcd.io
+spec:
+  group: petcd.io
+  scope: Namespaced
+  names:
+    kind: EtcdTenant
+    plural: etcdtenants
+    singular: etcdtenant
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Cluster
+      type: string
+      jsonPath: .spec.clusterName
+    - name: Prefix
+      type: string
+      jsonPath: .spec.prefix
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: State
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Keys
+      type: integer
+      jsonPath: .status.usage.keys
+    - name: Bytes
+      type: integer
+      jsonPath: .status.usage.liveBytes
+    - name: Quota
+      type: integer
+      jsonPath: .status.usage.quotaBytes
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: User
+      type: string
+      jsonPath: .status.user
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A user of an EtcdCluster who is kept to one prefix, with a quota and a Secret.
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The tenant that is wanted.
+            properties:
+              clusterName:
+                description: The EtcdCluster, which needs TLS and auth. An edit ends the access to the
+                  earlier cluster, and copies no key.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              clusterNamespace:
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+                description: 'The cluster''s namespace. Unset: the tenant''s. The cluster''s spec.tenants.namespaces
+                  must name the tenant''s if they differ.'
+              prefix:
+                description: The tenant's keys are those that start with this. It ends with a slash, so
+                  that `/a/` does not take in `/ab/`.
+                maxLength: 200
+                type: string
+                x-kubernetes-validations:
+                - message: prefix must be one or more names that each end with a slash, such as /team-a/;
+                    a name has letters, digits and -_.:@
+                  rule: self.matches('^/?([-A-Za-z0-9_.:@]+/)+$')
+                - message: prefix cannot change; create another EtcdTenant
+                  rule: self == oldSelf
+              access:
+                default: ReadWrite
+                description: What the tenant may do with its keys.
+                enum:
+                - ReadWrite
+                - ReadOnly
+                type: string
+                x-kubernetes-validations:
+                - message: access cannot change; create another EtcdTenant
+                  rule: self == oldSelf
+              quota:
+                properties:
+                  bytes:
+                    maxLength: 32
+                    pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?$
+                    type: string
+                    description: How much the keys may take, such as `1Gi`. A write that would pass it
+                      is refused, and reads and deletes go on.
+                    x-kubernetes-validations:
+                    - message: bytes must be above zero
+                      rule: quantity(self).isGreaterThan(quantity('0'))
+                  writesPerSecond:
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
+                    description: Writes beyond this rate are refused as too many requests.
+                type: object
+                default: {}
+                description: 'The tenant''s limits. Unset: the cluster''s spec.tenants.maxQuota.'
+              adoptKeys:
+                default: false
+                description: Take the prefix although it holds keys that are not this tenant's. Only a
+                  user who may read the Secrets of the cluster's namespace may set it.
+                type: boolean
+              whenDeleted:
+                default: Retain
+                description: What becomes of the keys when the EtcdTenant is deleted. One of the same
+                  name, prefix and access gets those that are retained.
+                enum:
+                - Retain
+                - Delete
+                type: string
+              clusterAPI:
+                properties:
+                  clusterName:
+                    description: The Cluster, in the tenant's namespace. The Secrets NAME-etcd and NAME-apiserver-etcd-client
+                      are written for the kubeadm provider.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - clusterName
+                type: object
+                description: Write the Secrets from which Cluster API gives a control plane this prefix.
+            required:
+            - clusterName
+            - prefix
+            type: object
+            x-kubernetes-validations:
+            - message: a ReadOnly tenant cannot delete its keys; drop whenDeleted
+              rule: self.access == 'ReadWrite' || self.whenDeleted == 'Retain'
+          status:
+            description: What became of it.
+            default:
+              observedGeneration: -1
+            properties:
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes. -1 until the operator has seen
+                  the tenant.
+                type: integer
+              user:
+                type: string
+                description: 'The tenant''s etcd user, which is the common name of its certificates. Unset:
+                  the tenant has no access.'
+              secretName:
+                type: string
+                description: The Secret with ca.crt, tls.crt, tls.key, endpoints and prefix.
+              endpoints:
+                type: string
+                description: The cluster's client URLs, separated by commas.
+              certificateNotAfter:
+                type: string
+                description: When the certificate in that Secret expires.
+                format: date-time
+              usage:
+                properties:
+                  keys:
+                    description: Number of keys.
+                    format: int64
+                    type: integer
+                  liveBytes:
+                    description: Bytes of their current versions.
+                    format: int64
+                    type: integer
+                  historyBytes:
+                    description: Bytes of earlier versions and deleted keys that are not compacted yet.
+                    format: int64
+                    type: integer
+                  quotaBytes:
+                    type: integer
+                    description: 'The limit on bytes that is in force. Unset: there is none.'
+                    format: int64
+                  quotaWritesPerSecond:
+                    type: integer
+                    description: 'The limit on writes that is in force. Unset: there is none.'
+                required:
+                - keys
+                - liveBytes
+                - historyBytes
+                type: object
+                description: What the prefix holds, and its limits.
+              conditions:
+                description: 'Ready: the Secret works, and a write would not be refused for space. Reconciling:
+                  the operator is at work or waits. Stalled: it needs a person.'
                 items:
                   properties:
                     type:

@@ -20,12 +20,16 @@ rules:
   - apiGroups: [petcd.io]
     resources: [etcdbackups]
     verbs: [get, list, watch, create, patch, delete]
+  # Patched only for the finalizer of a tenant whose keys are to be deleted with it.
   - apiGroups: [petcd.io]
-    resources: [etcdclusters/status, etcdbackups/status]
+    resources: [etcdtenants]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [petcd.io]
+    resources: [etcdclusters/status, etcdbackups/status, etcdtenants/status]
     verbs: [patch]
   # Some clusters demand this of whoever sets an owner reference.
   - apiGroups: [petcd.io]
-    resources: [etcdclusters/finalizers, etcdbackups/finalizers]
+    resources: [etcdclusters/finalizers, etcdbackups/finalizers, etcdtenants/finalizers]
     verbs: [update]
   - apiGroups: [apps]
     resources: [statefulsets]

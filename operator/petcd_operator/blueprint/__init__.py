@@ -31,6 +31,7 @@ _NO_CONCERN_OF_PODS = {
     "restore",
     "service",
     "storage",
+    "tenants",
 }
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 from pydantic.alias_generators import to_camel
 from pydantic.config import JsonDict
 
@@ -35,6 +35,13 @@ class Model(BaseModel):
 def cel(*rules: tuple[str, str]) -> JsonDict:
     """Schema keywords for (rule, message) pairs, which the API server enforces."""
     return {"x-kubernetes-validations": [{"rule": rule, "message": why} for rule, why in rules]}
+
+
+def quantity_field(name: str, *, default: str | None) -> Any:
+    """A field for a number of bytes above zero, written as Kubernetes does: `8Gi`."""
+    above_zero = ("quantity(self).isGreaterThan(quantity('0'))", f"{name} must be above zero")
+    pattern = r"^[0-9]+(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?$"
+    return Field(default=default, pattern=pattern, max_length=32, json_schema_extra=cel(above_zero))
 
 
 def validated_by(*rules: tuple[str, str]) -> ConfigDict:

@@ -3,14 +3,15 @@
 from petcd_operator import names
 from petcd_operator.crd.backup_spec import DEFAULTED_BUMP_REVISION
 from petcd_operator.crd.etcd_backup import BackupSpec, BackupStatus
+from petcd_operator.crd.etcd_tenant import TenantSpec, TenantStatus
 from petcd_operator.crd.model import Json, Model, cel
 from petcd_operator.crd.spec import Spec
 from petcd_operator.crd.status import ClusterStatus
 
 # Leaves room for the suffixes of pod names, revision labels and Services within 63 characters.
 MAX_NAME_LENGTH = 50
-# The name is a label's value on the backup's Jobs.
-MAX_BACKUP_NAME_LENGTH = 63
+# The name of a resource of any other kind is a label's value on the objects that are made for it.
+MAX_LABEL_LENGTH = 63
 
 # The columns of `kubectl get`: name, type, path, and whether only `-o wide` shows it.
 _Columns = tuple[tuple[str, str, str, bool], ...]
@@ -39,6 +40,18 @@ _BACKUP_COLUMNS: _Columns = (
     ("Location", "string", ".status.location", True),
     ("Message", "string", '.status.conditions[?(@.type=="Ready")].message', True),
 )
+_TENANT_COLUMNS: _Columns = (
+    ("Cluster", "string", ".spec.clusterName", False),
+    ("Prefix", "string", ".spec.prefix", False),
+    ("Ready", "string", '.status.conditions[?(@.type=="Ready")].status', False),
+    ("State", "string", '.status.conditions[?(@.type=="Ready")].reason', False),
+    ("Keys", "integer", ".status.usage.keys", False),
+    ("Bytes", "integer", ".status.usage.liveBytes", False),
+    ("Quota", "integer", ".status.usage.quotaBytes", False),
+    ("Age", "date", ".metadata.creationTimestamp", False),
+    ("User", "string", ".status.user", True),
+    ("Message", "string", '.status.conditions[?(@.type=="Ready")].message', True),
+)
 _SCALE = {
     "specReplicasPath": ".spec.replicas",
     "statusReplicasPath": ".status.replicas",
@@ -47,14 +60,18 @@ _SCALE = {
 
 
 def custom_resource_definitions() -> list[Json]:
-    cluster = _definition(names.KIND, names.PLURAL, _CLUSTER_COLUMNS, cluster_schema())
+    cluster = _definition(names.KIND, _CLUSTER_COLUMNS, cluster_schema())
     cluster["spec"]["names"]["shortNames"] = ["petcd"]
     cluster["spec"]["versions"][0]["subresources"]["scale"] = _SCALE
-    backup = _definition(names.BACKUP_KIND, names.BACKUP_PLURAL, _BACKUP_COLUMNS, backup_schema())
-    return [cluster, backup]
+    return [
+        cluster,
+        _definition(names.BACKUP_KIND, _BACKUP_COLUMNS, backup_schema()),
+        _definition(names.TENANT_KIND, _TENANT_COLUMNS, tenant_schema()),
+    ]
 
 
-def _definition(kind: str, plural: str, columns: _Columns, schema: Json) -> Json:
+def _definition(kind: str, columns: _Columns, schema: Json) -> Json:
+    plural = names.PLURALS[kind]
     version = {
         "name": names.VERSION,
         "served": True,
@@ -104,22 +121,32 @@ def cluster_schema() -> Json:
 
 
 def backup_schema() -> Json:
+    about = "One snapshot of an EtcdCluster, which outlives the cluster."
+    return _resource_schema("backup", about, BackupSpec, BackupStatus)
+
+
+def tenant_schema() -> Json:
+    about = "A user of an EtcdCluster who is kept to one prefix, with a quota and a Secret."
+    return _resource_schema("tenant", about, TenantSpec, TenantStatus)
+
+
+def _resource_schema(noun: str, about: str, spec: type[Model], status: type[Model]) -> Json:
     name_rule = (
-        f"size(self.metadata.name) <= {MAX_BACKUP_NAME_LENGTH}",
-        f"the name must be at most {MAX_BACKUP_NAME_LENGTH} characters",
+        f"size(self.metadata.name) <= {MAX_LABEL_LENGTH}",
+        f"the name must be at most {MAX_LABEL_LENGTH} characters",
     )
-    spec = {"description": "The backup that is wanted.", **_structural(BackupSpec)}
+    wanted = {"description": f"The {noun} that is wanted.", **_structural(spec)}
     return {
         "type": "object",
-        "description": "One snapshot of an EtcdCluster, which outlives the cluster.",
+        "description": about,
         "required": ["spec"],
-        "properties": _properties(spec, BackupStatus, "What became of it."),
+        "properties": _properties(wanted, status, "What became of it."),
         **cel(name_rule),
     }
 
 
-def _properties(spec: Json, status: type[ClusterStatus | BackupStatus], about_status: str) -> Json:
-    unseen = {"observedGeneration": status().observed_generation}
+def _properties(spec: Json, status: type[Model], about_status: str) -> Json:
+    unseen = {"observedGeneration": status.model_fields["observed_generation"].default}
     return {
         "apiVersion": {"type": "string"},
         "kind": {"type": "string"},

@@ -8,12 +8,12 @@ from kubernetes.utils import parse_quantity
 from pydantic import Field
 
 from petcd_operator.crd.backup_spec import DEFAULTED_BUMP_REVISION, Restore, Schedule
-from petcd_operator.crd.model import Model, Passthrough, cel, validated_by
+from petcd_operator.crd.etcd_tenant import Tenants
+from petcd_operator.crd.model import Model, Passthrough, quantity_field, validated_by
 from petcd_operator.crd.security_spec import Auth, ClusterApi, TlsSpec
 from petcd_operator.crd.standby import StandbySpec
 from petcd_operator.names import MAX_REPLICAS
 
-_SIZE = r"^[0-9]+(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?$"
 _HOST = r"^[A-Za-z0-9:]([-A-Za-z0-9.:]*[A-Za-z0-9:])?$"
 
 
@@ -30,14 +30,7 @@ class Storage(Model):
         ),
     )
 
-    size: str = Field(
-        default="8Gi",
-        pattern=_SIZE,
-        max_length=32,
-        json_schema_extra=cel(
-            ("quantity(self).isGreaterThan(quantity('0'))", "size must be above zero"),
-        ),
-    )
+    size: str = quantity_field("size", default="8Gi")
     """Size of each member's volume. Allow three times quota-backend-bytes: compaction and
     snapshots need the room. Volumes grow in place where their class allows it; otherwise, and for a
     smaller size, the members move to new ones. Not used when ephemeral."""
@@ -128,6 +121,10 @@ class Spec(Model):
             "clusterAPI and auth need tls.enabled",
         ),
         (
+            "!has(self.tenants) || (has(self.auth) && self.auth.enabled)",
+            "tenants needs auth.enabled, which is what keeps them apart",
+        ),
+        (
             "!has(self.restore) || !self.storage.ephemeral",
             "restore needs volumes; drop storage.ephemeral",
         ),
@@ -167,6 +164,9 @@ class Spec(Model):
 
     cluster_api: ClusterApi | None = Field(default=None, alias="clusterAPI")
     """Write the Secrets from which Cluster API gives a control plane this store."""
+
+    tenants: Tenants | None = None
+    """Whose EtcdTenants are served, and their limits. Unset: those of this namespace."""
 
     backup: Schedule | None = None
     """Backups on a schedule."""

@@ -39,8 +39,7 @@ _COLLECTIONS = {
     "Secret": ("/api/v1", "secrets"),
     "Service": ("/api/v1", "services"),
     "StatefulSet": ("/apis/apps/v1", "statefulsets"),
-    names.KIND: (f"/apis/{names.API_VERSION}", names.PLURAL),
-    names.BACKUP_KIND: (f"/apis/{names.API_VERSION}", names.BACKUP_PLURAL),
+    **{kind: (f"/apis/{names.API_VERSION}", plural) for kind, plural in names.PLURALS.items()},
 }
 _CLUSTER_SCOPED = ("Node", "PersistentVolume")
 # These statuses pause all requests. A 500 does not, since it is mostly about one object and must

@@ -1,4 +1,4 @@
-"""An EtcdCluster or an EtcdBackup as just read, and the writing of its status and Events."""
+"""A custom resource as just read, and the writing of its status and Events."""
 
 from typing import Generic, TypeVar
 

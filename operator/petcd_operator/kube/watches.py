@@ -33,8 +33,7 @@ MAX_RETRY_S = 30.0
 # The label that an object must have to be watched. Only Pods change often enough to need one. Of
 # the other kinds, passes also read objects without our labels, such as a user's Secret.
 _LABELS = {
-    names.KIND: "",
-    names.BACKUP_KIND: "",
+    **dict.fromkeys(names.PLURALS, ""),
     "ConfigMap": "",
     "Job": "",
     "PersistentVolumeClaim": "",

@@ -4,6 +4,7 @@ Timers, daemons and change handlers are avoided on purpose: they add finalizers 
 a finalizer would hang every deletion once the operator is uninstalled.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import kopf
@@ -34,8 +35,9 @@ def settings() -> kopf.OperatorSettings:
 
 
 def registry(
-    clusters: Workers, backups: Workers, reachability: Reachability, api: ApiServer
+    all_workers: Sequence[Workers], reachability: Reachability, api: ApiServer
 ) -> kopf.OperatorRegistry:
+    """Each of `all_workers` hears of the resources of its kind."""
     handlers = kopf.OperatorRegistry()
 
     @kopf.on.login(registry=handlers)
@@ -44,19 +46,23 @@ def registry(
         # The server is named by address, so that the operator works while DNS does not.
         return kopf.AiohttpSession(server=api.url, aiohttp_session=api.new_session())
 
-    @kopf.on.event(names.GROUP, names.VERSION, names.PLURAL, registry=handlers)
-    async def cluster_changed(**event: Any) -> None:
-        _notify(clusters, event)
+    def of_kind(kind: str) -> list[Workers]:
+        return [workers for workers in all_workers if workers.kind == kind]
 
-    @kopf.on.event(names.GROUP, names.VERSION, names.BACKUP_PLURAL, registry=handlers)
-    async def backup_changed(**event: Any) -> None:
-        _notify(backups, event)
+    async def resource_changed(**event: Any) -> None:
+        for workers in of_kind(event["resource"].kind):
+            tell = workers.deleted if event["type"] == "DELETED" else workers.wake
+            tell(event["namespace"], event["name"])
+
+    for plural in names.PLURALS.values():
+        kopf.on.event(names.GROUP, names.VERSION, plural, registry=handlers)(resource_changed)
 
     @kopf.on.event(*_JOBS, registry=handlers)
     async def job_changed(**event: Any) -> None:
         # A Job goes after its backup, and must not bring back a worker that nothing would end.
-        if not backups.standing_by and (backup := event["labels"].get(names.BACKUP_LABEL)):
-            backups.wake(event["namespace"], backup)
+        for backups in of_kind(names.BACKUP_KIND):
+            if not backups.standing_by and (backup := event["labels"].get(names.BACKUP_LABEL)):
+                backups.wake(event["namespace"], backup)
 
     @kopf.on.event(*_PODS, registry=handlers)
     async def pod_changed(**event: Any) -> None:
@@ -64,13 +70,8 @@ def registry(
 
     @kopf.on.probe(id="workers", registry=handlers, errors=kopf.ErrorsMode.PERMANENT)
     async def workers_progress(**_: Any) -> str:
-        if stuck := clusters.stuck() + backups.stuck():
+        if stuck := [each for workers in all_workers for each in workers.stuck()]:
             raise kopf.PermanentError(f"no progress on {', '.join(stuck)}")
         return "ok"
 
     return handlers
-
-
-def _notify(workers: Workers, event: dict[str, Any]) -> None:
-    tell = workers.deleted if event["type"] == "DELETED" else workers.wake
-    tell(event["namespace"], event["name"])

@@ -90,10 +90,12 @@ async def _serve(configuration: client.Configuration, options: argparse.Namespac
         watches = Watches(api, options.namespace)
         pod_name = os.environ.get("POD_ID") or socket.gethostname()
         election = LeaseElection(api, options.lease, pod_name)
-        for_cluster = partial(ClusterReconciler, defaults, Network(http))
-        for_backup = partial(BackupReconciler, defaults)
-        clusters = Workers(names.KIND, api, watches, for_cluster, election.leading)
-        backups = Workers(names.BACKUP_KIND, api, watches, for_backup, election.leading)
+        network = Network(http)
+        workers_for = partial(Workers, api=api, watches=watches, leading=election.leading)
+        all_workers = [
+            workers_for(names.KIND, reconciler_of=partial(ClusterReconciler, defaults, network)),
+            workers_for(names.BACKUP_KIND, reconciler_of=partial(BackupReconciler, defaults)),
+        ]
         reachability = Reachability(api)
         tasks = [asyncio.create_task(watches.run())]
         if options.lease:
@@ -105,7 +107,7 @@ async def _serve(configuration: client.Configuration, options: argparse.Namespac
         electing.add_done_callback(lambda _: superseded.set())
         try:
             await kopf.operator(
-                registry=handlers.registry(clusters, backups, reachability, api),
+                registry=handlers.registry(all_workers, reachability, api),
                 settings=handlers.settings(),
                 standalone=True,
                 stop_flag=superseded,
@@ -116,7 +118,7 @@ async def _serve(configuration: client.Configuration, options: argparse.Namespac
         finally:
             for task in (*tasks, electing):
                 task.cancel()
-            await asyncio.gather(clusters.stop(), backups.stop(), reachability.stop())
+            await asyncio.gather(*(each.stop() for each in all_workers), reachability.stop())
             await election.resign()
 
 
@@ -130,7 +132,7 @@ async def _until_crds_are_served(api: ApiServer) -> None:
     while True:
         try:
             served = decode(request, await api.send(request))["resources"]
-            missing = {names.PLURAL, names.BACKUP_PLURAL} - {each["name"] for each in served}
+            missing = set(names.PLURALS.values()) - {each["name"] for each in served}
             if not missing:
                 return
             log.warning("waiting for the CRD of %s to be installed", " and ".join(sorted(missing)))

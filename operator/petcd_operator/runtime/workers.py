@@ -54,7 +54,7 @@ class Workers:
     ) -> None:
         """With `leading`, no pass runs until it is set."""
         self._leading = leading
-        self._kind = kind
+        self.kind = kind
         self._api = api
         self._watches = watches
         self._reconciler_of = reconciler_of
@@ -116,7 +116,7 @@ class Workers:
                     doubled_s = max(2 * error_pause_s, FIRST_ERROR_PAUSE_S)
                     pause_s = error_pause_s = min(doubled_s, MAX_ERROR_PAUSE_S)
                 del self._pass_began_at[key]
-                metrics.pass_ended(self._kind, time.monotonic() - began_at, bool(error_pause_s))
+                metrics.pass_ended(self.kind, time.monotonic() - began_at, bool(error_pause_s))
                 if pause_s is None and not woken.is_set():
                     del self._caches[key], self._tasks[key]
                     return

@@ -51,7 +51,7 @@ class Cluster:
         return stored
 
     def status(self):
-        return self.server.objects[names.PLURAL, "e"]["status"]
+        return self.server.objects["etcdclusters", "e"]["status"]
 
     async def run_until_quiet(self):
         for _ in range(30):
@@ -89,7 +89,7 @@ async def cluster_of(body):
             await until(lambda: all(watch.working for watch in needed))
             with cache.Cache(api, heard, NAMESPACE, lambda: None) as kept:
                 cluster = Cluster(server, Kube(kept, NAMESPACE))
-                cluster.store(names.PLURAL, body)
+                cluster.store("etcdclusters", body)
                 yield cluster
 
 
@@ -105,7 +105,7 @@ async def test_a_stale_cache_starts_no_second_cluster(formed_meanwhile, monkeypa
         await cluster.run_until_quiet()
         if formed_meanwhile:
             status = cluster.status() | {"clusterID": "c1"}
-            cluster.store(names.PLURAL, body | {"spec": spec, "status": status})
+            cluster.store("etcdclusters", body | {"spec": spec, "status": status})
         monkeypatch.setattr(members, "with_report", wiped)
         await cluster.run_until_quiet()
         annotations = cluster.server.objects["pods", "e-0"]["metadata"]["annotations"]

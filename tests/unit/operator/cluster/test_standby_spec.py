@@ -52,13 +52,13 @@ async def outcome(cluster):
 
 
 async def edit(cluster, status=None, **spec):
-    old = cluster.server.objects[names.PLURAL, "e"]
+    old = cluster.server.objects["etcdclusters", "e"]
     raised = {"generation": old["metadata"]["generation"] + 1}
     cluster.store(
-        names.PLURAL, merged(old, {"metadata": raised, "spec": spec, "status": status or {}})
+        "etcdclusters", merged(old, {"metadata": raised, "spec": spec, "status": status or {}})
     )
     # No watch tells of the edit, so a reconciler that has just started must find it.
-    async with cluster_of(cluster.server.objects[names.PLURAL, "e"]) as later:
+    async with cluster_of(cluster.server.objects["etcdclusters", "e"]) as later:
         for (plural, _), each in cluster.server.objects.items():
             later.store(plural, each)
         return await outcome(later)

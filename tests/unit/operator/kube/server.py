@@ -127,7 +127,7 @@ _DISCOVERY = {
     "/api/v1": _resources("Namespace"),
     "/apis": {"groups": [_group(names.GROUP, names.VERSION), _group("batch", "v1")]},
     "/apis/batch/v1": _resources("Job"),
-    f"/apis/{names.API_VERSION}": _resources(names.KIND, names.BACKUP_KIND),
+    f"/apis/{names.API_VERSION}": _resources(*names.PLURALS),
 }
 
 

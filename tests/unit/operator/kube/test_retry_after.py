@@ -124,7 +124,7 @@ async def test_kopf_waits_too(code):
         server.intercept = refuse_the_first_list
         workers, stop = Workers("kind", api, Watches(api, []), None), asyncio.Event()
         operator = kopf.operator(
-            registry=handlers.registry(workers, workers, Reachability(api), api),
+            registry=handlers.registry([workers], Reachability(api), api),
             settings=handlers.settings(),
             standalone=True,
             namespaces=[NAMESPACE],

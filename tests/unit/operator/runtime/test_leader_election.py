@@ -120,9 +120,9 @@ async def test_a_replica_that_stands_by_keeps_nothing_of_deleted_backups():
     async with serving() as (server, api):
         backups = Workers(names.BACKUP_KIND, api, Watches(api, []), None, asyncio.Event())
         stop = asyncio.Event()
-        server.put(names.BACKUP_PLURAL, "pruned")
+        server.put("etcdbackups", "pruned")
         operator = kopf.operator(
-            registry=handlers.registry(backups, backups, Reachability(api), api),
+            registry=handlers.registry([backups], Reachability(api), api),
             settings=handlers.settings(),
             standalone=True,
             namespaces=[NAMESPACE],
@@ -131,9 +131,9 @@ async def test_a_replica_that_stands_by_keeps_nothing_of_deleted_backups():
         )
         async with running(operator) as task:
             await until(lambda: workers() == {"pruned"})
-            server.remove(names.BACKUP_PLURAL, "pruned")
+            server.remove("etcdbackups", "pruned")
             server.put("jobs", "pruned-discard", {names.BACKUP_LABEL: "pruned"})
-            server.put(names.BACKUP_PLURAL, "kept")
+            server.put("etcdbackups", "kept")
             await until(lambda: workers() == {"kept"})
             await backups.stop()
             stop.set()

@@ -64,7 +64,7 @@ async def three_members(monkeypatch, **spec):
     async with serving() as (server, api):
         follower = Reachability(api)
         members = Members(server, follower)
-        server.put(names.PLURAL, "e", spec=spec)
+        server.put("etcdclusters", "e", spec=spec)
         server.intercept = lambda r: members.patched(r) if r.method == "PATCH" else None
         monkeypatch.setattr(reachability, "PAUSE_S", 0.001)
         monkeypatch.setattr(reachability, "_connect", members.connect)
