@@ -4,12 +4,18 @@ A tenant is an ordinary user who holds the empty role `ROLE`, beside the roles t
 So it needs no kind of entry of its own, and travels in snapshots, backups and standbys.
 """
 
+from petcd.api import errors
 from petcd.api.pb.standby_pb2 import StandbyStatusResponse
 
 ROLE = "petcd:tenant"
 
 # Every release that can apply this version of the log confines tenants.
 _LOG_VERSION = 3
+
+
+def too_many(limit: int, things: str) -> errors.EtcdError:
+    message = f"petcd: a tenant may have {limit} {things} at one member; end some first"
+    return errors.Status(errors.Code.RESOURCE_EXHAUSTED, message)
 
 
 def are_confined(status: StandbyStatusResponse) -> bool:

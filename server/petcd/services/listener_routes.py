@@ -13,7 +13,7 @@ from petcd.services.http import profiles
 from petcd.services.http.cors import OriginPolicy
 from petcd.services.http.json_gateway.paths import PREFIXES
 from petcd.services.http.json_gateway.routes import JsonGateway, not_found
-from petcd.services.http.request_filter import filter_request
+from petcd.services.http.request_filter import filter_request, keep_tenants_out
 from petcd.services.telemetry.metrics import scrape
 from petcd.services.telemetry.metrics.member import MemberCollector
 from petcd.services.telemetry.metrics.peers import PeerCollector
@@ -60,16 +60,21 @@ def listener_routes(
         http |= profiles.http()
         streams |= profiles.http_streams(node.runtime)
     origin_policy = OriginPolicy.of_member(config)
+    without_tenants = partial(keep_tenants_out, config, replica)
     web = Routes(
         http=http,
         http_streams=streams,
-        request_filter=partial(filter_request, config, replica, origin_policy),
+        request_filter=partial(
+            without_tenants, partial(filter_request, config, replica, origin_policy)
+        ),
     )
     both = replace(web, unary=rpcs.unary, streams=rpcs.streams, meters=rpcs.meters)
     return ListenerRoutes(
         client=rpcs if config.listen_client_http_urls else both,
         http=web,
-        metrics=Routes(http=monitoring, request_filter=origin_policy.filter_request),
+        metrics=Routes(
+            http=monitoring, request_filter=partial(without_tenants, origin_policy.filter_request)
+        ),
         close=_trace(node, meters) if config.enable_distributed_tracing else lambda: None,
     )
 

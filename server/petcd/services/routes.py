@@ -1,5 +1,6 @@
 """Creates the services, and says which handler serves which RPC. Any other is Unimplemented."""
 
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from petcd.node.scheduler import JobQueue
 from petcd.revisions.link import Dialer
 from petcd.services.guards.access import Access
 from petcd.services.guards.admission import Admission
-from petcd.services.guards.interceptor import Interceptor
+from petcd.services.guards.interceptor import Interceptor, TenantHandler
 from petcd.services.guards.relay import Relay
 from petcd.services.http import health
 from petcd.services.rpc import concurrency
@@ -24,6 +25,7 @@ from petcd.services.rpc.recipes import Recipes
 from petcd.services.rpc.shared_watches import Proofs
 from petcd.services.rpc.snapshot import HashService, SnapshotStream
 from petcd.services.rpc.standby import StandbyService
+from petcd.services.rpc.tenant_kv import TenantKVService
 from petcd.services.rpc.watch import ProgressNotifier, WatchStream
 from petcd.standby import status
 from petcd.standby.context import Context
@@ -102,7 +104,19 @@ def client_routes(node: Node, standby: StandbyMember) -> Routes:
         "Standby.Abort": standbys.abort,
         **auth.handlers(),
     }
-    unary = {name: interceptor.unary(name, handler) for name, handler in unary.items()}
+    tenant_kv = TenantKVService(config, replica, read_index, kv)
+    for_tenants: dict[str, TenantHandler] = {
+        "KV.Range": tenant_kv.range,
+        "KV.Put": tenant_kv.put,
+        "KV.Txn": tenant_kv.txn,
+        "Lease.LeaseGrant": leases.grant_to_tenant,
+        "Lease.LeaseRevoke": leases.revoke_for_tenant,
+        "Lease.LeaseTimeToLive": leases.time_to_live_for_tenant,
+    }
+    unary = {
+        name: interceptor.unary(name, handler, for_tenants.get(name))
+        for name, handler in unary.items()
+    }
     recipes = Recipes(replica, feed, runtime, access, unary)
     for name, recipe in concurrency.RECIPES.items():
         unary[name] = interceptor.unary(name, partial(recipes.run, name, recipe))
@@ -110,7 +124,9 @@ def client_routes(node: Node, standby: StandbyMember) -> Routes:
 
     notifier = ProgressNotifier(runtime, config.watch_progress_notify_interval_s)
     standby.on_switch.append(notifier.notify_all)
-    watch = partial(WatchStream, config, replica, feed, stats, access, notifier, Proofs())
+    watch = partial(
+        WatchStream, config, replica, feed, stats, access, notifier, Proofs(), Counter()
+    )
     streams: dict[str, StreamHandler] = {
         "Watch.Watch": watch,
         "Lease.LeaseKeepAlive": partial(KeepAliveStream, replica, peer_rpc, access),

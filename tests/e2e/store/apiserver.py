@@ -54,7 +54,7 @@ class ApiServer:
 
 
 @contextmanager
-def running_apiserver(binary, directory, members, tls=None, compaction_interval="5s"):
+def running_apiserver(binary, directory, members, tls=None, compaction_interval="5s", prefix=None):
     port, token = Port(), secrets.token_hex()
     key, certificate, tokens = directory / "key.pem", directory / "cert.pem", directory / "tokens"
     tokens.write_text(f"{token},admin,admin,system:masters\n")
@@ -76,6 +76,8 @@ def running_apiserver(binary, directory, members, tls=None, compaction_interval=
         "service-account-key-file": key,
         "service-account-signing-key-file": key,
     }
+    if prefix:
+        flags["etcd-prefix"] = prefix
     if tls:
         flags |= {"etcd-cafile": tls.ca, "etcd-certfile": tls.cert, "etcd-keyfile": tls.key}
     log_path = directory / "kube-apiserver.log"

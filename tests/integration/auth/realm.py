@@ -2,8 +2,9 @@
 
 import itertools
 
+from petcd.api import tenants
 from petcd.api.pb.auth_pb2 import Permission
-from tests.harness.messages import build
+from tests.harness.messages import build, prefix
 
 PASSWORD = "a password"
 _numbers = itertools.count()
@@ -41,6 +42,14 @@ class Realm:
             self.admin("RoleGrantPermission", name=name, perm=permission)
         self.admin("UserAdd", name=name, password=password)
         self.admin("UserGrantRole", user=name, role=name)
+        return name
+
+    def add_tenant(self, start):
+        """The name of a new tenant, and of the role that gives it the keys that begin so."""
+        name = self.add_user(grant("READWRITE", **prefix(start)))
+        if tenants.ROLE not in self.admin("RoleList").roles:
+            self.admin("RoleAdd", name=tenants.ROLE)
+        self.admin("UserGrantRole", user=name, role=tenants.ROLE)
         return name
 
     def token(self, name, password=PASSWORD):

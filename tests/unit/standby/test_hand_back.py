@@ -11,7 +11,7 @@ from petcd.api import errors
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.auth_pb2 import Permission, Role, User
 from petcd.api.pb.revisions_pb2 import Auth
-from petcd.services.rpc.kv import _check_txn
+from petcd.services.rpc.kv import check_txn
 from petcd.standby.hand_back import auth, history, transactions
 from petcd.standby.hand_back.history import Change
 from petcd.state.mvcc import txn
@@ -36,7 +36,7 @@ def stores(tmp_path):
 def apply(store, ops, compares=()):
     """As a server with default limits does. Returns whether the compares held."""
     request = pb.TxnRequest(compare=compares, success=ops)
-    _check_txn(request, 128)
+    check_txn(request, 128)
     path = finish(txn.choose(store, request, store.revision))
     finish(txn.run(store, path, ResponseLimit(0, wanted=False)))
     store.end_request()

@@ -82,6 +82,17 @@ class Access:
         auth = self._replica.machine.auth
         return checks.require_user(auth, self.caller(call)) if auth.enabled else EVERYTHING
 
+    def tenant_rights(self, call: Call) -> Rights | None:
+        """The caller's rights if it is a tenant. Other checks see that it is signed in."""
+        auth = self._replica.machine.auth
+        if not (auth.tenants and auth.enabled):
+            return None
+        try:
+            user = self.caller(call).user
+        except errors.InvalidAuthToken:
+            return None
+        return auth.rights_of(auth.users[user]) if user in auth.tenants else None
+
     def require_signed_in(self, call: Call) -> None:
         auth = self._replica.machine.auth
         if auth.enabled:
@@ -109,7 +120,8 @@ class StreamCaller:
     """The user behind a stream, or behind another call that lasts.
 
     The token is read once, since a call cannot renew it. From then on the call has the rights that
-    its user has at each moment, until that user is deleted or gets another password.
+    its user has at each moment, until that user is deleted or gets another password. A tenant's
+    call also ends once the user is no tenant any more, or has no keys left.
     """
 
     def __init__(self, replica: Replica, access: Access, call: Call) -> None:
@@ -118,6 +130,7 @@ class StreamCaller:
         self.call = call
         # It is None until the first check, which is made only once auth is enabled.
         self.known: Caller | None = None
+        self._was_tenant = False
 
     @property
     def has_token(self) -> bool:
@@ -129,13 +142,16 @@ class StreamCaller:
         if self.known is None:
             caller = self._access.caller(self.call)
             checks.require_signed_in(auth, caller)
-            self.known = caller
+            self.known, self._was_tenant = caller, caller.user in auth.tenants
             return caller
         user = self.known.user
         if user not in auth.users:
             raise errors.PermissionDenied
         if self.has_token and self.known.revision < auth.password_since.get(user, 0):
             raise errors.AuthOldRevision if self._access.jwt else errors.InvalidAuthToken
+        was_tenant, self._was_tenant = self._was_tenant, user in auth.tenants
+        if was_tenant and not (self._was_tenant and auth.rights_of(auth.users[user]).grants):
+            raise errors.PermissionDenied
         return Caller(user, auth.revision)
 
     def rights(self) -> Rights:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from google.protobuf.message import DecodeError
 
-from petcd.api import errors
+from petcd.api import errors, tenants
 from petcd.config.settings import Config
 from petcd.net.call import Call, Stream, StreamHandler, UnaryHandler
 from petcd.node.protocols import Runtime
@@ -13,9 +13,12 @@ from petcd.node.read_index import ReadIndex
 from petcd.node.replica import Replica
 from petcd.services.guards.access import Access, StreamCaller
 from petcd.state.auth import checks
+from petcd.state.auth.rights import Rights
 
 LEADERLESS_ELECTION_TIMEOUTS = 3
 _MAX_HELD_BYTES = 4 << 20
+# How many streams and waits for a lock or an election one tenant may have open at one member.
+MAX_LASTING_CALLS = 10_000
 
 # Another member may just have issued the token, granted the right or disabled auth. So a call that
 # fails with one of these is tried again after a ReadIndex.
@@ -41,6 +44,22 @@ _CHECKED_BY_HANDLER = {
     *("Election.Leader", "Election.Observe", "Election.Resign"),
 }
 _NOT_ONLY_FOR_ROOT = _FOR_USERS | _CHECKED_BY_HANDLER
+# A tenant is refused every other RPC, so a new one is closed to tenants until it is listed here.
+_FOR_TENANTS = {
+    *("KV.Range", "KV.Put", "KV.DeleteRange", "KV.Txn", "Watch.Watch"),
+    *("Lease.LeaseGrant", "Lease.LeaseRevoke", "Lease.LeaseKeepAlive"),
+    *("Lease.LeaseTimeToLive", "Lease.LeaseLeases"),
+    *("Cluster.MemberList", "Maintenance.Status", "Maintenance.Alarm"),
+    *("Auth.Authenticate", "Auth.UserGet", "Auth.RoleGet"),
+    *("Lock.Lock", "Lock.Unlock", "Election.Campaign", "Election.Proclaim"),
+    *("Election.Leader", "Election.Observe", "Election.Resign"),
+}
+_LASTING = {
+    *("Watch.Watch", "Lease.LeaseKeepAlive"),
+    *("Lock.Lock", "Election.Campaign", "Election.Observe"),
+}
+
+TenantHandler = Callable[[Rights, Call, bytes], None]
 
 
 def requires_leader(call: Call) -> bool:
@@ -60,17 +79,23 @@ class Interceptor:
     def __post_init__(self) -> None:
         self._streams_needing_leader: list[Call] = []
         self._streams_needing_root: list[StreamCaller] = []
+        self._lasting_by_tenant: dict[str, list[Call]] = {}
         self._access.rechecks[self._recheck] = None
         self._leader_seen_s = self._runtime.now_s()
         self._replica.on_tick.append(self._tick)
 
-    def unary(self, name: str, handler: UnaryHandler) -> UnaryHandler:
+    def unary(
+        self, name: str, handler: UnaryHandler, for_tenants: TenantHandler | None = None
+    ) -> UnaryHandler:
         replica, raft = self._replica, self._replica.raft
 
         def admit(call: Call, request: bytes) -> None:
-            self._check_caller(name, call)
+            tenant_rights = self._check_caller(name, call)
             try:
-                handler(call, request)
+                if tenant_rights and for_tenants:
+                    for_tenants(tenant_rights, call, request)
+                else:
+                    handler(call, request)
             except DecodeError as error:
                 # After a wait for a ReadIndex, `net` is no longer on the stack to catch this.
                 raise errors.malformed_request(error) from None
@@ -120,11 +145,25 @@ class Interceptor:
         if not self._replica.raft.leader and requires_leader(call):
             raise errors.NoLeader
 
-    def _check_caller(self, name: str, call: Call) -> None:
+    def _check_caller(self, name: str, call: Call) -> Rights | None:
+        """Returns the caller's rights if it is a tenant."""
         if name in _FOR_USERS:
             self._access.require_signed_in(call)
         elif name not in _CHECKED_BY_HANDLER:
             self._access.require_root(call)
+        if rights := self._access.tenant_rights(call):
+            self._check_tenant(name, call, rights)
+        return rights
+
+    def _check_tenant(self, name: str, call: Call, rights: Rights) -> None:
+        # A tenant whose roles give it no keys has been ended, or has yet to be set up.
+        if name not in _FOR_TENANTS or not (rights.grants or name == "Auth.Authenticate"):
+            raise errors.PermissionDenied
+        if name in _LASTING:
+            lasting = self._lasting_by_tenant.setdefault(rights.tenant, [])
+            if len(lasting) >= MAX_LASTING_CALLS:
+                raise tenants.too_many(MAX_LASTING_CALLS, "open streams and waits for locks")
+            lasting.append(call)
 
     def _require_root(self, stream_caller: StreamCaller) -> None:
         auth = self._replica.machine.auth
@@ -142,6 +181,11 @@ class Interceptor:
         now_s = self._runtime.now_s()
         self._streams_needing_leader = [it for it in self._streams_needing_leader if not it.ended]
         self._streams_needing_root = [it for it in self._streams_needing_root if not it.call.ended]
+        self._lasting_by_tenant = {
+            tenant: still_open
+            for tenant, calls in self._lasting_by_tenant.items()
+            if (still_open := [it for it in calls if not it.ended])
+        }
         patience_s = LEADERLESS_ELECTION_TIMEOUTS * self._config.election_timeout_s
         if self._replica.raft.leader:
             self._leader_seen_s = now_s

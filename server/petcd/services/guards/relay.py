@@ -20,7 +20,7 @@ from petcd.revisions.errors import SourceError
 from petcd.revisions.session import split
 from petcd.services.guards.access import Access
 from petcd.standby.member import StandbyMember
-from petcd.state.auth import checks
+from petcd.state.auth import checks, tenant_leases
 from petcd.state.auth.store import ROOT
 from petcd.state.standby import seeding_error
 from petcd.state.waiter import Waiter
@@ -108,15 +108,17 @@ class Relay:
         else:
             self._run(call, 0, linearized)
 
-    def ask(self, name: str, request: bytes, call: Call, check: Callable[[], None]) -> None:
-        """Has the source answer a read of something that is mirrored late, if `check` passes."""
+    def ask(self, name: str, request: bytes, call: Call, screen: Callable[[bytes], bytes]) -> None:
+        """Has the source answer a read of something that is mirrored late.
+
+        `screen` gives what the caller may see of the response, or raises.
+        """
 
         async def asked() -> None:
             await self._member.barrier.wait()
-            check()
             session = await self._context.source.session()
             _, body = split(name, await session.call_encoded(name, request))
-            call.reply(self._context.replica.header() + body)
+            call.reply(self._context.replica.header() + screen(body))
 
         self._run(call, 0, asked)
 
@@ -211,6 +213,9 @@ class Relay:
             checks.require_signed_in(machine.auth, caller)
         else:
             keys = machine.leases.keys_if_any
+            # The user may have become a tenant at the source since the call was let in.
+            if rights := self._access.tenant_rights(write.call):
+                tenant_leases.require_own(rights, keys, write.operation, write.request)
             checks.require_operation(machine.auth, keys, caller, write.operation, write.request)
 
     async def _send(self, name: str, request: bytes, call: Call) -> bytes:

@@ -1,10 +1,10 @@
-"""What every HTTP request on a client port passes first: `host-whitelist` and `cors`."""
+"""What every HTTP request on a client port passes first: `host-whitelist`, `cors` and tenancy."""
 
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 
 from petcd.config.settings import Config
-from petcd.net.call import HttpRequest, HttpResponse
+from petcd.net.call import HttpRequest, HttpResponse, RequestFilter
 from petcd.node.replica import Replica
 from petcd.services.http.cors import OriginPolicy, host_name
 from petcd.services.http.json_gateway.paths import PREFIXES
@@ -15,6 +15,22 @@ _COMMON_NAME_IGNORED = HttpResponse(
     b"CommonName of client sending a request against gateway will be ignored and not used as "
     b"expected\n",
 )
+_NOT_FOR_TENANTS = HttpResponse(
+    HTTPStatus.FORBIDDEN, b"a tenant's certificate opens only /version and the health checks\n"
+)
+# The gateway refuses every certificate that names a user, with a message of its own.
+_FOR_TENANTS = ("/version", "/health", "/livez", "/readyz", *PREFIXES)
+
+
+def keep_tenants_out(
+    config: Config, replica: Replica, then: RequestFilter, request: HttpRequest
+) -> HttpResponse | Mapping[str, str]:
+    """Metrics name other tenants, and a profile slows them. As in etcd, no token is needed."""
+    auth = replica.machine.auth
+    is_tenant = config.client_cert_auth and auth.enabled and request.common_name in auth.tenants
+    if is_tenant and not request.path.startswith(_FOR_TENANTS):
+        return _NOT_FOR_TENANTS
+    return then(request)
 
 
 def filter_request(

@@ -87,7 +87,11 @@ class KVService:
 
     def txn(self, call: Call, encoded: bytes) -> None:
         request = TxnRequest.FromString(encoded)
-        _check_txn(request, self._config.max_txn_ops)
+        check_txn(request, self._config.max_txn_ops)
+        self.run_txn(call, request, encoded)
+
+    def run_txn(self, call: Call, request: TxnRequest, encoded: bytes) -> None:
+        """The request must have passed `check_txn`."""
         cost_bytes = txn.quota_cost(request)
         if cost_bytes or not txn.is_read_only(request):
             self._admission.propose(state_pb2.TXN, encoded, call, cost_bytes)
@@ -146,7 +150,7 @@ def _check_delete(request: DeleteRangeRequest) -> None:
         raise errors.EmptyKey
 
 
-def _check_txn(request: TxnRequest, max_ops: int) -> None:
+def check_txn(request: TxnRequest, max_ops: int) -> None:
     _check_ops(request, max_ops, room=max(MAX_TOTAL_OPS, 3 * max_ops))
     for branch in (request.success, request.failure):
         if len(branch) > 1 or (branch and branch[0].HasField("request_txn")):

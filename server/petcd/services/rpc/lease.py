@@ -2,9 +2,10 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from petcd.api import errors
+from petcd.api import errors, tenants
 from petcd.api.pb import rpc_pb2, state_pb2
 from petcd.api.pb.peer_pb2 import Question
 from petcd.config.settings import Config
@@ -16,11 +17,15 @@ from petcd.services.guards.access import Access, StreamCaller
 from petcd.services.guards.admission import Admission
 from petcd.services.guards.relay import Relay
 from petcd.services.rpc.long_reads import LongReads
-from petcd.state.auth import checks
+from petcd.state.auth import checks, tenant_leases
+from petcd.state.auth.rights import Rights
 from petcd.state.lease.table import MAX_TTL_S, SLICE_ITEMS
 from petcd.state.slices import Sliced
-from petcd.state.waiter import Callbacks
+from petcd.state.waiter import Callbacks, Waiter
 
+# How many live leases one member grants to one tenant.
+MAX_TENANT_LEASES = 10_000
+_ID_CHOSEN = "petcd: a tenant may not choose the ID of a lease; leave it 0"
 _GRANT_COST_BYTES = 64
 _BYTES_PER_EFFORT = 200
 
@@ -36,20 +41,61 @@ class LeaseService:
     _admission: Admission
     _relay: Relay
 
+    def __post_init__(self) -> None:
+        # The leases that this process has granted to each tenant. Some may have ended since.
+        self._granted_by_tenant: dict[str, set[int]] = {}
+
     def grant(self, call: Call, encoded: bytes) -> None:
-        request = rpc_pb2.LeaseGrantRequest.FromString(encoded)
+        self._grant(call, rpc_pb2.LeaseGrantRequest.FromString(encoded), call)
+
+    def grant_to_tenant(self, rights: Rights, call: Call, encoded: bytes) -> None:
+        request, leases = (
+            rpc_pb2.LeaseGrantRequest.FromString(encoded),
+            self._replica.machine.leases,
+        )
+        if request.ID:
+            raise errors.Status(errors.Code.INVALID_ARGUMENT, _ID_CHOSEN)
+        granted = self._granted_by_tenant.setdefault(rights.tenant, set())
+        if len(granted) >= MAX_TENANT_LEASES:
+            granted -= {lease for lease in granted if lease not in leases}
+            if len(granted) >= MAX_TENANT_LEASES:
+                raise tenants.too_many(MAX_TENANT_LEASES, "leases granted")
+        while not request.ID or request.ID in leases:
+            request.ID = tenant_leases.new_id(rights.tenant, self._runtime.rng)
+
+        def count(response: bytes) -> None:
+            granted.add(request.ID)
+            call.reply(response)
+
+        self._grant(call, request, Callbacks(count, call.fail))
+
+    def _grant(self, call: Call, request: rpc_pb2.LeaseGrantRequest, waiter: Waiter) -> None:
         if request.TTL > MAX_TTL_S:
             raise errors.LeaseTTLTooLarge
         # A shorter lease could run out during an ordinary election.
         request.TTL = max(request.TTL, math.ceil(1.5 * self._config.election_timeout_s))
         request.ID = request.ID or self._runtime.rng.randrange(1 << 60, 1 << 63)
         self._admission.propose(
-            state_pb2.LEASE_GRANT, request.SerializeToString(), call, _GRANT_COST_BYTES
+            state_pb2.LEASE_GRANT, request.SerializeToString(), call, _GRANT_COST_BYTES, waiter
         )
 
     def revoke(self, call: Call, encoded: bytes) -> None:
         rpc_pb2.LeaseRevokeRequest.FromString(encoded)
         self._admission.propose(state_pb2.LEASE_REVOKE, encoded, call)
+
+    def revoke_for_tenant(self, rights: Rights, call: Call, encoded: bytes) -> None:
+        lease_keys = self._replica.machine.leases.keys_if_any
+        tenant_leases.require_own(rights, lease_keys, state_pb2.LEASE_REVOKE, encoded)
+        self.revoke(call, encoded)
+
+    def time_to_live_for_tenant(self, rights: Rights, call: Call, encoded: bytes) -> None:
+        lease = rpc_pb2.LeaseTimeToLiveRequest.FromString(encoded).ID
+        if tenant_leases.is_own(rights, lease, self._replica.machine.leases.keys_if_any):
+            self.time_to_live(call, encoded)
+        else:
+            self._access.require_signed_in(call)
+            absent = rpc_pb2.LeaseTimeToLiveResponse(ID=lease, TTL=-1)
+            call.reply(self._replica.header() + absent.SerializeToString())
 
     def time_to_live(self, call: Call, encoded: bytes) -> None:
         rpc_pb2.LeaseTimeToLiveRequest.FromString(encoded)
@@ -81,27 +127,35 @@ class LeaseService:
     def list(self, call: Call, _: bytes) -> None:
         self._access.require_signed_in(call)
         if self._replica.machine.standby.relays:
-            self._relay.ask("Lease.LeaseLeases", b"", call, lambda: self._require_all_keys(call))
+
+            def screen(body: bytes) -> bytes:
+                listed = rpc_pb2.LeaseLeasesResponse.FromString(body).leases
+                return self._listing(call, [lease.ID for lease in listed])
+
+            self._relay.ask("Lease.LeaseLeases", b"", call, screen)
             return
         by_id = self._replica.machine.leases.by_id
 
         def read() -> Sliced:
-            leases, parts = list(by_id.values()), []
+            leases, parts = list(by_id), []
             for start in range(0, len(leases), SLICE_ITEMS):
                 if start:
                     yield
-                some = leases[start : start + SLICE_ITEMS]
-                keys = (key for lease in some for key in lease.keys)
-                self._access.require_lease(call, keys, write=False)
-                statuses = [rpc_pb2.LeaseStatus(ID=lease.id) for lease in some]
-                parts.append(rpc_pb2.LeaseLeasesResponse(leases=statuses).SerializeToString())
+                parts.append(self._listing(call, leases[start : start + SLICE_ITEMS]))
             return parts
 
         self._long_reads.serve(call, read(), lambda: len(by_id))
 
-    def _require_all_keys(self, call: Call) -> None:
-        leases = self._replica.machine.leases.by_id.values()
-        self._access.require_lease(call, (key for it in leases for key in it.keys), write=False)
+    def _listing(self, call: Call, leases: Sequence[int]) -> bytes:
+        """A tenant is shown its own. Any other user must be able to read the keys of them all."""
+        lease_keys = self._replica.machine.leases.keys_if_any
+        if rights := self._access.tenant_rights(call):
+            leases = [it for it in leases if tenant_leases.is_own(rights, it, lease_keys)]
+        else:
+            keys = (key for lease in leases for key in lease_keys(lease))
+            self._access.require_lease(call, keys, write=False)
+        statuses = [rpc_pb2.LeaseStatus(ID=lease) for lease in leases]
+        return rpc_pb2.LeaseLeasesResponse(leases=statuses).SerializeToString()
 
 
 class KeepAliveStream(Stream):
@@ -130,10 +184,7 @@ class KeepAliveStream(Stream):
 
     def on_message(self, message: bytes) -> None:
         lease = rpc_pb2.LeaseKeepAliveRequest.FromString(message).ID
-        machine = self._replica.machine
-        if machine.auth.enabled:
-            keys = machine.leases.keys_if_any(lease)
-            checks.require_lease(machine.auth, self._stream_caller.caller(), keys, write=True)
+        is_visible = self._check(lease)
         slot: list[bytes] = []
         self._slots.append(slot)
 
@@ -141,9 +192,23 @@ class KeepAliveStream(Stream):
             slot.append(self._replica.header() + body)
             self._drain()
 
-        self._peer_rpc.call_leader(
-            Question.LEASE_KEEP_ALIVE, message, Callbacks(answered, self._call.fail)
-        )
+        if is_visible:
+            self._peer_rpc.call_leader(
+                Question.LEASE_KEEP_ALIVE, message, Callbacks(answered, self._call.fail)
+            )
+        else:
+            answered(rpc_pb2.LeaseKeepAliveResponse(ID=lease).SerializeToString())
+
+    def _check(self, lease: int) -> bool:
+        """Returns False if the caller is a tenant, and the lease is not its own."""
+        auth, lease_keys = self._replica.machine.auth, self._replica.machine.leases.keys_if_any
+        if auth.enabled:
+            caller = self._stream_caller.caller()
+            rights = auth.rights_of(auth.users[caller.user])
+            if rights.tenant and not tenant_leases.is_own(rights, lease, lease_keys):
+                return False
+            checks.require_lease(auth, caller, lease_keys(lease), write=True)
+        return True
 
     def _drain(self) -> None:
         while self._slots and self._slots[0]:

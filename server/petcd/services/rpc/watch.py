@@ -4,10 +4,11 @@ Everything for a stream goes out through one queue, in order. That is what makes
 response true: it cannot overtake the events that it speaks for.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from itertools import count, filterfalse
 
-from petcd.api import enums, errors
+from petcd.api import enums, errors, tenants
 from petcd.api.encoding import varint
 from petcd.api.pb.rpc_pb2 import WatchCreateRequest, WatchRequest, WatchResponse
 from petcd.api.span import Span
@@ -17,7 +18,7 @@ from petcd.node.protocols import Runtime
 from petcd.node.replica import Replica
 from petcd.node.stats import Stats
 from petcd.services.guards.access import Access, StreamCaller
-from petcd.services.rpc import shared_watches
+from petcd.services.rpc import compact_rev_key, shared_watches
 from petcd.services.rpc.shared_watches import Proofs, Terms
 from petcd.state.auth import checks
 from petcd.state.auth.rights import EVERYTHING, Rights
@@ -26,6 +27,7 @@ from petcd.state.watch.feed import WatchFeed
 from petcd.state.watch.watchers import EventOptions, Watcher
 
 GRPC_OVERHEAD_BYTES = 512 << 10
+MAX_TENANT_WATCHES = 10_000
 
 _NO_WATCH = -1
 _WATCH_ID, _FRAGMENT = b"\x10", b"\x38\x01"
@@ -39,6 +41,10 @@ class _Watch:
     fragment: bool
     progress_notify: bool
     id_field: bytes
+    # The name of the tenant that created it, if any.
+    tenant: str
+    # It is on a tenant's stand-in for `compact_rev_key`, so it needs no right and gets no events.
+    stands_in: bool
     quiet: bool = True
     compacted: bool = False
 
@@ -58,6 +64,8 @@ class WatchStream(Stream):
     _access: Access
     _notifier: "ProgressNotifier"
     _proofs: Proofs
+    # How many watches each tenant has on all streams.
+    _watches_by_tenant: Counter[str]
     _call: Call
 
     def __post_init__(self) -> None:
@@ -93,10 +101,14 @@ class WatchStream(Stream):
         self._notifier.remove(self)
         del self._access.rechecks[self._recheck]
         self._stats.watch_streams -= 1
-        self._stats.watchers -= len(self._watches)
         for watch in self._watches.values():
-            self._feed.remove(watch.watcher)
+            self._remove(watch)
         self._watches.clear()
+
+    def _remove(self, watch: _Watch) -> None:
+        self._stats.watchers -= 1
+        self._watches_by_tenant[watch.tenant] -= 1
+        self._feed.remove(watch.watcher)
 
     def _create(self, request: WatchCreateRequest) -> None:
         if self._replica.machine.standby.is_seeding:
@@ -108,14 +120,16 @@ class WatchStream(Stream):
             )
             return
         watch_id = request.watch_id or next(self._free_ids)
-        terms = self._terms(span) if self._proof else ""
+        rights = self._stream_caller.rights()
+        stands_in = compact_rev_key.stands_in(rights, request.key, request.range_end)
+        terms = self._terms(span, stands_in) if self._proof else ""
         self._respond(WatchResponse(watch_id=watch_id, created=True, cancel_reason=terms))
         if self._call.ended:
             return
         options = EventOptions(
             prev_kv=request.prev_kv,
-            puts=request.NOPUT not in request.filters,
-            deletes=request.NODELETE not in request.filters,
+            puts=not stands_in and request.NOPUT not in request.filters,
+            deletes=not stands_in and request.NODELETE not in request.filters,
         )
         first = request.start_revision or self._replica.machine.store.revision + 1
         watcher = Watcher(watch_id, self, span, options, first)
@@ -126,10 +140,13 @@ class WatchStream(Stream):
             request.fragment,
             request.progress_notify,
             id_field=_WATCH_ID + varint(watch_id),
+            tenant=rights.tenant,
+            stands_in=stands_in,
         )
         if request.progress_notify:
             self._notifier.add(self)
         self._stats.watchers += 1
+        self._watches_by_tenant[rights.tenant] += 1
         store = self._replica.machine.store
         if went_on_at := store.skips.end_of(first):
             self.on_compacted(watcher, max(went_on_at, store.compacted))
@@ -142,7 +159,10 @@ class WatchStream(Stream):
         try:
             enums.require_known(request, "filters")
             rights = self._rights_to_create(span)
-            checks.require(rights.read, span.start, request.range_end)
+            if not compact_rev_key.stands_in(rights, request.key, request.range_end):
+                checks.require(rights.read, span.start, request.range_end)
+            if rights.tenant and self._watches_by_tenant[rights.tenant] >= MAX_TENANT_WATCHES:
+                raise tenants.too_many(MAX_TENANT_WATCHES, "watches")
         except errors.EtcdError as error:
             return _reason(error)
         if rights is not self._checked_rights:
@@ -165,14 +185,16 @@ class WatchStream(Stream):
             self._access.rights(self._call)
         return stream_caller.rights()
 
-    def _terms(self, span: Span) -> str:
+    def _terms(self, span: Span, stands_in: bool) -> str:
         stream_caller = self._stream_caller
         proof = (
             self._proofs.issue(stream_caller.known, span)
             if stream_caller.known and stream_caller.has_token
             else ""
         )
-        return str(Terms(str(self._access.recheck_count), proof))
+        # The proxy must not feed a stand-in from a watch on the real key, nor the reverse.
+        group = f"{self._access.recheck_count}{'-stand-in' if stands_in else ''}"
+        return str(Terms(group, proof))
 
     def _recheck(self, published_revision: int) -> None:
         if self._proof:
@@ -193,13 +215,14 @@ class WatchStream(Stream):
         if checked and checked.grants == rights.grants:
             return
         for watch_id, watch in list(self._watches.items()):
-            if not rights.read.covers(watch.watcher.span.start, watch.range_end):
+            if not (
+                watch.stands_in or rights.read.covers(watch.watcher.span.start, watch.range_end)
+            ):
                 self._cancel(watch_id, _reason(errors.PermissionDenied()))
 
     def _cancel(self, watch_id: int, reason: str = "", revision: int | None = None) -> None:
         if watch := self._watches.pop(watch_id, None):
-            self._stats.watchers -= 1
-            self._feed.remove(watch.watcher)
+            self._remove(watch)
             header = (
                 self._replica.header() if revision is None else self._replica.headers.at(revision)
             )

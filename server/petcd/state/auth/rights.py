@@ -18,8 +18,10 @@ class Coverage:
 
 
 class Rights:
-    def __init__(self, grants: list[Permission]) -> None:
+    def __init__(self, grants: list[Permission], tenant: str = "") -> None:
         self.grants = grants
+        # The user's name if it is a tenant, and otherwise empty.
+        self.tenant = tenant
         both = Permission.READWRITE
         self.read = Coverage(it for it in grants if it.permType in (Permission.READ, both))
         self.write = Coverage(it for it in grants if it.permType in (Permission.WRITE, both))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from struct import Struct
 from typing import Any
 
-from petcd.api import errors
+from petcd.api import errors, tenants
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.auth_pb2 import Role, User
 from petcd.api.pb.revisions_pb2 import Auth
@@ -35,6 +35,10 @@ def _decoded(hashed_password: str) -> bytes:
         raise errors.Status(errors.Code.UNKNOWN, NO_PASSWORD) from None
 
 
+def _is_tenant(user: User) -> bool:
+    return tenants.ROLE in user.roles and ROOT not in user.roles
+
+
 class AuthStore:
     def __init__(self, buffer: Buffer) -> None:
         self._rows = buffer.tables[META]
@@ -54,13 +58,15 @@ class AuthStore:
         # A user may have lost a right. `Node` clears this once it has had open calls rechecked.
         self.narrowed = False
         self._rights: dict[str, Rights] = {}
+        self.tenants = {name for name, user in self.users.items() if _is_tenant(user)}
 
     def rights_of(self, user: User) -> Rights:
         name = user.name.decode()
         if name not in self._rights:
             roles = [self.roles[role] for role in user.roles if role in self.roles]
             grants = [grant for role in roles for grant in role.keyPermission]
-            self._rights[name] = EVERYTHING if ROOT in user.roles else Rights(grants)
+            tenant = name if name in self.tenants else ""
+            self._rights[name] = EVERYTHING if ROOT in user.roles else Rights(grants, tenant)
         return self._rights[name]
 
     def user(self, name: str) -> User:
@@ -106,7 +112,7 @@ class AuthStore:
             self._rows[STATUS_KEY] = STATUS.pack(self.enabled, self.revision)
             # Any of the passwords may have changed, so everybody must sign in again.
             self.sessions += [(name, None) for name in self.users]
-        users, self.users = self.users, {}
+        users, self.users, self.tenants = self.users, {}, set()
         for role in self.roles.values():
             self._rows[ROLES_PREFIX + role.name] = None
         self.roles = {}
@@ -140,7 +146,12 @@ class AuthStore:
         self._rows[STATUS_KEY] = STATUS.pack(self.enabled, self.revision)
 
     def _save_user(self, user: User) -> bool:
-        self.users[user.name.decode()] = user
+        name = user.name.decode()
+        self.users[name] = user
+        if _is_tenant(user):
+            self.tenants.add(name)
+        else:
+            self.tenants.discard(name)
         self._rows[USERS_PREFIX + user.name] = user.SerializeToString()
         return True
 
@@ -189,6 +200,7 @@ class AuthStore:
         name = self.user(request.name).name
         self._rows[USERS_PREFIX + name] = self._rows[_SINCE_PREFIX + name] = None
         del self.users[request.name]
+        self.tenants.discard(request.name)
         self.password_since.pop(request.name, None)
         self.sessions.append((request.name, None))
         return True

@@ -39,6 +39,8 @@ _HEADER, _SUCCEEDED, _RESPONSES = b"\x0a", b"\x10\x01", b"\x1a"
 _RANGE, _PUT, _DELETE_RANGE, _TXN = b"\x0a", b"\x12", b"\x1a", b"\x22"
 _SHORT_BYTES = 64 << 10
 _SAMPLED_READS = 8
+# Finding a range and estimating it take about as long as reading this many keys.
+_EFFORT_PER_RANGE = 20
 
 # What a put counts against the quota besides its key and value.
 PUT_COST_BYTES = 256
@@ -152,6 +154,15 @@ def effort(store: Store, request: TxnRequest, at: int) -> int:
         ranges.effort(store, it, it.revision if it.revision in revisions else at) for it in sample
     )
     return len(reads) + total * len(reads) // max(len(sample), 1)
+
+
+def range_effort(store: Store, request: TxnRequest, limit: int) -> int:
+    """About how much work a Txn's reads of ranges are, in both branches. It stops at `limit`."""
+    total = 0
+    for read in _reads(request):
+        if read.range_end and total <= limit:
+            total += _EFFORT_PER_RANGE + ranges.effort(store, read, store.revision)
+    return total
 
 
 def _reads(request: TxnRequest) -> Iterator[RangeRequest]:

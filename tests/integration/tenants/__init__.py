@@ -1,0 +1,1 @@
+"""A tenant stays inside its prefix, and leaves the others their share."""
