@@ -5,6 +5,7 @@ from tests.simulation.edits import Edit
 _RAFT, _LEADER = "raft.core:Raft.", "raft.leadership:Leadership."
 _NODE, _LESSOR = "node.node:Node.", "node.chores.lessor:Lessor."
 _ROLLBACKS = "node.peers.rollback:Rollbacks."
+_ACCOUNTS = "state.mvcc.accounts:Account"
 
 BUGS = {
     "answer before the sync": [
@@ -147,6 +148,27 @@ BUGS = {
             "self.sessions.append((user.name.decode(), None))",
             "pass",
         )
+    ],
+    "quota: leave a deleted key in its account": [
+        Edit(_ACCOUNTS + "s.deleted", "account.live_bytes -= old_bytes", "pass")
+    ],
+    "quota: leave swept versions in an account": [
+        Edit(_ACCOUNTS + ".swept", "self.stored_bytes -= size_bytes", "pass")
+    ],
+    "quota: count a version that is written during the count twice": [
+        Edit(_ACCOUNTS + ".count_versions", " if it < newer", "")
+    ],
+    "quota: take a swept version off before it is counted": [
+        Edit(_ACCOUNTS + ".swept", "row < self._position", "True")
+    ],
+    "quota: forget them on a restart": [
+        Edit("state.quotas:Quotas._save", "quota.SerializeToString() if quota else None", "None")
+    ],
+    "quota: check only where the client waits": [
+        Edit("state.quotas:Quotas._check", "if growth_bytes > 0", "if awaited and growth_bytes > 0")
+    ],
+    "quota: judge a Txn by its last put": [
+        Edit("state.quotas:Quotas._check", "for put in puts:", "for put in puts[-1:]:")
     ],
     "never retry a failed snapshot": [
         Edit(_LEADER + "report_snapshot", "progress.retain_after = None", "return")

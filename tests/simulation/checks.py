@@ -18,6 +18,8 @@ class Check(Enum):
     WATCH_PROGRESS = "watch progress is truthful"
     LEASES = "a lease lasts its TTL"
     AUTH = "rights and passwords hold"
+    ACCOUNTS = "accounts equal a recount"
+    QUOTAS = "no new key passes a quota"
     ONE_WRITER = "never two writable sides"
     MIRROR = "a standby equals its source"
     FENCE_LIFTED = "an abort leaves no alarm"

@@ -48,6 +48,11 @@ SMALL_LIMITS = {
     "petcd.state.machine.SLICE_EFFORT": (1, 3),
     "petcd.state.mvcc.history._LOADED_GENERATIONS": (2,),
 }
+_SMALL_COUNTS = {
+    "petcd.state.mvcc.accounts.SLICE_ROWS": 1,
+    "petcd.state.mvcc.usage._SLICE_ROWS": 2,
+    "petcd.state.quotas._PAGE_KEYS": 1,
+}
 # The live keys fit, and leave room for a few dozen old versions.
 _SMALL_QUOTA = {"quota_compaction": True, "quota_backend_bytes": EMPTY_BYTES + 8000}
 
@@ -65,6 +70,7 @@ class Plan:
     requests_per_s: float
     leases: bool
     auth: bool
+    quotas: bool
     # The method of `Disaster` that is then run on a second cluster, which has no other traffic.
     disaster: str | None
 
@@ -86,7 +92,7 @@ class Plan:
             # Leaders that each last a moment leave logs that disagree in every way.
             timed_faults[Moment.ELECTED] = ("depose", 0.65)
             limits["petcd.raft.leadership.MAX_APPEND_BYTES"] = 1
-        auth = rng.random() < 0.25
+        auth, quotas = rng.random() < 0.25, seed % 5 == 4
         return cls(
             size=rng.choices([1, 2, 3, 4, 5, 7], [4, 6, 70, 6, 12, 2])[0],
             settings={
@@ -101,7 +107,7 @@ class Plan:
                 "client_cert_auth": auth,
                 **(_SMALL_QUOTA if seed % 7 == 5 else {}),
             },
-            limits=limits,
+            limits=limits | (_SMALL_COUNTS if quotas else {}),
             faulty_s=60 if rng.random() < 0.01 else rng.uniform(5, 16),
             faults=faults,
             faults_per_s=rng.choice([0.5, 1, 2]),
@@ -109,6 +115,7 @@ class Plan:
             requests_per_s=rng.choice([3, 8, 20]),
             leases=rng.random() < 0.4,
             auth=auth,
+            quotas=quotas,
             disaster=KINDS[seed // 3 % len(KINDS)] if seed % 3 == 0 else None,
         )
 

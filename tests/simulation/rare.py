@@ -25,6 +25,7 @@ _SEEN_OUTSIDE = (
     "auth: a token is served",
     "auth: a revoked right is denied",
     "auth: an old password is refused",
+    "quota: a write does not fit",
     *(f"fault: {fault}" for fault in FAULTS),
     *(f"disaster: {kind}" for kind in KINDS),
 )

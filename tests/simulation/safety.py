@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from petcd.api.pb.raft_pb2 import Entry, Message
 from petcd.raft.log import Position
+from tests.simulation import accounts
 from tests.simulation.checks import Check
 
 
@@ -140,7 +141,7 @@ class _MemberChecker:
         self._group = raft.group
         self._base = raft.log.base
         self._terms = {}
-        self._leadership = self._applied = None
+        self._leadership = self._applied = self._accounts = None
         self._last = self._last_term = self._commit = 0
 
     def check_step(self):
@@ -224,6 +225,7 @@ class _MemberChecker:
     def _check_state(self, machine):
         self._applied = machine.applied
         store, group = machine.store, machine.membership.group
+        self._accounts = accounts.check(machine, self._accounts)
         state = (
             machine.applied.term,
             store.revision,
@@ -234,6 +236,7 @@ class _MemberChecker:
                 for lease in machine.leases.by_id.values()
             },
             machine.auth.revision,
+            self._accounts,
             group,
         )
         if not self._host.lost_disk:

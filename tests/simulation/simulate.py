@@ -16,6 +16,7 @@ from tests.simulation.recovery import Recovery
 from tests.simulation.traffic import auth
 from tests.simulation.traffic.keys import Keys
 from tests.simulation.traffic.leases import Leases
+from tests.simulation.traffic.quotas import Quotas
 from tests.simulation.traffic.watches import Watches
 
 
@@ -61,6 +62,7 @@ def _run(cluster, plan):
         auth.enable(cluster)
         auth.Auth(clients, keys)
     leases = Leases(clients, keys) if plan.leases else None
+    quotas = Quotas(clients, keys) if plan.quotas else None
     keys.start(plan.requests_per_s)
     watches, faults = Watches(clients), Faults(clients, plan)
     cluster.clock.run(plan.faulty_s)
@@ -73,6 +75,8 @@ def _run(cluster, plan):
     watches.verify(leader.node.machine.store.compacted)
     if leases:
         leases.verify()
+    if quotas:
+        quotas.verify(leader)
     totals = {
         "simulated seconds": round(cluster.clock.now_s),
         "faults": faults.done.total(),

@@ -1,7 +1,10 @@
 """A union of key ranges. A look-up is one binary search, however many ranges were added."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from typing import Self
+
+from petcd.api.span import Span
 
 
 class KeyRanges:
@@ -32,6 +35,15 @@ class KeyRanges:
         for start in edges:
             large.add(start, next(edges, None))
         return large
+
+    def within(self, span: Span) -> Iterator[Span]:
+        """The parts of the ranges that lie in the span, in order."""
+        edges = self._edges
+        low = bisect_right(edges, span.start)
+        high = len(edges) if span.end is None else bisect_left(edges, span.end)
+        inner = iter([span.start] * (low % 2) + edges[low:high])
+        for start in inner:
+            yield Span(start, next(inner, span.end))
 
     def holds(self, key: bytes) -> bool:
         return bisect_right(self._edges, key) % 2 == 1

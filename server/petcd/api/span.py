@@ -3,6 +3,12 @@
 from typing import NamedTuple, Self
 
 
+def after(prefix: bytes) -> bytes | None:
+    """The first key above all that have this prefix, if there is one."""
+    stem = prefix.rstrip(b"\xff")
+    return stem[:-1] + bytes([stem[-1] + 1]) if stem else None
+
+
 class Span(NamedTuple):
     start: bytes
     end: bytes | None  # None: no upper bound.
@@ -12,6 +18,10 @@ class Span(NamedTuple):
         if not range_end:
             return cls(key, key + b"\0")
         return cls(key, None if range_end == b"\0" else range_end)
+
+    @classmethod
+    def under(cls, prefix: bytes) -> Self:
+        return cls(prefix, after(prefix))
 
     @property
     def is_empty(self) -> bool:

@@ -11,8 +11,9 @@ from petcd.api.errors import Code
 from petcd.api.errors import Status as StatusError
 from petcd.api.pb import quota_pb2
 from petcd.api.pb import rpc_pb2 as pb
+from petcd.api.span import after
 from petcd.client import backup, results
-from petcd.client.keys import KeyRange, Keys, Namespace, Prefix, after, as_bytes
+from petcd.client.keys import KeyRange, Keys, Namespace, Prefix, as_bytes
 from petcd.client.lease import AsyncLease, grant
 from petcd.client.locks import AsyncElection, AsyncLock
 from petcd.client.operations import Delete, Get, Put, SortBy, Txn, TxnResult

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from petcd.api.span import after
+
 
 def as_bytes(text: str | bytes) -> bytes:
     if isinstance(text, str):
@@ -57,9 +59,3 @@ class Namespace:
 
     def strip(self, key: bytes) -> bytes:
         return key[len(self.prefix) :]
-
-
-def after(prefix: bytes) -> bytes | None:
-    """The first key above all that have this prefix, if there is one."""
-    stem = prefix.rstrip(b"\xff")
-    return stem[:-1] + bytes([stem[-1] + 1]) if stem else None

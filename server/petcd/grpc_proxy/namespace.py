@@ -8,7 +8,7 @@ from petcd.api import errors
 from petcd.api.methods import Method
 from petcd.api.pb import election_pb2, kv_pb2, lock_pb2
 from petcd.api.pb import rpc_pb2 as pb
-from petcd.client.keys import after
+from petcd.api.span import after
 
 _SERVICES_WITH_KEYS = (".KV", ".Lease", ".Lock", ".Election")
 _OPEN_END = b"\0"

@@ -17,6 +17,7 @@ from petcd.node import recovery
 from petcd.node.chores.compactor import Compactor
 from petcd.node.chores.corruption import CorruptionChecks
 from petcd.node.chores.lessor import Lessor
+from petcd.node.chores.prefix_history import PrefixHistory
 from petcd.node.chores.publisher import Publisher
 from petcd.node.chores.truncation import Truncation
 from petcd.node.errors import RolledBack
@@ -90,6 +91,9 @@ class Node:
         )
 
         self.compactor = Compactor(config, disk, replica, proposals, runtime, scheduler, stats)
+        self.prefix_history = PrefixHistory(
+            config, replica, proposals, runtime, JobQueue(scheduler)
+        )
         self._publisher = Publisher(config, replica, proposals, runtime)
         self._truncation = Truncation(config, raft, disk.log, runtime)
         self._corruption_checks = CorruptionChecks(

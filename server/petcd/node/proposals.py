@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 from petcd.api import errors
 from petcd.api.pb.peer_pb2 import Forward, Refusal
 from petcd.api.pb.raft_pb2 import Entry
-from petcd.api.pb.state_pb2 import MEMBER_REMOVE, STANDBY, MemberChange, Proposal
+from petcd.api.pb.state_pb2 import MEMBER_REMOVE, QUOTA_CHANGE, STANDBY, MemberChange, Proposal
 from petcd.node.peers.outbox import Outbox
 from petcd.node.protocols import Runtime
 from petcd.node.stats import Stats
 from petcd.raft.core import Raft
 from petcd.raft.leadership import Leadership
 from petcd.rare_paths import mark
-from petcd.state.membership import STANDBY_VERSION
+from petcd.state.membership import QUOTAS_VERSION, STANDBY_VERSION
 from petcd.state.waiter import Waiter
 
 BATCH_BYTES = 1 << 20
@@ -46,9 +46,14 @@ class _Batch:
     # For a follower's batch that waits at the leader, this holds its sender and its message.
     forwarded: tuple[int, Forward] | None = None
 
+    def _version(self) -> int:
+        if QUOTA_CHANGE in self.operations:
+            return QUOTAS_VERSION
+        return STANDBY_VERSION if STANDBY in self.operations else 1
+
     def encode(self, origin: int, sequence: int) -> bytes:
         return Proposal(
-            version=STANDBY_VERSION if STANDBY in self.operations else 1,
+            version=self._version(),
             origin=origin,
             sequence=sequence,
             operations=bytes(self.operations),

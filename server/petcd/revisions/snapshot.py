@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.auth_pb2 import Role, User
+from petcd.api.pb.quota_pb2 import Quota
 from petcd.api.pb.revisions_pb2 import Auth
 from petcd.api.pb.state_pb2 import Lease
 from petcd.formats.bbolt import BadSnapshot
@@ -46,7 +47,7 @@ class SnapshotStream:
 
 
 def auth_in(bucket: Callable[[bytes], Mapping[bytes, bytes]]) -> Auth:
-    """A snapshot's users, with their passwords, and its roles. `bucket` reads one by its name."""
+    """A snapshot's users, with their passwords, its roles and quotas. `bucket` reads one."""
     status = bucket(schema.AUTH)
     return Auth(
         enabled=status.get(schema.AUTH_ENABLED) == b"\1",
@@ -54,6 +55,8 @@ def auth_in(bucket: Callable[[bytes], Mapping[bytes, bytes]]) -> Auth:
         users=map(User.FromString, bucket(schema.USERS).values()),
         roles=map(Role.FromString, bucket(schema.ROLES).values()),
         has_passwords=True,
+        quotas=map(Quota.FromString, bucket(schema.QUOTAS).values()),
+        has_quotas=True,
     )
 
 

@@ -17,6 +17,7 @@ from petcd.services.http.request_filter import filter_request, keep_tenants_out
 from petcd.services.telemetry.metrics import scrape
 from petcd.services.telemetry.metrics.member import MemberCollector
 from petcd.services.telemetry.metrics.peers import PeerCollector
+from petcd.services.telemetry.metrics.quotas import QuotaCollector
 from petcd.services.telemetry.metrics.standby import StandbyCollector
 from petcd.services.telemetry.slow_calls import SlowCalls
 from petcd.standby.member import StandbyMember
@@ -45,9 +46,8 @@ def listener_routes(
     )
     member = MemberCollector(config, replica, node.feed, stats)
     peers = PeerCollector(replica, node.network, stats, traffic)
-    metrics = scrape.handler(
-        [member, peers, StandbyCollector(standby)], meters, extensive=config.metrics == "extensive"
-    )
+    own = StandbyCollector(standby), QuotaCollector(replica, node.prefix_history)
+    metrics = scrape.handler([member, peers, *own], meters, extensive=config.metrics == "extensive")
     monitoring = {**routes.http, "/metrics": metrics}
     http = dict(monitoring)
     streams: dict[str, HttpStreamRoute] = {}

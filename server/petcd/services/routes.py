@@ -12,6 +12,7 @@ from petcd.revisions.link import Dialer
 from petcd.services.guards.access import Access
 from petcd.services.guards.admission import Admission
 from petcd.services.guards.interceptor import Interceptor, TenantHandler
+from petcd.services.guards.prefix_limits import PrefixLimits
 from petcd.services.guards.relay import Relay
 from petcd.services.http import health
 from petcd.services.rpc import concurrency
@@ -21,6 +22,7 @@ from petcd.services.rpc.kv import KVService
 from petcd.services.rpc.lease import KeepAliveStream, LeaseService
 from petcd.services.rpc.long_reads import LongReads
 from petcd.services.rpc.maintenance import MaintenanceService
+from petcd.services.rpc.quotas import QuotaService
 from petcd.services.rpc.recipes import Recipes
 from petcd.services.rpc.shared_watches import Proofs
 from petcd.services.rpc.snapshot import HashService, SnapshotStream
@@ -49,8 +51,9 @@ def client_routes(node: Node, standby: StandbyMember) -> Routes:
     access = Access(config, replica, runtime, node.tokens)
     interceptor = Interceptor(config, replica, read_index, runtime, access)
     relay, standby_problem = Relay(standby, access), partial(status.problem, standby.context)
+    limits = PrefixLimits(replica, runtime, node.prefix_history)
     admission = Admission(
-        config, replica, proposals, runtime, node.disk, compactor.for_quota, access, relay
+        config, replica, proposals, runtime, node.disk, compactor.for_quota, access, relay, limits
     )
     long_reads = LongReads(replica, node.scheduler)
     kv = KVService(
@@ -74,6 +77,7 @@ def client_routes(node: Node, standby: StandbyMember) -> Routes:
         standby_problem,
     )
     standbys = StandbyService(standby)
+    quotas = QuotaService(replica, read_index, long_reads, access, admission, limits, relay)
     scans = JobQueue(node.scheduler)
     hashes = HashService(replica, scans)
     unary: dict[str, UnaryHandler] = {
@@ -102,6 +106,10 @@ def client_routes(node: Node, standby: StandbyMember) -> Routes:
         "Standby.Promote": standbys.promote,
         "Standby.HandBack": standbys.hand_back,
         "Standby.Abort": standbys.abort,
+        "Quotas.Set": quotas.set,
+        "Quotas.Remove": quotas.remove,
+        "Quotas.List": quotas.list,
+        "Quotas.Usage": quotas.usage,
         **auth.handlers(),
     }
     tenant_kv = TenantKVService(config, replica, read_index, kv)

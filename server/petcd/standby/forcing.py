@@ -6,7 +6,7 @@ from petcd.api import errors
 from petcd.api.pb.peer_pb2 import Question
 from petcd.revisions.errors import Denied
 from petcd.standby.context import Context
-from petcd.state.standby import Refused
+from petcd.state.errors import Refused
 from petcd.state.waiter import Waiter
 from petcd.system.coroutines import Future, Task, each, within
 

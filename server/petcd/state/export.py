@@ -13,10 +13,16 @@ from petcd.formats.etcd import schema
 from petcd.state.auth.store import ROLES_PREFIX, USERS_PREFIX
 from petcd.state.machine import StateMachine
 from petcd.state.mvcc.view import HistoryView, extend_hash
+from petcd.state.quotas import QUOTAS_PREFIX
 from petcd.storage.protocols import META, Row
 
 # For each bucket, the prefix that turns etcd's key into petcd's. The values are the same.
-ROW_PREFIXES = {schema.LEASES: b"lease/", schema.ROLES: ROLES_PREFIX, schema.USERS: USERS_PREFIX}
+ROW_PREFIXES = {
+    schema.LEASES: b"lease/",
+    schema.QUOTAS: QUOTAS_PREFIX,
+    schema.ROLES: ROLES_PREFIX,
+    schema.USERS: USERS_PREFIX,
+}
 
 # Nothing in the file is newer than this, and etcd 3.5 refuses a cluster that says more. etcd 3.6
 # knows such a file by its having a term and a confState but no storageVersion, and upgrades it.
@@ -143,4 +149,6 @@ def _auth_buckets(machine: StateMachine) -> dict[bytes, dict[bytes, bytes]]:
     for name, kind in ((schema.USERS, auth_pb2.User), (schema.ROLES, auth_pb2.Role)):
         stored = machine.buffer.values_under(META, ROW_PREFIXES[name])
         buckets[name] = {kind.FromString(it).name: it for it in stored}
+    if quotas := machine.quotas.listed():
+        buckets[schema.QUOTAS] = {it.prefix: it.SerializeToString() for it in quotas}
     return buckets

@@ -13,7 +13,7 @@ from typing import Self
 
 from petcd.api import errors
 from petcd.api.encoding import Headers
-from petcd.api.pb import rpc_pb2, state_pb2
+from petcd.api.pb import quota_pb2, rpc_pb2, state_pb2
 from petcd.api.pb.rpc_pb2 import CORRUPT, NOSPACE, PutRequest
 from petcd.api.pb.state_pb2 import MemberChange, Proposal
 from petcd.raft.log import Position
@@ -26,6 +26,7 @@ from petcd.state.mvcc import deletes, txn
 from petcd.state.mvcc.response_limit import ResponseLimit
 from petcd.state.mvcc.store import SLICE_EFFORT, Store
 from petcd.state.mvcc.sweeper import Sweeper
+from petcd.state.quotas import Quotas
 from petcd.state.slices import Sliced
 from petcd.state.standby import NotWritable, StandbyState
 from petcd.state.waiter import Waiter
@@ -89,7 +90,8 @@ class StateMachine:
         self.sweeper = Sweeper(store)
         self.membership = Membership(buffer)
         self.auth = AuthStore(buffer)
-        self.standby = StandbyState(store, self.auth, self.membership)
+        self.quotas = Quotas(store, self.auth, self.membership)
+        self.standby = StandbyState(store, self.auth, self.quotas, self.membership)
         _check_version(self.membership.version)
         # The last entry that was applied, and the last whose effects were written to the database.
         self.applied = self.saved = applied_in(buffer.database)
@@ -113,6 +115,7 @@ class StateMachine:
             state_pb2.LEASE_REVOKE: self._revoke,
             state_pb2.LEASE_EXPIRE: self._expire,
             state_pb2.AUTH_CHANGE: self._change_auth,
+            state_pb2.QUOTA_CHANGE: self._change_quota,
         }
         self._operations: dict[int, _Operation] = {
             state_pb2.LEASE_CHECKPOINT: self._checkpoint,
@@ -132,7 +135,9 @@ class StateMachine:
     @classmethod
     def load(cls, database: Database) -> Generator[None, None, Self]:
         store = yield from Store.load(Buffer(database))
-        return cls(store)
+        machine = cls(store)
+        yield from machine.quotas.load()
+        return machine
 
     def begin(
         self,
@@ -240,10 +245,13 @@ class StateMachine:
         if grows and NOSPACE in self.membership.alarm_types:
             raise errors.NoSpace
 
-    def _put(self, encoded: bytes, _: bool) -> bytes:
+    def _put(self, encoded: bytes, awaited: bool) -> bytes:
         if self.membership.alarm_types:
             self._check_alarms(grows=True)
-        return self.store.apply_put(PutRequest.FromString(encoded))
+        request = PutRequest.FromString(encoded)
+        if self.store.accounts.prefixes:
+            self.quotas.check_put(request, len(encoded), awaited)
+        return self.store.apply_put(request)
 
     def _delete_range(self, encoded: bytes, awaited: bool) -> Sliced:
         self._check_alarms(grows=False)
@@ -260,6 +268,8 @@ class StateMachine:
             self._check_alarms(grows=txn.quota_cost(request) > 0)
         limit = ResponseLimit(MAX_ANSWER_BYTES, awaited)
         path = yield from txn.choose(store, request, store.revision)
+        if store.accounts.prefixes:
+            yield from self.quotas.check_txn(path, awaited)
         parts = yield from txn.run(store, path, limit)
         limit.check(_WRITTEN)
         return parts
@@ -320,6 +330,10 @@ class StateMachine:
     def _change_auth(self, encoded: bytes, _: bool) -> bytes:
         self.auth.apply(state_pb2.AuthChange.FromString(encoded))
         return b""
+
+    def _change_quota(self, encoded: bytes, _: bool) -> Sliced:
+        changed = yield from self.quotas.apply(state_pb2.QuotaChange.FromString(encoded))
+        return [quota_pb2.QuotaResponse(changed=changed).SerializeToString()]
 
     def _authenticate(self, encoded: bytes, _: bool) -> bytes:
         self.auth.log_in(state_pb2.Login.FromString(encoded))

@@ -5,6 +5,7 @@ from petcd.api.pb import rpc_pb2
 from petcd.api.pb.state_pb2 import Cluster, History, Member, MemberChange
 from petcd.raft.quorum import Group, majority_of
 from petcd.rare_paths import mark
+from petcd.state.errors import Refused
 from petcd.storage.buffer import Buffer
 from petcd.storage.protocols import META
 
@@ -15,6 +16,8 @@ VERSION = 3
 SKIPS_VERSION = 2
 # From this version on, a cluster may be a standby.
 STANDBY_VERSION = 3
+# From this version on, prefixes may have quotas.
+QUOTAS_VERSION = 3
 
 _KEY = b"cluster"
 # The history has a row of its own, so a member of release 0.1.0 passes it on in snapshots.
@@ -62,6 +65,19 @@ class Membership:
             alarms=self.list_alarms(),
         )
         self._rows[_KEY] = stored.SerializeToString()
+
+    def require_version(self, version: int, feature: str) -> None:
+        """Call it before proposing too: a member of an earlier release cannot even refuse an entry.
+
+        A member that has yet to start is not waited for. If it is old, it will refuse to run.
+        """
+        if any(0 < it.version < version for it in self.members.values()):
+            raise Refused(f"a member runs a release without {feature}. Upgrade it first")
+
+    def raise_version(self, version: int, feature: str) -> None:
+        self.require_version(version, feature)
+        self.version = max(self.version, version)
+        self.save()
 
     def begin_history(self, history: History) -> None:
         self.history = history

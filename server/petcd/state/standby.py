@@ -33,8 +33,10 @@ from petcd.api.pb.standby_pb2 import (
 from petcd.api.pb.state_pb2 import Standby, StandbyStep
 from petcd.rare_paths import mark
 from petcd.state.auth.store import AuthStore
+from petcd.state.errors import Refused
 from petcd.state.membership import STANDBY_VERSION, Membership
 from petcd.state.mvcc.store import Store
+from petcd.state.quotas import Quotas
 from petcd.state.replay import Mismatch, OutOfTurn, Replay
 from petcd.storage.protocols import META
 
@@ -63,21 +65,17 @@ class NotWritable(errors.Status):
         super().__init__(errors.Code.UNAVAILABLE, errors.NOT_PASSED_ON)
 
 
-class Refused(errors.Status):
-    """The state does not allow a step."""
-
-    def __init__(self, cause: str) -> None:
-        super().__init__(errors.Code.FAILED_PRECONDITION, f"petcd: {cause}")
-
-
 def seeding_error() -> errors.EtcdError:
     return errors.Status(errors.Code.UNAVAILABLE, "petcd: the standby is still seeding")
 
 
 class StandbyState:
-    def __init__(self, store: Store, auth: AuthStore, membership: Membership) -> None:
+    def __init__(
+        self, store: Store, auth: AuthStore, quotas: Quotas, membership: Membership
+    ) -> None:
         self._store = store
         self._auth = auth
+        self._quotas = quotas
         self._membership = membership
         self._replay = Replay(store)
         self.record = Standby.FromString(store.buffer.get(META, _KEY) or b"")
@@ -115,7 +113,8 @@ class StandbyState:
     @property
     def is_empty(self) -> bool:
         store, auth = self._store, self._auth
-        return store.revision == 1 and not (store.leases.by_id or auth.users or auth.roles)
+        others = store.leases.by_id, auth.users, auth.roles, store.accounts.all
+        return store.revision == 1 and not any(others)
 
     def check_alarm(self, member_id: int) -> None:
         """A fence's request may come late, when the cluster has long given way. Nobody lifts it."""
@@ -153,18 +152,7 @@ class StandbyState:
             raise Refused(f"the standby has lost its source: {self.record.lost}")
 
     def require_version(self) -> None:
-        """Call it before proposing too: a member of an earlier release cannot even refuse a step.
-
-        A member that has yet to start is not waited for. If it is old, it will refuse to run.
-        """
-        if any(0 < it.version < STANDBY_VERSION for it in self._membership.members.values()):
-            raise Refused("a member runs a release without standbys. Upgrade it first")
-
-    def _raise_version(self) -> None:
-        self.require_version()
-        membership = self._membership
-        membership.version = max(membership.version, STANDBY_VERSION)
-        membership.save()
+        self._membership.require_version(STANDBY_VERSION, "standbys")
 
     # Following
 
@@ -177,7 +165,7 @@ class StandbyState:
                 raise Refused("only a new cluster can become a standby, and this one has data")
         elif self.record.state == PROMOTED and source.took_over_by not in self.fenced_by:
             raise Refused("the other cluster has not taken over from this one")
-        self._raise_version()
+        self._membership.raise_version(STANDBY_VERSION, "standbys")
         record = self.record = Standby(state=SEEDING, endpoints=source.endpoints)
         if source.cluster_id:
             mark("standby: the old primary becomes one")
@@ -208,6 +196,9 @@ class StandbyState:
         if change.HasField("leases"):
             self._replay.leases(change.leases)
         elif change.HasField("auth"):
+            is_current = change.auth.revision >= self._auth.revision or self.record.has_own_users
+            if change.auth.has_quotas and is_current:
+                yield from self._quotas.mirror(change.auth.quotas)
             self._auth.mirror(change.auth, replace=self.record.has_own_users)
             self.record.has_own_users = False
             if change.auth.has_passwords and change.auth.revision == self._auth.revision:
@@ -286,7 +277,7 @@ class StandbyState:
             self._require(NONE, PROMOTED)
             if self._membership.alarms:
                 raise Refused("this cluster has alarms, so it may not be the one that takes writes")
-            self._raise_version()
+            self._membership.raise_version(STANDBY_VERSION, "standbys")
             record = self.record = Standby(
                 state=FEEDING,
                 endpoints=begin.endpoints,

@@ -95,6 +95,10 @@ TABLE = {
     "Standby.Promote": Row(ROOT, {}, "petcd: this cluster is not a standby"),
     "Standby.HandBack": Row(ROOT, {}, "petcd: "),
     "Standby.Abort": Row(ROOT, {}, "petcd: no promotion or hand-back is under way"),
+    "Quotas.Set": Row(ROOT, {}, "petcd: a quota needs a prefix"),
+    "Quotas.Remove": Row(ROOT, {"prefix": "x"}),
+    "Quotas.List": Row(ROOT, {}),
+    "Quotas.Usage": Row(RIGHTS, {"prefix": "k/"}),
     "Health.Check": Row(ANYONE, {}),
     "Health.Watch": Row(ANYONE, {}),
 }

@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from petcd.api.pb import auth_pb2 as _auth_pb2
 from petcd.api.pb import kv_pb2 as _kv_pb2
+from petcd.api.pb import quota_pb2 as _quota_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -142,7 +143,7 @@ Global___Leases: _TypeAlias = Leases  # noqa: Y015
 
 @_typing.final
 class Auth(_message.Message):
-    """All users and roles."""
+    """All users, roles and quotas."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -151,14 +152,22 @@ class Auth(_message.Message):
     USERS_FIELD_NUMBER: _builtins.int
     ROLES_FIELD_NUMBER: _builtins.int
     HAS_PASSWORDS_FIELD_NUMBER: _builtins.int
+    QUOTAS_FIELD_NUMBER: _builtins.int
+    HAS_QUOTAS_FIELD_NUMBER: _builtins.int
     enabled: _builtins.bool
     revision: _builtins.int
     has_passwords: _builtins.bool
     """Only a snapshot tells the hashes of passwords. Without them, each user keeps the old one."""
+    has_quotas: _builtins.bool
+    """Go etcd cannot tell or change quotas, although it keeps those of a snapshot that it was restored
+    from. Without this, the old ones stay.
+    """
     @_builtins.property
     def users(self) -> _containers.RepeatedCompositeFieldContainer[_auth_pb2.User]: ...
     @_builtins.property
     def roles(self) -> _containers.RepeatedCompositeFieldContainer[_auth_pb2.Role]: ...
+    @_builtins.property
+    def quotas(self) -> _containers.RepeatedCompositeFieldContainer[_quota_pb2.Quota]: ...
     def __init__(
         self,
         *,
@@ -167,10 +176,12 @@ class Auth(_message.Message):
         users: _abc.Iterable[_auth_pb2.User] | None = ...,
         roles: _abc.Iterable[_auth_pb2.Role] | None = ...,
         has_passwords: _builtins.bool = ...,
+        quotas: _abc.Iterable[_quota_pb2.Quota] | None = ...,
+        has_quotas: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["enabled", b"enabled", "has_passwords", b"has_passwords", "revision", b"revision", "roles", b"roles", "users", b"users"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["enabled", b"enabled", "has_passwords", b"has_passwords", "has_quotas", b"has_quotas", "quotas", b"quotas", "revision", b"revision", "roles", b"roles", "users", b"users"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

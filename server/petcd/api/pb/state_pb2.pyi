@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from petcd.api.pb import quota_pb2 as _quota_pb2
 from petcd.api.pb import revisions_pb2 as _revisions_pb2
 from petcd.api.pb import rpc_pb2 as _rpc_pb2
 from petcd.api.pb import standby_pb2 as _standby_pb2
@@ -62,6 +63,8 @@ class _OperationEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Operation.V
     """Login"""
     STANDBY: _Operation.ValueType  # 18
     """StandbyStep. From version 3 on."""
+    QUOTA_CHANGE: _Operation.ValueType  # 25
+    """QuotaChange. From version 3 on."""
 
 class Operation(_Operation, metaclass=_OperationEnumTypeWrapper):
     """Each names the message that its request holds."""
@@ -100,6 +103,8 @@ AUTHENTICATE: Operation.ValueType  # 17
 """Login"""
 STANDBY: Operation.ValueType  # 18
 """StandbyStep. From version 3 on."""
+QUOTA_CHANGE: Operation.ValueType  # 25
+"""QuotaChange. From version 3 on."""
 Global___Operation: _TypeAlias = Operation  # noqa: Y015
 
 @_typing.final
@@ -232,6 +237,30 @@ class AuthChange(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_change) -> _WhichOneofReturnType_change | None: ...
 
 Global___AuthChange: _TypeAlias = AuthChange  # noqa: Y015
+
+@_typing.final
+class QuotaChange(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUOTA_FIELD_NUMBER: _builtins.int
+    REMOVE_FIELD_NUMBER: _builtins.int
+    remove: _builtins.bool
+    """The quota then has only its prefix."""
+    @_builtins.property
+    def quota(self) -> _quota_pb2.Quota: ...
+    def __init__(
+        self,
+        *,
+        quota: _quota_pb2.Quota | None = ...,
+        remove: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["quota", b"quota"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["quota", b"quota", "remove", b"remove"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___QuotaChange: _TypeAlias = QuotaChange  # noqa: Y015
 
 @_typing.final
 class Login(_message.Message):

@@ -43,7 +43,9 @@ class Observed:
         elif kind == "auth":
             if (auth.revision, auth.enabled) > (self.auth.revision, self.auth.enabled):
                 # A part of a message would keep all of its segment in memory.
-                self.auth = Auth.FromString(auth.SerializeToString())
+                earlier, self.auth = self.auth, Auth.FromString(auth.SerializeToString())
+                if not auth.has_quotas:
+                    self.auth.quotas.extend(earlier.quotas)
         else:
             leases = observation.all_leases if kind == "all_leases" else observation.leases
             self._ttls.update(leases.ttls)

@@ -4,7 +4,9 @@ An event is what etcd stores for a change, so replaying is appending: no key is 
 memory is needed for the keys that do not change.
 """
 
+import heapq
 from collections.abc import Iterator
+from operator import itemgetter
 from pathlib import Path
 from typing import IO
 
@@ -70,7 +72,12 @@ class Replayed(SnapshotFile):
         return self._replaced[name] if name in self._replaced else super().bucket(name)
 
     def buckets(self) -> Iterator[tuple[bytes, Iterator[Record]]]:
-        for name, records in super().buckets():
+        quotas = {it.prefix: it.SerializeToString() for it in self._observed.auth.quotas}
+        # The base lacks this bucket if it had no quotas yet.
+        is_new = quotas and not super().bucket(schema.QUOTAS)
+        self._replaced[schema.QUOTAS] = quotas
+        added = [(schema.QUOTAS, iter(()))] if is_new else []
+        for name, records in heapq.merge(super().buckets(), added, key=itemgetter(0)):
             if name == schema.KEY:
                 yield name, self._versions(records)
             elif name == schema.LEASES or name in self._replaced:

@@ -19,6 +19,7 @@ from petcd.cli.ctl.commands import (
     maintenance,
     members,
     perf,
+    quotas,
     roles,
     standby,
     users,
@@ -30,7 +31,10 @@ from petcd.config.kinds import STRING
 
 _FORMAT = "simple, json, table, fields or protobuf"
 _API = "ETCDCTL_API"
-_MODULES = (keys, watch, lock, members, endpoint, maintenance, users, roles, auth, standby, perf)
+_MODULES = (
+    *(keys, watch, lock, members, endpoint, maintenance),
+    *(users, roles, auth, quotas, standby, perf),
+)
 
 PROGRAM = Program(
     "petcd ctl",

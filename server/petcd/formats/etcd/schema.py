@@ -13,6 +13,8 @@ KEY = b"key"
 LEASES = b"lease"
 MEMBERS = b"members"
 META = b"meta"
+# Only petcd writes this bucket, and only if it has quotas. etcd ignores it, and keeps it.
+QUOTAS = b"petcdQuotas"
 REMOVED_MEMBERS = b"members_removed"
 ROLES = b"authRoles"
 USERS = b"authUsers"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
-from petcd.api.pb import auth_pb2, rpc_pb2, state_pb2
+from petcd.api.pb import auth_pb2, quota_pb2, rpc_pb2, state_pb2
 from petcd.formats.bbolt import BadSnapshot
 from petcd.formats.bbolt.pages import Record
 from petcd.formats.bbolt.reader import BboltReader
@@ -29,6 +29,7 @@ _REPORT_EVERY_BYTES = 256 << 10
 # fields as ours, and the name of a user or role must be UTF-8.
 _KEY_OF: dict[bytes, Callable[[bytes], bytes]] = {
     schema.LEASES: lambda value: state_pb2.Lease.FromString(value).id.to_bytes(8, signed=True),
+    schema.QUOTAS: lambda value: quota_pb2.Quota.FromString(value).prefix,
     schema.ROLES: lambda value: _text(auth_pb2.Role.FromString(value).name),
     schema.USERS: lambda value: _text(auth_pb2.User.FromString(value).name),
 }

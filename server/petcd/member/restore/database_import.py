@@ -11,7 +11,7 @@ from petcd.state.auth.store import STATUS, STATUS_KEY
 from petcd.state.export import ROW_PREFIXES
 from petcd.state.lease.table import MAX_TTL_S
 from petcd.state.machine import StateMachine
-from petcd.state.membership import SKIPS_VERSION
+from petcd.state.membership import QUOTAS_VERSION, SKIPS_VERSION
 from petcd.state.mvcc.loader import Loader
 from petcd.state.slices import finish
 from petcd.storage.buffer import Buffer
@@ -54,6 +54,8 @@ class DatabaseImport:
             pending_from = self.revision + 1 if self._bump_revision is None else 0
             store.skips.replace(skipped, pending_from)
             machine.membership.version = SKIPS_VERSION
+        if self._file.bucket(schema.QUOTAS):
+            machine.membership.version = QUOTAS_VERSION
         store.save()
         _commit(store.buffer)
         store.buffer.database.flush()

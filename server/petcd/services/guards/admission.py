@@ -1,6 +1,7 @@
 """Decides whether a write may be proposed: its size, the load, its caller and the space left."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +16,7 @@ from petcd.node.protocols import Runtime
 from petcd.node.replica import Replica
 from petcd.services.guards.access import Access
 from petcd.services.guards.held_writes import HeldWrites
+from petcd.services.guards.prefix_limits import PrefixLimits
 from petcd.services.guards.relay import Relay, Write
 from petcd.state.auth.checks import CHECKED_WHEN_APPLIED
 from petcd.state.standby import NotWritable
@@ -36,6 +38,7 @@ class Admission:
     _compactor: QuotaCompactor | None
     _access: Access
     _relay: Relay
+    _prefix_limits: PrefixLimits
 
     def __post_init__(self) -> None:
         self._max_request_bytes = self._config.max_request_bytes
@@ -61,6 +64,7 @@ class Admission:
         cost_bytes: int = 0,
         waiter: Waiter | None = None,
         as_sent: tuple[str, bytes] | None = None,
+        put_keys: Iterable[bytes] = (),
     ) -> None:
         """`cost_bytes` is what it may add to the store. The outcome goes to `waiter or call`.
 
@@ -78,12 +82,16 @@ class Admission:
         if caller is not None and not caller.user:
             raise errors.UserEmpty
         if machine.standby.diverts_writes and operation != state_pb2.ALARM:
-            again = partial(self.propose, operation, request, call, cost_bytes, waiter, as_sent)
+            again = partial(
+                self.propose, operation, request, call, cost_bytes, waiter, as_sent, put_keys
+            )
             write = Write(operation, request, call, waiter or call, as_sent, again)
             if not machine.standby.takes_writes:
                 self._relay.write(write)
                 return
             waiter = Callbacks(write.waiter.reply, partial(self._relay_if_too_late, write))
+        if machine.store.accounts.prefixes:
+            self._prefix_limits.admit(put_keys, caller)
         if caller is not None:
             signed = state_pb2.Signed(
                 operation=operation,

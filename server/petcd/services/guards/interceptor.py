@@ -39,7 +39,7 @@ _CHECKED_BY_HANDLER = {
     *("KV.Range", "KV.Put", "KV.DeleteRange", "KV.Txn", "Watch.Watch"),
     *("Lease.LeaseRevoke", "Lease.LeaseKeepAlive", "Lease.LeaseTimeToLive"),
     *("Lease.LeaseLeases", "Auth.UserGet", "Auth.RoleGet", "Maintenance.Alarm"),
-    *("Auth.Authenticate", "Auth.UserAdd", "Auth.UserChangePassword"),
+    *("Auth.Authenticate", "Auth.UserAdd", "Auth.UserChangePassword", "Quotas.Usage"),
     *("Lock.Lock", "Lock.Unlock", "Election.Campaign", "Election.Proclaim"),
     *("Election.Leader", "Election.Observe", "Election.Resign"),
 }

@@ -207,7 +207,7 @@ class Relay:
         if is_older and not machine.standby.has_passwords:
             # The change since this JWT was issued may have been that of its user's password.
             raise errors.AuthOldRevision
-        if write.operation == state_pb2.COMPACT:
+        if write.operation in (state_pb2.COMPACT, state_pb2.QUOTA_CHANGE):
             checks.require_root(machine.auth, caller)
         elif write.operation == state_pb2.LEASE_GRANT:
             checks.require_signed_in(machine.auth, caller)
@@ -238,7 +238,7 @@ class Relay:
         """As in any cluster, the member that answers a write has applied it, unless it lags far."""
         context = self._context
         patience_s = context.config.election_timeout_s
-        if write.operation == state_pb2.AUTH_CHANGE:
+        if write.operation in (state_pb2.AUTH_CHANGE, state_pb2.QUOTA_CHANGE):
             # The fence lets this through, so it may have come too late for a promotion to see it.
             with suppress(SourceError):
                 _, head = await context.source.head()

@@ -78,8 +78,9 @@ class KVService:
             )
 
     def put(self, call: Call, encoded: bytes) -> None:
-        _check_put(PutRequest.FromString(encoded))
-        self._admission.propose(state_pb2.PUT, encoded, call, txn.PUT_COST_BYTES + len(encoded))
+        key = _check_put(PutRequest.FromString(encoded))
+        cost_bytes = txn.PUT_COST_BYTES + len(encoded)
+        self._admission.propose(state_pb2.PUT, encoded, call, cost_bytes, put_keys=(key,))
 
     def delete_range(self, call: Call, encoded: bytes) -> None:
         _check_delete(DeleteRangeRequest.FromString(encoded))
@@ -94,7 +95,8 @@ class KVService:
         """The request must have passed `check_txn`."""
         cost_bytes = txn.quota_cost(request)
         if cost_bytes or not txn.is_read_only(request):
-            self._admission.propose(state_pb2.TXN, encoded, call, cost_bytes)
+            put_keys = txn.put_keys(request)
+            self._admission.propose(state_pb2.TXN, encoded, call, cost_bytes, put_keys=put_keys)
         elif txn.is_serializable(request):
             self._serve_txn(call, request)
         else:
@@ -136,13 +138,15 @@ def _check_range(request: RangeRequest) -> None:
         raise errors.InvalidSortOption
 
 
-def _check_put(request: PutRequest) -> None:
-    if not request.key:
+def _check_put(request: PutRequest) -> bytes:
+    """Returns its key."""
+    if not (key := request.key):
         raise errors.EmptyKey
     if request.ignore_value and request.value:
         raise errors.ValueProvided
     if request.ignore_lease and request.lease:
         raise errors.LeaseProvided
+    return key
 
 
 def _check_delete(request: DeleteRangeRequest) -> None:

@@ -9,8 +9,8 @@ from petcd.config.urls import Url
 from petcd.net.call import Call
 from petcd.standby import forcing, status
 from petcd.standby.member import StandbyMember
+from petcd.state.errors import Refused
 from petcd.state.mvcc.skips import clock_revision
-from petcd.state.standby import Refused
 from petcd.system.coroutines import Task, Work, settled
 
 # A status shows the source's present revision, if the source tells it within this time.

@@ -15,7 +15,7 @@ from petcd.revisions.errors import Diverged, Replaced, SourceError
 from petcd.revisions.session import Session
 from petcd.standby import checks
 from petcd.standby.context import Context, Renewals
-from petcd.standby.hand_back import target
+from petcd.standby.hand_back import quotas, target
 from petcd.standby.hand_back.auth import TargetAuth
 from petcd.standby.hand_back.errors import Unfit, own_revision
 from petcd.standby.hand_back.feed import Feed
@@ -116,6 +116,7 @@ class HandBack:
                 await target.require_our_users(context, session)
             self._note(*await target.hashes(context))
             await context.see(head)
+        self._note(*await quotas.replace(context, session, ()))
         feed = Feed(context, self._held, session, leases, head.revision)
 
         async def drain() -> int:
@@ -191,7 +192,7 @@ class HandBack:
 
     async def _finish(self, session: Session, leases: TargetLeases) -> int:
         context = self._context
-        auth_revision = await self._auth.align(session)
+        auth_revision = await self._auth.align(session, context.replica.machine.quotas.listed())
         context.renewals = Renewals.BOTH
         await leases.finish()
         head = await session.head()

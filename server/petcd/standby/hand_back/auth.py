@@ -1,16 +1,18 @@
 """Brings the target's users and roles into line with ours, by the calls of the Auth service."""
 
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from google.protobuf.message import Message
 
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.auth_pb2 import Role, User, UserAddOptions
+from petcd.api.pb.quota_pb2 import Quota
 from petcd.api.pb.revisions_pb2 import Auth
 from petcd.revisions import auth
 from petcd.revisions.session import Session
 from petcd.standby.context import Context
+from petcd.standby.hand_back import quotas
 from petcd.state.auth.store import ROOT
 
 Call = tuple[str, Message]
@@ -95,10 +97,10 @@ class TargetAuth:
         # Our `Head.auth` and the target's, when the two last had the same users and roles.
         self._aligned: tuple[tuple[int, bool], tuple[int, bool]] | None = None
 
-    async def align(self, session: Session) -> int:
+    async def align(self, session: Session, wanted_quotas: Sequence[Quota] = ()) -> int:
         """Returns the target's auth revision. A standby ignores a source whose own is lower."""
         context, head = self._context, await session.head()
-        if self._aligned == (context.auth, head.auth):
+        if self._aligned == (context.auth, head.auth) and not wanted_quotas:
             return head.auth[0]
         # A leader that has been replaced must not bring back old users.
         await context.linearize()
@@ -117,6 +119,8 @@ class TargetAuth:
             await session.call(f"Auth.{name}", request)
             if name == "UserChangePassword":
                 self._written[user] = secrets[user]
+        if wanted_quotas:
+            await quotas.replace(context, session, wanted_quotas)
         while (head := await session.head()).auth[0] < ours.revision:
             await session.call("Auth.RoleAdd", pb.AuthRoleAddRequest(name=_SCRATCH_ROLE))
             await session.call("Auth.RoleDelete", pb.AuthRoleDeleteRequest(role=_SCRATCH_ROLE))

@@ -141,7 +141,7 @@ class AuthStore:
         self._save_user(user)
 
     def set_revision(self, revision: int) -> None:
-        """The target of a hand-back has the same users and roles at this later revision."""
+        """The users and roles stay: a quota has changed, or a hand-back's target is that far."""
         self.revision = max(self.revision, revision)
         self._rows[STATUS_KEY] = STATUS.pack(self.enabled, self.revision)
 

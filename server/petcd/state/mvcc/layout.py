@@ -13,6 +13,7 @@ from struct import Struct
 
 from petcd.api.encoding import unframed, varint
 from petcd.api.pb.kv_pb2 import KeyValue
+from petcd.api.span import after
 
 LOCATION = Struct(">QI")
 LOCATION_BYTES = LOCATION.size
@@ -81,6 +82,12 @@ def row_at(key: bytes, revision: int) -> bytes:
 
 def row_past(key: bytes) -> bytes:
     return row_start(key) + _PAST_KEY
+
+
+def rows_under(prefix: bytes) -> tuple[bytes, bytes]:
+    """The bounds of the rows of all keys that have this prefix."""
+    end = after(prefix)
+    return row_start(prefix), row_start(end) if end else ALL_KEYS_END
 
 
 def key_of(row: bytes) -> bytes:

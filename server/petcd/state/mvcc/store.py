@@ -15,6 +15,7 @@ from petcd.api.pb.rpc_pb2 import PutRequest
 from petcd.api.span import Span
 from petcd.state.lease.table import LeaseTable
 from petcd.state.mvcc import history, layout
+from petcd.state.mvcc.accounts import Accounts
 from petcd.state.mvcc.index import Index
 from petcd.state.mvcc.layout import (
     CREATE,
@@ -68,6 +69,8 @@ class Store:
         self.live_bytes = EMPTY_BYTES
         self.skips = Skips(buffer)
         self.index = Index()
+        # Those of the prefixes that have quotas. `Quotas` opens them.
+        self.accounts = Accounts()
         # The number of changes in the current request. The first one opens a new revision.
         self._place = 0
         # The changes that `take_changes` has yet to pass on to the watchers.
@@ -183,6 +186,10 @@ class Store:
         self._keys[layout.row_of(key, revision, place)] = record
         self.used_bytes += size
         self.live_bytes += size - old_size
+        if self.accounts.prefixes and (account := self.accounts.of(key)):
+            account.keys += old is None
+            account.live_bytes += size - old_size
+            account.stored_bytes += size
         self._changes.append((key, revision, row, False))
         return old
 
@@ -209,6 +216,8 @@ class Store:
             key_rows[layout.row_of(key, revision, place)] = record
             self.used_bytes += size
             self.live_bytes -= old_size
+            if self.accounts.prefixes:
+                self.accounts.deleted(key, old_size, size)
             self._changes.append((key, revision, row, True))
             place += 1
             effort += 1 + (old_size >> EFFORT_SHIFT)
@@ -235,6 +244,8 @@ class Store:
         self._versions[record[:LOCATION_BYTES]] = LINK_TO_NOTHING + framed(KV_TAG, encoded)
         self._keys[layout.row_of(key, revision, place)] = record
         self.used_bytes += size
+        if self.accounts.prefixes:
+            self.accounts.deleted(key, 0, size)
 
     def end_request(self) -> None:
         if self._place:

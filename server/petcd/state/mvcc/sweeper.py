@@ -87,9 +87,11 @@ class Sweeper:
             self._drop(kv.key, location, layout.size_of(kv.key, encoded))
 
     def _drop(self, key: bytes, location: bytes, size_bytes: int) -> None:
-        tables = self._store.buffer.tables
-        tables[VERSIONS][location] = None
-        tables[KEYS][layout.row_of(key, *LOCATION.unpack(location))] = None
+        tables, accounts = self._store.buffer.tables, self._store.accounts
+        row = layout.row_of(key, *LOCATION.unpack(location))
+        tables[VERSIONS][location] = tables[KEYS][row] = None
+        if accounts.prefixes and (account := accounts.of(key)):
+            account.swept(row, layout.revision_of(location), size_bytes)
         self._store.used_bytes -= size_bytes
         self._store.counts.compacted_versions += 1
 

@@ -223,6 +223,16 @@ def is_serializable(request: TxnRequest) -> bool:
     return all(op.request_range.serializable for op in (*request.success, *request.failure))
 
 
+def put_keys(request: TxnRequest) -> Iterator[bytes]:
+    """The keys that either branch may put."""
+    for op in (*request.success[:], *request.failure[:]):
+        kind = op.WhichOneof("request")
+        if kind == "request_put":
+            yield op.request_put.key
+        elif kind == "request_txn":
+            yield from put_keys(op.request_txn)
+
+
 def quota_cost(request: TxnRequest) -> int:
     """What the larger branch may add to the store. It is zero only if neither branch can put."""
     return max(_branch_cost(request.success[:]), _branch_cost(request.failure[:]))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.auth_pb2 import Permission
+from petcd.api.span import after
 from petcd.cli.console.failure import BadArguments
 from petcd.cli.console.formatting import quoted
 from petcd.cli.console.syntax import CommandLine
@@ -12,7 +13,6 @@ from petcd.cli.ctl.access import ClusterAccess, utf8
 from petcd.cli.ctl.action import Action
 from petcd.cli.ctl.commands.keys import FROM_KEY, PREFIX, bounds
 from petcd.cli.ctl.output import header_fields, show, show_done
-from petcd.client.keys import after
 
 _NO_END = b"\0"
 

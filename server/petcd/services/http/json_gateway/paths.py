@@ -23,7 +23,7 @@ _IRREGULAR = {
     "Auth.RoleRevokePermission": ("auth/role/revoke",),
     "Health.Check": (),
     "Health.Watch": (),
-    **{name: () for name in METHODS if name.startswith("Standby.")},
+    **{name: () for name in METHODS if name.startswith(("Standby.", "Quotas."))},
 }
 
 

@@ -1,0 +1,83 @@
+"""The limits of a quota that are checked before a write is proposed: its rate and its history.
+
+The first needs a clock, and the second depends on how far this member has swept. The rate holds for
+the cluster: a member books its own clients' writes here, and the others' as it applies them.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NoReturn
+
+from petcd.api import errors
+from petcd.api.pb.quota_pb2 import QuotaStatus, Usage
+from petcd.node.chores.prefix_history import PrefixHistory
+from petcd.node.protocols import Runtime
+from petcd.node.replica import Replica
+from petcd.state import quotas
+from petcd.state.auth.checks import Caller
+from petcd.state.mvcc.accounts import Account
+
+# A prefix that has been idle may make the writes of this much time at once.
+BURST_S = 1.0
+# A prefix is said to be at its rate for this long after a refusal.
+_REFUSING_S = 10.0
+
+
+@dataclass(eq=False, repr=False)
+class PrefixLimits:
+    _replica: Replica
+    _runtime: Runtime
+    _history: PrefixHistory
+
+    def admit(self, keys: Iterable[bytes], caller: Caller | None) -> None:
+        """`keys` are those that the request may put. Call it only if there are quotas."""
+        machine, now_s = self._replica.machine, self._runtime.now_s()
+        account_of, touched = machine.store.accounts.of, []
+        for key in keys:
+            account = account_of(key)
+            if not account or account in touched:
+                continue
+            # It will be denied, and must not use up the rate of a prefix that belongs to others.
+            if caller and not self._may_write(caller, key):
+                return
+            if account.booked_until_s + account.interval_s > now_s + BURST_S:
+                account.rate_refused_s = now_s
+                _refuse(account, QuotaStatus.RATE)
+            history = self._history
+            if account.stored_bytes >= history.least_limit_bytes and history.is_full(account):
+                _refuse(account, QuotaStatus.HISTORY)
+            touched.append(account)
+        for account in touched:
+            booked_s = account.booked_until_s
+            account.booked_until_s = (booked_s if booked_s > now_s else now_s) + account.interval_s
+
+    def _may_write(self, caller: Caller, key: bytes) -> bool:
+        auth = self._replica.machine.auth
+        user = auth.users.get(caller.user)
+        return user is not None and auth.rights_of(user).write.covers(key, b"")
+
+    def status(self, account: Account) -> QuotaStatus:
+        refusing = QuotaStatus.NONE
+        if quotas.is_full(account):
+            refusing = QuotaStatus.BYTES
+        elif self._history.is_full(account):
+            refusing = QuotaStatus.HISTORY
+        elif account.interval_s and self._runtime.now_s() < account.rate_refused_s + _REFUSING_S:
+            refusing = QuotaStatus.RATE
+        return QuotaStatus(
+            quota=account.quota,
+            usage=Usage(
+                prefix=account.prefix,
+                keys=account.keys,
+                live_bytes=account.live_bytes,
+                history_bytes=account.history_bytes,
+            ),
+            history_limit_bytes=self._history.limit_bytes(account),
+            refusing=refusing,
+            counting=account.counting,
+        )
+
+
+def _refuse(account: Account, limit: int) -> NoReturn:
+    account.refusals[limit] += 1
+    raise errors.RequestTooManyRequests

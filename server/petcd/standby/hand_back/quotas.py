@@ -1,0 +1,30 @@
+"""The target's quotas. It has none while it is fed, since they could refuse what we replay."""
+
+from collections.abc import Sequence
+
+from petcd.api.pb.quota_pb2 import Quota, QuotaRemoveRequest, QuotaSetRequest
+from petcd.api.pb.standby_pb2 import Check
+from petcd.revisions import quotas
+from petcd.revisions.session import Session
+from petcd.standby import checks
+from petcd.standby.context import Context
+from petcd.system.coroutines import each
+
+
+async def replace(context: Context, session: Session, wanted: Sequence[Quota]) -> list[Check]:
+    """Returns a warning if this cluster has quotas and the target can have none."""
+    theirs = await quotas.listed(session)
+    if theirs is None:
+        count = len(context.replica.machine.quotas.listed())
+        detail = f"the target knows no quotas by prefix, so this cluster's {count} stay behind"
+        return [checks.warning("quotas", detail)] if count else []
+
+    async def remove(quota: Quota) -> None:
+        await session.call("Quotas.Remove", QuotaRemoveRequest(prefix=quota.prefix))
+
+    async def add(quota: Quota) -> None:
+        await session.call("Quotas.Set", QuotaSetRequest(quota=quota))
+
+    await each(context.runtime, remove, theirs)
+    await each(context.runtime, add, wanted)
+    return []

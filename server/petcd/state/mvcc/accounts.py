@@ -1,0 +1,106 @@
+"""What each prefix with a quota holds. Accounts are not stored: a member counts them as it loads.
+
+The live keys are counted before the store goes on, so every member has the same figures for them.
+History is on disk, and is counted in the background while writes and the `Sweeper` change it.
+"""
+
+import math
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable
+
+from petcd.api.pb.quota_pb2 import Quota
+from petcd.state.mvcc import layout
+from petcd.state.mvcc.layout import RECORD, SIZE
+from petcd.storage.buffer import Buffer
+from petcd.storage.protocols import KEYS
+
+# One slice counts this many versions.
+SLICE_ROWS = 4000
+
+
+class Account:
+    def __init__(self, prefix: bytes, revision: int) -> None:
+        """`revision` is the store's. Later versions are added as they are written."""
+        self.prefix = prefix
+        self.keys = self.live_bytes = 0
+        # The size of all versions, live or not.
+        self.stored_bytes = 0
+        self._opened_at = revision
+        # Older versions have been counted below this row of KEYS. It is None once all have been.
+        self._position: bytes | None
+        self._position, self._end = layout.rows_under(prefix)
+
+        # The rest is this member's own, and has no bearing on what an entry does.
+        self.writes = 0
+        # By `QuotaStatus.Limit`.
+        self.refusals: Counter[int] = Counter()
+        # The growth of the last write that did not fit, and the number of keys then.
+        self.shortfall = 0, 0
+        self.rate_refused_s = -math.inf
+        self.set_limits(Quota(prefix=prefix))
+
+    def set_limits(self, quota: Quota) -> None:
+        self.quota = quota
+        # These are copies, since every put reads them, and a field of a message is slow to read.
+        self.limit_bytes = quota.limit_bytes
+        self.interval_s = 1 / quota.writes_per_second if quota.writes_per_second else 0.0
+        # Each write moves this on by `interval_s`. `PrefixLimits` compares it with the clock.
+        self.booked_until_s = -math.inf
+
+    @property
+    def history_bytes(self) -> int:
+        return max(self.stored_bytes - self.live_bytes, 0)
+
+    @property
+    def counting(self) -> bool:
+        return self._position is not None
+
+    def count_versions(self, buffer: Buffer) -> int:
+        """Counts one slice of the older versions, and returns how many rows it has read."""
+        assert self._position is not None, self.prefix
+        rows = buffer.scan(KEYS, self._position, self._end, SLICE_ROWS)
+        newer = layout.location(self._opened_at + 1)
+        self.stored_bytes += sum(RECORD.unpack(it)[SIZE] for _, it in rows if it < newer)
+        self._position = rows[-1][0] + b"\0" if rows else None
+        return len(rows)
+
+    def swept(self, row: bytes, revision: int, size_bytes: int) -> None:
+        if self._position is None or row < self._position or revision > self._opened_at:
+            self.stored_bytes -= size_bytes
+
+
+class Accounts:
+    def __init__(self) -> None:
+        # Both are in order, and no prefix begins with another.
+        self.prefixes: list[bytes] = []
+        self.all: list[Account] = []
+        # The accounts whose history may not be counted yet.
+        self.uncounted: list[Account] = []
+
+    def of(self, key: bytes) -> Account | None:
+        """Call it only if there are `prefixes`."""
+        account = self.all[bisect_right(self.prefixes, key) - 1]
+        return account if key.startswith(account.prefix) else None
+
+    def replace(self, accounts: Iterable[Account]) -> None:
+        self.all = sorted(accounts, key=lambda it: it.prefix)
+        self.prefixes = [it.prefix for it in self.all]
+        self.uncounted = [it for it in self.all if it.counting]
+
+    def deleted(self, key: bytes, old_bytes: int, deletion_bytes: int) -> None:
+        """`old_bytes` is 0 if the key was not live."""
+        if account := self.of(key):
+            account.keys -= old_bytes > 0
+            account.live_bytes -= old_bytes
+            account.stored_bytes += deletion_bytes
+
+    def count_history(self, buffer: Buffer) -> bool:
+        """Runs one slice, and returns whether there is more to count."""
+        rows = 0
+        while self.uncounted and rows < SLICE_ROWS:
+            # A scan costs as much as some dozens of rows, even if it finds none.
+            rows += self.uncounted[-1].count_versions(buffer) + SLICE_ROWS // 100
+            if not self.uncounted[-1].counting:
+                self.uncounted.pop()
+        return bool(self.uncounted)
