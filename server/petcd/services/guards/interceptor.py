@@ -49,7 +49,7 @@ _FOR_TENANTS = {
     *("KV.Range", "KV.Put", "KV.DeleteRange", "KV.Txn", "Watch.Watch"),
     *("Lease.LeaseGrant", "Lease.LeaseRevoke", "Lease.LeaseKeepAlive"),
     *("Lease.LeaseTimeToLive", "Lease.LeaseLeases"),
-    *("Cluster.MemberList", "Maintenance.Status", "Maintenance.Alarm"),
+    *("Cluster.MemberList", "Maintenance.Status", "Maintenance.Alarm", "Quotas.Usage"),
     *("Auth.Authenticate", "Auth.UserGet", "Auth.RoleGet"),
     *("Lock.Lock", "Lock.Unlock", "Election.Campaign", "Election.Proclaim"),
     *("Election.Leader", "Election.Observe", "Election.Resign"),
