@@ -25,6 +25,7 @@ def scalar(field, rng):
             field.TYPE_BYTES: [b"a", b"a", b"b", b"a\0", b"\0", b"\xff", b"root"],
             field.TYPE_STRING: ["root", "root", "u", "\0", "é" * 80, "http://h:1"],
             field.TYPE_INT64: [*SMALL, -1, 2**31, 2**63 - 1, -(2**63)],
+            field.TYPE_UINT32: [*SMALL, 2**32 - 1],
             field.TYPE_UINT64: [*SMALL, 2**64 - 1],
         }[field.type]
     )
