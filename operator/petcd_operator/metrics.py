@@ -14,6 +14,7 @@ from prometheus_client import (
 )
 from prometheus_client.registry import Collector
 
+from petcd_operator.crd.etcd_tenant import TenantSpec, TenantStatus
 from petcd_operator.crd.spec import Spec
 from petcd_operator.crd.status import ClusterStatus
 
@@ -58,10 +59,27 @@ class _Clusters(Collector):
         return families.values()
 
 
+class _Tenants(Collector):
+    """One series for each tenant. What it holds is in the members' metrics, by prefix."""
+
+    def __init__(self) -> None:
+        self.readings: dict[tuple[str, str], tuple[dict[str, str], float]] = {}
+
+    def collect(self) -> Iterable[Metric]:
+        family = Metric(
+            "petcd_tenant_ready", "1 while a tenant is Ready, with the reason.", "gauge"
+        )
+        for labels, value in self.readings.copy().values():
+            family.add_sample(family.name, labels, value)
+        return [family]
+
+
 REGISTRY = CollectorRegistry()
 ProcessCollector(registry=REGISTRY)
 _clusters = _Clusters()
 REGISTRY.register(_clusters)
+_tenants = _Tenants()
+REGISTRY.register(_tenants)
 
 _passes = Counter(
     "petcd_operator_passes",
@@ -103,6 +121,19 @@ def cluster_seen(namespace: str, name: str, spec: Spec, status: ClusterStatus) -
 
 def cluster_gone(namespace: str, name: str) -> None:
     _clusters.readings.pop((namespace, name), None)
+
+
+def tenant_seen(
+    namespace: str, name: str, cluster: tuple[str, str], spec: TenantSpec, status: TenantStatus
+) -> None:
+    ready = next(each for each in status.conditions if each.type == "Ready")
+    labels = {"namespace": cluster[0], "etcd_cluster": cluster[1], "prefix": spec.prefix}
+    labels |= {"tenant": f"{namespace}/{name}", "reason": ready.reason}
+    _tenants.readings[namespace, name] = (labels, ready.status == "True")
+
+
+def tenant_gone(namespace: str, name: str) -> None:
+    _tenants.readings.pop((namespace, name), None)
 
 
 def pass_ended(kind: str, seconds: float, failed: bool) -> None:

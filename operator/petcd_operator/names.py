@@ -23,6 +23,7 @@ OPERATOR = "petcd-operator"
 
 CLUSTER_LABEL = f"{GROUP}/cluster"
 BACKUP_LABEL = f"{GROUP}/backup"
+TENANT_LABEL = f"{GROUP}/tenant"
 EXTRA_MEMBER_LABEL = f"{GROUP}/extra-member"
 TICKET_ANNOTATION = f"{GROUP}/ticket"
 CLUSTER_ID_ANNOTATION = f"{GROUP}/cluster-id"
@@ -40,6 +41,7 @@ REPLACE_ANNOTATION = f"{GROUP}/replace"
 RECOVER_ANNOTATION = f"{GROUP}/recover-from"
 FORCE_PROMOTE_ANNOTATION = f"{GROUP}/force-promote"
 
+MADE_BY_OPERATOR = {"app.kubernetes.io/name": "petcd", "app.kubernetes.io/managed-by": OPERATOR}
 # Argo CD can take this label for its own, and then prunes what has it and has no owner.
 INSTANCE_LABEL = "app.kubernetes.io/instance"
 # These keep Argo CD from pruning an object, whichever label it tracks and whoever added that.
@@ -75,6 +77,17 @@ def url(host: str, port: int, *, secure: bool = False) -> str:
     return str(Url("https" if secure else "http", host, port))
 
 
+def owner(kind: str, name: str, uid: str) -> dict[str, object]:
+    return {
+        "apiVersion": API_VERSION,
+        "kind": kind,
+        "name": name,
+        "uid": uid,
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
+
+
 @dataclass(frozen=True)
 class Names:
     cluster: str
@@ -101,11 +114,7 @@ class Names:
     @property
     def kept_labels(self) -> dict[str, str]:
         """The labels of an object that has no owner, because it is to outlive the EtcdCluster."""
-        return {
-            **self.selector,
-            "app.kubernetes.io/name": "petcd",
-            "app.kubernetes.io/managed-by": OPERATOR,
-        }
+        return self.selector | MADE_BY_OPERATOR
 
     @property
     def service_host(self) -> str:
@@ -120,14 +129,7 @@ class Names:
         return f"{self.cluster}-retired"
 
     def owner(self, uid: str) -> dict[str, object]:
-        return {
-            "apiVersion": API_VERSION,
-            "kind": KIND,
-            "name": self.cluster,
-            "uid": uid,
-            "controller": True,
-            "blockOwnerDeletion": True,
-        }
+        return owner(KIND, self.cluster, uid)
 
     def spellings(self, host: str) -> list[str]:
         """A full name, and the shorter ones that a pod's search list completes."""

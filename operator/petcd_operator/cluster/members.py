@@ -145,7 +145,7 @@ async def _ask(
         try:
             request = pb.MemberListRequest(linearizable=True)
             answer = await client.call(request, pb.MemberListResponse)
-            standby = await _ask_about_standby(client)
+            standby = await ask_about_standby(client)
         except errors.EtcdError:
             return pod, None
         # A standby would pass the questions on to its source.
@@ -179,7 +179,7 @@ def _alarms(status: pb.StatusResponse) -> tuple[Alarm, ...]:
     return tuple(Alarm(int(by.partition(":")[2]), kind.partition(":")[2]) for by, kind in lines)
 
 
-async def _ask_about_standby(client: Connection) -> standby_pb2.StandbyStatusResponse:
+async def ask_about_standby(client: Connection) -> standby_pb2.StandbyStatusResponse:
     """Every cluster is asked, since a hand-back makes a standby of one whatever its spec says."""
     request, response = standby_pb2.StandbyStatusRequest(), standby_pb2.StandbyStatusResponse
     try:

@@ -14,6 +14,7 @@ from petcd_operator.crd.model import (
     quantity_field,
     validated_by,
 )
+from petcd_operator.crd.security_spec import KubeadmSecrets
 from petcd_operator.crd.status import Condition
 
 _Namespace = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", max_length=63)]
@@ -38,18 +39,13 @@ class Tenants(Model):
     """No tenant gets more than this, and one that sets no limit gets this one."""
 
 
-class TenantClusterApi(Model):
-    cluster_name: str = Field(pattern=OBJECT_NAME, max_length=63)
-    """The Cluster, in the tenant's namespace. The Secrets NAME-etcd and NAME-apiserver-etcd-client
-    are written for the kubeadm provider."""
-
-
 class TenantSpec(Model):
     model_config = validated_by(
         (
             "self.access == 'ReadWrite' || self.whenDeleted == 'Retain'",
             "a ReadOnly tenant cannot delete its keys; drop whenDeleted",
-        )
+        ),
+        ("self.adoptKeys || !has(self.confineUser)", "confineUser needs adoptKeys"),
     )
 
     cluster_name: str = Field(pattern=OBJECT_NAME, max_length=63)
@@ -89,11 +85,16 @@ class TenantSpec(Model):
     """Take the prefix although it holds keys that are not this tenant's. Only a user who may read
     the Secrets of the cluster's namespace may set it."""
 
+    confine_user: str | None = Field(default=None, min_length=1, max_length=253)
+    """A user that another program, such as Kamaji, makes for this prefix. It is given the role
+    `petcd:tenant`, unless it has the role `root`. Its other roles and its end are left to that
+    program."""
+
     when_deleted: Literal["Retain", "Delete"] = "Retain"
     """What becomes of the keys when the EtcdTenant is deleted. One of the same name, prefix and
     access gets those that are retained."""
 
-    cluster_api: TenantClusterApi | None = Field(default=None, alias="clusterAPI")
+    cluster_api: KubeadmSecrets | None = Field(default=None, alias="clusterAPI")
     """Write the Secrets from which Cluster API gives a control plane this prefix."""
 
 

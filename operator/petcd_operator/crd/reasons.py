@@ -83,6 +83,8 @@ class Reason(StrEnum):
     NoBackupYet = auto()
     BackupPending = auto()
     BackupRunning = auto()
+    ClusterNotFound = auto()
+    ClusterUnavailable = auto()
     # It needs a person
     SpecRefused = auto()
     ForeignObject = auto()
@@ -119,6 +121,14 @@ class Reason(StrEnum):
     BackupFailed = auto()
     BackupOverdue = auto()
     DiscardFailed = auto()
+    TlsDisabled = auto()
+    AuthDisabled = auto()
+    MembersTooOld = auto()
+    NoCAKey = auto()
+    NamespaceNotServed = auto()
+    PrefixOverlaps = auto()
+    PrefixInUse = auto()
+    QuotaExceeded = auto()
     OperatorError = auto()
     UnreadableStatus = auto()
 

@@ -113,14 +113,10 @@ class Auth(Model):
     root, who has no password."""
 
 
-class ClusterApi(Model):
+class KubeadmSecrets(Model):
     cluster_name: str = Field(pattern=OBJECT_NAME, max_length=63)
     """The Cluster, in this namespace. The Secrets NAME-etcd and NAME-apiserver-etcd-client are
     written for the kubeadm provider, unless they are your own."""
-
-    rke2_secret_name: _SecretName | None = Field(default=None, alias="rke2SecretName")
-    """Write a Secret of this name, for the RKE2 provider's externalDatastoreSecret. NAME-etcd is
-    then left to that provider."""
 
     @property
     def ca_secret(self) -> str:
@@ -129,6 +125,12 @@ class ClusterApi(Model):
     @property
     def client_secret(self) -> str:
         return f"{self.cluster_name}-apiserver-etcd-client"
+
+
+class ClusterApi(KubeadmSecrets):
+    rke2_secret_name: _SecretName | None = Field(default=None, alias="rke2SecretName")
+    """Write a Secret of this name, for the RKE2 provider's externalDatastoreSecret. NAME-etcd is
+    then left to that provider."""
 
     def written_secrets(self, tls: TlsSpec) -> list[str]:
         written = [self.rke2_secret_name] if self.rke2_secret_name else []

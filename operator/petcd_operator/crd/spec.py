@@ -180,7 +180,8 @@ class Spec(Model):
     that its standby has fenced. It can be removed once the cluster is promoted."""
 
     paused: bool = False
-    """The operator goes on reporting and backing up, but changes, repairs and renews nothing."""
+    """The operator goes on reporting, backing up and serving EtcdTenants, but changes, repairs
+    and renews nothing else."""
 
     deletion_protection: bool = False
     """The API server refuses to delete the EtcdCluster, whether or not the operator runs."""

@@ -128,6 +128,14 @@ class Cache:
         entry.changes_meanwhile.clear()
         return answer
 
+    def is_watched(self, namespace: str) -> bool:
+        return not {namespace, ""}.isdisjoint(self._watches.namespaces)
+
+    async def read_everywhere(self, kind: str) -> list[tuple[Request, Answer]]:
+        """Lists a kind wherever the operator watches. It always asks, and keeps nothing."""
+        lists = (Request("GET", collection_path(kind, each)) for each in self._watches.namespaces)
+        return [(request, await self._api.send(request)) for request in lists]
+
     async def write(self, request: Request) -> Answer:
         # An Event changes no state, and a repeated pass might not post it again.
         is_event = request.path == collection_path("Event", self._namespace)

@@ -58,6 +58,11 @@ class Kube:
         found = decode(request, await self.cache.read(request, Subject.selected(kind, selector)))
         return [{"kind": kind, **item} for item in found["items"]]
 
+    async def list_watched(self, kind: str) -> list[Json]:
+        """The objects of all watched namespaces as they are now, even in a cached pass."""
+        answers = await self.cache.read_everywhere(kind)
+        return [{"kind": kind, **item} for each in answers for item in decode(*each)["items"]]
+
     async def create(self, kind: str, body: Json, *, dry_run: bool = False) -> Json:
         return await self._send("POST", self._path(kind), body, dry_run=dry_run)
 

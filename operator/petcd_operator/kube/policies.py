@@ -22,6 +22,11 @@ async def checks_backup_rights(kube: Kube, name: str) -> bool:
     return await _denies(kube, names.BACKUP_KIND, name, "the rights to backups are enforced here")
 
 
+async def checks_tenant_rights(kube: Kube, name: str) -> bool:
+    """Whether only those who may read the cluster's Secrets can give a tenant existing keys."""
+    return await _denies(kube, names.TENANT_KIND, name, "the rights of tenants are enforced here")
+
+
 async def _denies(kube: Kube, kind: str, name: str, denial: str) -> bool:
     try:
         await kube.dry_run_patch(kind, name, {}, "status", manager=_PROBE)

@@ -188,11 +188,12 @@ class Watches:
     """One Watch for each kind, in each of the given namespaces or, if there are none, in all."""
 
     def __init__(self, api: ApiServer, namespaces: Sequence[str]) -> None:
+        self.namespaces = tuple(namespaces) or ("",)
         self._listeners: defaultdict[str, set[Listener]] = defaultdict(set)
         self._watches = {
             (kind, namespace): Watch(api, kind, namespace, self._listeners)
             for kind in _LABELS
-            for namespace in namespaces or [""]
+            for namespace in self.namespaces
         }
 
     async def run(self) -> None:

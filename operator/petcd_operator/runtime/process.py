@@ -28,6 +28,9 @@ from petcd_operator.runtime.leader_election import LeaseElection
 from petcd_operator.runtime.reachability import Reachability
 from petcd_operator.runtime.rebalance import Rebalancer
 from petcd_operator.runtime.workers import Workers
+from petcd_operator.tenant.decisions import Decisions
+from petcd_operator.tenant.reconcile import TenantReconciler
+from petcd_operator.tenant.roster import Roster
 
 HEALTH_PORT = 8080
 
@@ -92,7 +95,14 @@ async def _serve(configuration: client.Configuration, options: argparse.Namespac
         election = LeaseElection(api, options.lease, pod_name)
         network = Network(http)
         workers_for = partial(Workers, api=api, watches=watches, leading=election.leading)
+        decisions = Decisions(lambda ref: rosters.wake(*ref), lambda ref: tenants.wake(*ref))
+        for_roster = partial(Roster, network, decisions)
+        rosters: Workers = workers_for(names.KIND, reconciler_of=for_roster, label="TenantRoster")
+        for_tenant = partial(TenantReconciler, decisions)
+        tenants: Workers = workers_for(names.TENANT_KIND, reconciler_of=for_tenant)
         all_workers = [
+            rosters,
+            tenants,
             workers_for(names.KIND, reconciler_of=partial(ClusterReconciler, defaults, network)),
             workers_for(names.BACKUP_KIND, reconciler_of=partial(BackupReconciler, defaults)),
         ]

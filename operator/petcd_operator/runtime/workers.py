@@ -51,8 +51,10 @@ class Workers:
         watches: Watches,
         reconciler_of: Callable[[Kube, str], Reconciler],
         leading: asyncio.Event | None = None,
+        label: str = "",
     ) -> None:
-        """With `leading`, no pass runs until it is set."""
+        """With `leading`, no pass runs until it is set. `label` stands for `kind` in metrics."""
+        self._label = label or kind
         self._leading = leading
         self.kind = kind
         self._api = api
@@ -116,7 +118,7 @@ class Workers:
                     doubled_s = max(2 * error_pause_s, FIRST_ERROR_PAUSE_S)
                     pause_s = error_pause_s = min(doubled_s, MAX_ERROR_PAUSE_S)
                 del self._pass_began_at[key]
-                metrics.pass_ended(self.kind, time.monotonic() - began_at, bool(error_pause_s))
+                metrics.pass_ended(self._label, time.monotonic() - began_at, bool(error_pause_s))
                 if pause_s is None and not woken.is_set():
                     del self._caches[key], self._tasks[key]
                     return

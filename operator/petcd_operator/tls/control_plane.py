@@ -5,7 +5,7 @@ from datetime import datetime
 
 from petcd_operator import names
 from petcd_operator.crd.model import Json
-from petcd_operator.crd.security_spec import ClusterApi
+from petcd_operator.crd.security_spec import ClusterApi, KubeadmSecrets
 from petcd_operator.crd.spec import Spec
 from petcd_operator.kube.metadata import controller_of
 from petcd_operator.tls import pki
@@ -14,29 +14,38 @@ from petcd_operator.tls.secret import CA, CERTIFICATE, KEY, Secret
 _CLUSTER_LABEL = "cluster.x-k8s.io/cluster-name"
 # `clusterctl move` takes a Secret with this label along, but only if no owner stays behind.
 _MOVE_LABEL = "clusterctl.cluster.x-k8s.io/move"
-# These Secrets have no owner. This annotation has the UID of the EtcdCluster that deletes them once
+# These Secrets have no owner. This annotation has the UID of the resource that deletes them once
 # they are not wanted.
 _WRITER_ANNOTATION = f"{names.GROUP}/written-for"
+
+
+def profile(user: str) -> pki.Profile:
+    """A Cluster API Machine never gets a renewed certificate, so its own lasts as long as a CA."""
+    return pki.Profile(user, (pki.CLIENT,), pki.AUTHORITY_LIFETIME)
+
+
+def for_kubeadm(capi: KubeadmSecrets, client: Secret) -> dict[str, Secret]:
+    """The CA's Secret gets no key, or Cluster API would sign a client certificate of its own."""
+    return {
+        capi.ca_secret: Secret({CERTIFICATE: client.pem(CA)}),
+        capi.client_secret: Secret({CERTIFICATE: client.pem(CERTIFICATE), KEY: client.pem(KEY)}),
+    }
 
 
 def secrets(spec: Spec, client: Secret, endpoints: str | None) -> dict[str, Secret]:
     """The Secrets, by name. `client` is the API servers' certificate, with the CAs to trust."""
     capi = spec.cluster_api
     assert capi is not None
-    ca, certificate, key = client.pem(CA), client.pem(CERTIFICATE), client.pem(KEY)
-    # The CA's Secret gets no key, or Cluster API would sign a client certificate of its own.
-    files = {
-        capi.ca_secret: {CERTIFICATE: ca},
-        capi.client_secret: {CERTIFICATE: certificate, KEY: key},
-    }
+    made = for_kubeadm(capi, client)
     if capi.rke2_secret_name and endpoints:
-        files[capi.rke2_secret_name] = {
+        files = {
             "endpoint": endpoints.encode(),
-            "ca.pem": ca,
-            "cert.pem": certificate,
-            "key.pem": key,
+            "ca.pem": client.pem(CA),
+            "cert.pem": client.pem(CERTIFICATE),
+            "key.pem": client.pem(KEY),
         }
-    return {name: Secret(files[name]) for name in capi.written_secrets(spec.tls) if name in files}
+        made[capi.rke2_secret_name] = Secret(files)
+    return {name: made[name] for name in capi.written_secrets(spec.tls) if name in made}
 
 
 def current_client(capi: ClusterApi, current: Mapping[str, Secret]) -> Secret:
@@ -46,8 +55,8 @@ def current_client(capi: ClusterApi, current: Mapping[str, Secret]) -> Secret:
     return current.get(capi.client_secret, pair)
 
 
-def mark(body: Json, capi: ClusterApi, uid: str) -> None:
-    """Labels the Secret for Cluster API, and records which EtcdCluster wrote it."""
+def mark(body: Json, capi: KubeadmSecrets, uid: str) -> None:
+    """Labels the Secret for Cluster API, and records for which resource it was written."""
     body["metadata"]["labels"] |= {_CLUSTER_LABEL: capi.cluster_name, _MOVE_LABEL: ""}
     body["metadata"]["annotations"][_WRITER_ANNOTATION] = uid
 

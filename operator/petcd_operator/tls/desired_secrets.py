@@ -12,7 +12,7 @@ from petcd_operator.crd.timestamps import timestamp
 from petcd_operator.names import MAX_REPLICAS, Names
 from petcd_operator.tls import control_plane, pki, user_secrets
 from petcd_operator.tls.authority import Authority
-from petcd_operator.tls.secret import CA, CERTIFICATE, KEY, Secret
+from petcd_operator.tls.secret import CA, CERTIFICATE, Secret
 
 _STORING = Wait(Reason.WaitingForSecret, "the CA is being stored")
 
@@ -125,8 +125,7 @@ def _issued(inputs: SecretInputs, authority: Authority) -> dict[str, Json]:
 
     bodies = {each: _body(inputs, each, leaf(each, profile)) for each, profile in profiles.items()}
     if spec.cluster_api:
-        # A Cluster API Machine never gets a renewed certificate, so this one lasts as long as a CA.
-        profile = pki.Profile(names.API_SERVER_USER, (pki.CLIENT,), pki.AUTHORITY_LIFETIME)
+        profile = control_plane.profile(names.API_SERVER_USER)
         server = Secret.decode(bodies[tls.server_secret(name)])
         current = control_plane.current_client(spec.cluster_api, inputs.secrets)
         bodies |= _for_control_plane(inputs, authority.leaf(current, profile, inputs.now), server)
@@ -147,14 +146,7 @@ def _for_control_plane(inputs: SecretInputs, client: Secret, server: Secret) -> 
 
 def _body(inputs: SecretInputs, name: str, secret: Secret, *, owned: bool = True) -> Json:
     cluster = inputs.cluster
-    labels = cluster.labels if owned else cluster.kept_labels
-    metadata: Json = {"name": name, "labels": labels, "annotations": dict(names.NEVER_PRUNED)}
+    body = secret.body(name, cluster.labels if owned else cluster.kept_labels)
     if owned:
-        metadata["ownerReferences"] = [cluster.owner(inputs.uid)]
-    return {
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": metadata,
-        "type": "kubernetes.io/tls" if KEY in secret.files else "Opaque",
-        "data": secret.encode(),
-    }
+        body["metadata"]["ownerReferences"] = [cluster.owner(inputs.uid)]
+    return body

@@ -8,6 +8,7 @@ from typing import Self
 
 from cryptography import x509
 
+from petcd_operator import names
 from petcd_operator.crd.model import Json
 from petcd_operator.tls import pki
 
@@ -25,6 +26,16 @@ class Secret:
 
     def encode(self) -> dict[str, str]:
         return {name: base64.b64encode(content).decode() for name, content in self.files.items()}
+
+    def body(self, name: str, labels: Mapping[str, str]) -> Json:
+        metadata = {"name": name, "labels": dict(labels), "annotations": dict(names.NEVER_PRUNED)}
+        return {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": metadata,
+            "type": "kubernetes.io/tls" if KEY in self.files else "Opaque",
+            "data": self.encode(),
+        }
 
     def raw(self, name: str) -> bytes:
         return self.files.get(name, b"")

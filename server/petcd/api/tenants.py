@@ -8,6 +8,8 @@ from petcd.api import errors
 from petcd.api.pb.standby_pb2 import StandbyStatusResponse
 
 ROLE = "petcd:tenant"
+# The operator names a tenant's user, and so its certificates, by this and the EtcdTenant's UID.
+MANAGED_USER_PREFIX = "petcd-tenant-"
 
 # Every release that can apply this version of the log confines tenants.
 _LOG_VERSION = 3
