@@ -216,4 +216,4 @@ class Roster:
 
 
 async def _checks_rights(kube: Kube, tenant: Tenant) -> bool:
-    return await policies.checks_tenant_rights(Kube(kube.cache, tenant.namespace), tenant.name)
+    return await policies.checks_tenant_rights(kube.in_namespace(tenant.namespace), tenant.name)

@@ -128,6 +128,7 @@ def _restore(task: Seed, store: SnapshotStore, snapshot: Path, stage: Path) -> s
         "initial-cluster": f"{task.name}={task.peer_url}",
         "initial-advertise-peer-urls": task.peer_url,
         "initial-cluster-token": task.token,
+        "drop-managed-users": "true",
         "skip-hash-check": str(task.skip_hash_check).lower(),
     }
     if not task.skip_revisions:

@@ -32,6 +32,9 @@ FOUNDER_FLAGS = (
         "If not given, the cluster skips the revisions that clients may have seen",
     ),
     switch("mark-compacted", "compact at the new revision, so watchers list anew"),
+    switch(
+        "drop-managed-users", "leave out the users of EtcdTenants, which the operator adds again"
+    ),
     Flag("initial-memory-map-size", UINT, "0", "no effect"),
 )
 _RECIPIENT = Flag(

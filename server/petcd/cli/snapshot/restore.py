@@ -47,6 +47,7 @@ def founder_of(line: CommandLine) -> Founder:
         cluster=flags.initial_cluster,
         token=flags.initial_cluster_token,
         bump_revision=flags.bump_revision if "bump-revision" in line.given else None,
+        drop_managed_users=flags.drop_managed_users,
     )
 
 

@@ -1,5 +1,6 @@
 """Fills a founder's empty state from a database of etcd, and from the log that goes with it."""
 
+from petcd.api import tenants
 from petcd.api.pb.rpc_pb2 import AlarmType
 from petcd.api.pb.state_pb2 import Lease
 from petcd.formats.bbolt.pages import Record
@@ -29,10 +30,17 @@ class RestoreError(Exception):
 class DatabaseImport:
     """The same input gives the same rows. `fill` checks it as it goes, and sets the fields."""
 
-    def __init__(self, file: SnapshotFile, log: EtcdLog | None, bump_revision: int | None) -> None:
+    def __init__(
+        self,
+        file: SnapshotFile,
+        log: EtcdLog | None,
+        bump_revision: int | None,
+        drop_managed_users: bool = False,
+    ) -> None:
         self._file = file
         self._requests = log.requests if log else {}
         self._bump_revision = bump_revision
+        self._drop_managed_users = drop_managed_users
         self.revision = self.keys = 0
         self.alarms: set[tuple[int, AlarmType.ValueType]] = set()
         self.warnings: list[str] = []
@@ -70,7 +78,7 @@ class DatabaseImport:
             key, value = record
             if name == schema.AUTH:
                 auth[key] = value
-            elif name in ROW_PREFIXES:
+            elif name in ROW_PREFIXES and not self._is_dropped(name, key):
                 rows[ROW_PREFIXES[name] + key] = value
                 if len(rows) > _BATCH_ROWS:
                     _commit(buffer)
@@ -96,6 +104,10 @@ class DatabaseImport:
                     "They stay until that lease is revoked"
                 )
         return summary
+
+    def _is_dropped(self, bucket: bytes, key: bytes) -> bool:
+        is_user = self._drop_managed_users and bucket == schema.USERS
+        return is_user and key.startswith(tenants.MANAGED_USER_PREFIX.encode())
 
     def _replay(self, machine: StateMachine) -> None:
         machine.store.save()

@@ -36,6 +36,8 @@ class Founder:
     #: This is added to the revision. Any value but 0 also compacts there, so every watcher lists
     #: anew. With None the history stays, and the cluster skips revisions at its first start.
     bump_revision: int | None = None
+    #: Leave out the users of EtcdTenants, so that one that was deleted since gets no access back.
+    drop_managed_users: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +86,7 @@ def preparing(founder: Founder) -> Iterator[None]:
 
 def found(founder: Founder, file: SnapshotFile, log: EtcdLog | None = None) -> Restored:
     own, members = founders(founder.cluster, founder.token, founder.name)
-    imported = DatabaseImport(file, log, founder.bump_revision)
+    imported = DatabaseImport(file, log, founder.bump_revision, founder.drop_managed_users)
     create_member(
         founder.data_dir,
         lambda disk: founding.found(disk, own.new_local(), members, imported.fill),

@@ -80,7 +80,9 @@ class Interceptor:
         self._streams_needing_leader: list[Call] = []
         self._streams_needing_root: list[StreamCaller] = []
         self._lasting_by_tenant: dict[str, list[Call]] = {}
+        self._managed_streams: list[Call] = []
         self._access.rechecks[self._recheck] = None
+        self._replica.on_rights_narrowed.append(self._end_shut_out_streams)
         self._leader_seen_s = self._runtime.now_s()
         self._replica.on_tick.append(self._tick)
 
@@ -104,6 +106,8 @@ class Interceptor:
             if not raft.leader or raft.id not in raft.group.voters:
                 self._check_member(name, call)
             if not replica.machine.auth.enabled:
+                if call.common_name:
+                    self._check_certificate(call)
                 handler(call, request)
                 return
             try:
@@ -118,6 +122,8 @@ class Interceptor:
     def stream(self, name: str, handler: StreamHandler) -> StreamHandler:
         def admit(call: Call) -> Stream:
             self._check_caller(name, call)
+            if (call.common_name or "").startswith(tenants.MANAGED_USER_PREFIX):
+                self._managed_streams.append(call)
             if name not in _NOT_ONLY_FOR_ROOT:
                 stream_caller = StreamCaller(self._replica, self._access, call)
                 self._require_root(stream_caller)
@@ -147,6 +153,7 @@ class Interceptor:
 
     def _check_caller(self, name: str, call: Call) -> Rights | None:
         """Returns the caller's rights if it is a tenant."""
+        self._check_certificate(call)
         if name in _FOR_USERS:
             self._access.require_signed_in(call)
         elif name not in _CHECKED_BY_HANDLER:
@@ -154,6 +161,18 @@ class Interceptor:
         if rights := self._access.tenant_rights(call):
             self._check_tenant(name, call, rights)
         return rights
+
+    def _check_certificate(self, call: Call) -> None:
+        if checks.is_shut_out(self._replica.machine.auth, call.common_name or ""):
+            raise errors.PermissionDenied
+
+    def _end_shut_out_streams(self, _: int) -> None:
+        """A stream that was left open could start a watch once auth is disabled."""
+        for call in self._managed_streams:
+            try:
+                self._check_certificate(call)
+            except errors.EtcdError as error:
+                call.fail(error)
 
     def _check_tenant(self, name: str, call: Call, rights: Rights) -> None:
         # A tenant whose roles give it no keys has been ended, or has yet to be set up.
@@ -180,6 +199,7 @@ class Interceptor:
     def _tick(self) -> None:
         now_s = self._runtime.now_s()
         self._streams_needing_leader = [it for it in self._streams_needing_leader if not it.ended]
+        self._managed_streams = [it for it in self._managed_streams if not it.ended]
         self._streams_needing_root = [it for it in self._streams_needing_root if not it.call.ended]
         self._lasting_by_tenant = {
             tenant: still_open

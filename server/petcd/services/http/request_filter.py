@@ -8,6 +8,7 @@ from petcd.net.call import HttpRequest, HttpResponse, RequestFilter
 from petcd.node.replica import Replica
 from petcd.services.http.cors import OriginPolicy, host_name
 from petcd.services.http.json_gateway.paths import PREFIXES
+from petcd.state.auth import checks
 
 # The text is etcd's, since users search for it.
 _COMMON_NAME_IGNORED = HttpResponse(
@@ -18,6 +19,7 @@ _COMMON_NAME_IGNORED = HttpResponse(
 _NOT_FOR_TENANTS = HttpResponse(
     HTTPStatus.FORBIDDEN, b"a tenant's certificate opens only /version and the health checks\n"
 )
+_SHUT_OUT = HttpResponse(HTTPStatus.FORBIDDEN, b"the tenant of this certificate is not served\n")
 # The gateway refuses every certificate that names a user, with a message of its own.
 _FOR_TENANTS = ("/version", "/health", "/livez", "/readyz", *PREFIXES)
 
@@ -27,6 +29,8 @@ def keep_tenants_out(
 ) -> HttpResponse | Mapping[str, str]:
     """Metrics name other tenants, and a profile slows them. As in etcd, no token is needed."""
     auth = replica.machine.auth
+    if checks.is_shut_out(auth, request.common_name or ""):
+        return _SHUT_OUT
     is_tenant = config.client_cert_auth and auth.enabled and request.common_name in auth.tenants
     if is_tenant and not request.path.startswith(_FOR_TENANTS):
         return _NOT_FOR_TENANTS

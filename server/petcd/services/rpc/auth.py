@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
-from petcd.api import enums, errors
+from petcd.api import enums, errors, tenants
 from petcd.api.methods import METHODS
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb import state_pb2
@@ -88,6 +88,8 @@ class AuthService:
             request.DiscardUnknownFields()
             if name == "RoleGrantPermission":
                 enums.require_known(request.perm, "permType")
+            elif name == "AuthDisable":
+                self._require_no_managed_users()
 
             def propose() -> None:
                 change = AuthChange(**{_CHANGES[name]: request}).SerializeToString()
@@ -101,6 +103,11 @@ class AuthService:
                 propose()
 
         return handler
+
+    def _require_no_managed_users(self) -> None:
+        if any(user.startswith(tenants.MANAGED_USER_PREFIX) for user in self._auth.tenants):
+            message = "petcd: auth is what keeps the cluster's EtcdTenants apart; delete them first"
+            raise errors.Status(errors.Code.FAILED_PRECONDITION, message)
 
     def _hash_password(
         self,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from petcd.api import errors
+from petcd.api import errors, tenants
 from petcd.api.pb import state_pb2
 from petcd.api.pb.rpc_pb2 import DeleteRangeRequest, LeaseRevokeRequest, PutRequest, TxnRequest
 from petcd.rare_paths import mark
@@ -63,6 +63,15 @@ def require_root(auth: AuthStore, caller: Caller) -> None:
     if ROOT not in auth.user(caller.user).roles:
         raise errors.PermissionDenied
     require_signed_in(auth, caller)
+
+
+def is_shut_out(auth: AuthStore, common_name: str) -> bool:
+    """Whether this is a certificate of an EtcdTenant that nothing confines. Auth may be disabled.
+
+    It outlasts its tenant, and must not open everything in a cluster of the same CA without auth.
+    """
+    is_managed = common_name.startswith(tenants.MANAGED_USER_PREFIX)
+    return is_managed and not (auth.enabled and common_name in auth.tenants)
 
 
 def require(coverage: Coverage, key: bytes, range_end: bytes = b"") -> None:
