@@ -964,8 +964,8 @@ spec:
                   or for one that its standby has fenced. It can be removed once the cluster is promoted.
               paused:
                 default: false
-                description: The operator goes on reporting and backing up, but changes, repairs and renews
-                  nothing.
+                description: The operator goes on reporting, backing up and serving EtcdTenants, but changes,
+                  repairs and renews nothing else.
                 type: boolean
               deletionProtection:
                 default: false
@@ -2272,6 +2272,13 @@ spec:
                 description: Take the prefix although it holds keys that are not this tenant's. Only a
                   user who may read the Secrets of the cluster's namespace may set it.
                 type: boolean
+              confineUser:
+                maxLength: 253
+                minLength: 1
+                type: string
+                description: A user that another program, such as Kamaji, makes for this prefix. It is
+                  given the role `petcd:tenant`, unless it has the role `root`. Its other roles and its
+                  end are left to that program.
               whenDeleted:
                 default: Retain
                 description: What becomes of the keys when the EtcdTenant is deleted. One of the same
@@ -2283,8 +2290,8 @@ spec:
               clusterAPI:
                 properties:
                   clusterName:
-                    description: The Cluster, in the tenant's namespace. The Secrets NAME-etcd and NAME-apiserver-etcd-client
-                      are written for the kubeadm provider.
+                    description: The Cluster, in this namespace. The Secrets NAME-etcd and NAME-apiserver-etcd-client
+                      are written for the kubeadm provider, unless they are your own.
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -2299,6 +2306,8 @@ spec:
             x-kubernetes-validations:
             - message: a ReadOnly tenant cannot delete its keys; drop whenDeleted
               rule: self.access == 'ReadWrite' || self.whenDeleted == 'Retain'
+            - message: confineUser needs adoptKeys
+              rule: self.adoptKeys || !has(self.confineUser)
           status:
             description: What became of it.
             default:

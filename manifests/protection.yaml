@@ -106,3 +106,45 @@ metadata:
 spec:
   policyName: backups.petcd.io
   validationActions: [Deny]
+---
+# A tenant that adopts keys reads and changes what others wrote. Only a user who could do as much
+# with the Secrets of the cluster's namespace may make one, or point it elsewhere.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tenants.petcd.io
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [petcd.io]
+        apiVersions: ["*"]
+        resources: [etcdtenants, etcdtenants/status]
+        operations: [CREATE, UPDATE]
+  variables:
+    - name: clusterNamespace
+      expression: object.spec.?clusterNamespace.orValue(request.namespace)
+    - name: adoptsAsBefore
+      expression: >-
+        request.operation == 'UPDATE' && oldObject.spec.adoptKeys &&
+        oldObject.spec.clusterName == object.spec.clusterName &&
+        oldObject.spec.?clusterNamespace.orValue(request.namespace) == variables.clusterNamespace &&
+        oldObject.spec.?confineUser.orValue('') == object.spec.?confineUser.orValue('')
+  validations:
+    # How the operator, which may not read this policy, sees it at work.
+    - expression: request.?options.?fieldManager.orValue('') != 'petcd-protection-probe'
+      reason: Forbidden
+      message: the rights of tenants are enforced here
+    - expression: >-
+        !object.spec.adoptKeys || variables.adoptsAsBefore ||
+        authorizer.group('').resource('secrets').namespace(variables.clusterNamespace).check('get').allowed()
+      reason: Forbidden
+      message: spec.adoptKeys takes the right to get the Secrets of the cluster's namespace
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tenants.petcd.io
+spec:
+  policyName: tenants.petcd.io
+  validationActions: [Deny]

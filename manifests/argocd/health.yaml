@@ -1,4 +1,4 @@
-# Teaches Argo CD the health of EtcdClusters and EtcdBackups. A patch for its ConfigMap:
+# Teaches Argo CD the health of petcd's resources. A patch for its ConfigMap:
 #   kubectl --namespace argocd patch configmap argocd-cm --patch-file manifests/argocd/health.yaml
 data:
   resource.customizations.health.petcd.io_EtcdCluster: |
@@ -36,6 +36,19 @@ data:
           return {status = "Degraded", message = message}
         end
         health.message = message
+      end
+    end
+    return health
+  resource.customizations.health.petcd.io_EtcdTenant: |
+    local health = {status = "Progressing", message = "the operator has not seen this spec yet"}
+    if obj.status == nil or obj.status.observedGeneration ~= obj.metadata.generation then
+      return health
+    end
+    local shown = {Ready = "Healthy", Reconciling = "Progressing", Stalled = "Degraded"}
+    for _, condition in ipairs(obj.status.conditions or {}) do
+      if condition.status == "True" then
+        health.status = shown[condition.type]
+        health.message = condition.reason .. ": " .. (condition.message or "")
       end
     end
     return health

@@ -229,6 +229,28 @@ groups:
           summary: "An old backup of {{ $labels.namespace }}/{{ $labels.etcd_cluster }} cannot be deleted"
           runbook_url: docs/kubernetes/monitoring.md#petcdbackupnotpruned
 
+  - name: petcd-tenants
+    rules:
+      - alert: PetcdTenantQuotaNearlyFull
+        expr: |
+          max by (namespace, etcd_cluster, prefix) (
+            petcd_quota_live_bytes{job="petcd"} / petcd_quota_limit_bytes{job="petcd"}
+          ) > 0.8
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.prefix }} in {{ $labels.namespace }}/{{ $labels.etcd_cluster }} is above 80% of its quota"
+          runbook_url: docs/kubernetes/monitoring.md#petcdtenantquotanearlyfull
+      - alert: PetcdTenantNotReady
+        # A cluster that is down has alerts of its own, and needs none for each of its tenants.
+        expr: |
+          max by (namespace, etcd_cluster, tenant) (petcd_tenant_ready{reason!="ClusterUnavailable"}) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The tenant {{ $labels.tenant }} of {{ $labels.namespace }}/{{ $labels.etcd_cluster }} is not Ready"
+          runbook_url: docs/kubernetes/monitoring.md#petcdtenantnotready
+
   - name: petcd-operator
     rules:
       - alert: PetcdOperatorDown

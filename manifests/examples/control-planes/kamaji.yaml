@@ -29,3 +29,16 @@ spec:
         secretReference: {namespace: default, name: tenants-client-tls, keyPath: tls.crt}
       privateKey:
         secretReference: {namespace: default, name: tenants-client-tls, keyPath: tls.key}
+---
+# For the TenantControlPlane whose dataStoreSchema and dataStoreUsername are both "ann". Kamaji
+# makes that user and its role. This gives the prefix a quota and a status, and confines the user.
+apiVersion: petcd.io/v1alpha1
+kind: EtcdTenant
+metadata:
+  name: ann
+spec:
+  clusterName: tenants
+  prefix: /ann/
+  quota: {bytes: 256Mi}
+  adoptKeys: true
+  confineUser: ann

@@ -58,7 +58,7 @@ def pytest_runtest_makereport(item, call):
     """A failure comes with what the person on call would look at."""
     report = yield
     for namespace in _namespaces if report.failed else ():
-        commands = [("get", "etcdclusters,etcdbackups,pods,pvc", "--output=wide")]
+        commands = [("get", "etcdclusters,etcdbackups,etcdtenants,pods,pvc", "--output=wide")]
         commands += [("get", "events", "--sort-by=.lastTimestamp")]
         commands += [("logs", p["metadata"]["name"], "--tail=40") for p in namespace.items("pods")]
         for command in commands:

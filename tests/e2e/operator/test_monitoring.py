@@ -10,7 +10,9 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from petcd_operator.names import PLURALS
 from tests.e2e.operator.conftest import restricted_namespace
+from tests.e2e.operator.test_tenants import Tenant
 from tests.e2e.operator.tools import ROOT, CommandFailed, Namespace, run, until
 from tests.harness.ports import Port
 from tests.harness.waiting import eventually
@@ -171,7 +173,7 @@ def test_a_namespaces_owner_can_install_an_operator_and_patch_argo_cd():
 
         namespace.kubectl("create", "configmap", "argocd-cm")
         namespace.kubectl("patch", "configmap", "argocd-cm", "--patch-file", argocd.PATCH)
-        assert len(namespace.get("configmap/argocd-cm")["data"]) == 2
+        assert len(namespace.get("configmap/argocd-cm")["data"]) == len(PLURALS)
 
 
 def scrape_config(where, monitor):
@@ -202,7 +204,8 @@ def backed_up_trio(namespace, cluster):
     kind = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
     namespace.apply({**kind, "metadata": {"name": "backups"}, "spec": claim})
     backup = {"schedule": "0 0 1 1 *", "destination": {"volume": {"claimName": "backups"}}}
-    cluster.create(backup=backup).settle()
+    cluster.create(backup=backup, auth={"enabled": True}).settle()
+    Tenant(namespace, "a").create(quota={"bytes": "1Mi"}).wait_for("Serving")
     cluster.wait_for("BackedUp", "BackupVerified")
     return cluster
 

@@ -12,6 +12,7 @@ from cryptography import x509
 
 from tests.e2e.operator import node
 from tests.e2e.operator.cluster import Cluster
+from tests.e2e.operator.test_tenants import Tenant
 from tests.e2e.operator.tools import ROOT, example, until
 from tests.e2e.operator.writer import Writer
 from tests.harness.pki import Authority, Credentials
@@ -84,7 +85,7 @@ def test_a_new_ca_overlaps_the_old_one_until_told_otherwise(cluster, namespace):
 
 def test_kamaji_s_tenants_are_kept_apart(namespace, tmp_path):
     """Kamaji's own steps, by hand: sign with the CA's key, add a user, grant a prefix."""
-    store_manifest, datastore = example("control-planes/kamaji.yaml")
+    store_manifest, datastore, etcd_tenant = example("control-planes/kamaji.yaml")
     store_manifest["spec"]["replicas"] = 1
     namespace.apply(store_manifest)
     cluster = Cluster(namespace, "tenants").settle()
@@ -110,6 +111,10 @@ def test_kamaji_s_tenants_are_kept_apart(namespace, tmp_path):
     root("user", "grant-role", "ann", "ann")
     ann("put", "/ann/k", "v")
     assert "permission denied" in ann.attempt("put", "/bob/k", "v").stderr
+    namespace.apply(etcd_tenant)
+    Tenant(namespace, "ann").wait_for("Serving")
+    assert "petcd:tenant" in root("user", "get", "ann")
+    ann("put", "/ann/k", "v")
 
     # Nor does a tenant's certificate open the peer port.
     with node.connected(cluster, "tenants-0", tenant, port=2380) as peer:
@@ -118,6 +123,7 @@ def test_kamaji_s_tenants_are_kept_apart(namespace, tmp_path):
 
     cluster.scale(2)
     assert len(cluster.settle().member_ids()) == 2
+    namespace.kubectl("delete", "etcdtenant/ann")
     cluster.edit(auth={"enabled": False})
     cluster.settle()
     ann("put", "/bob/k", "v")

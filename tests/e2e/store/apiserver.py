@@ -63,7 +63,6 @@ def running_apiserver(binary, directory, members, tls=None, compaction_interval=
     subprocess.run(self_signed, check=True, capture_output=True)
     flags = {
         "etcd-servers": ",".join(member.client_url for member in members),
-        "etcd-compaction-interval": compaction_interval,
         "bind-address": HOST,
         "advertise-address": HOST,
         "endpoint-reconciler-type": "none",
@@ -76,6 +75,8 @@ def running_apiserver(binary, directory, members, tls=None, compaction_interval=
         "service-account-key-file": key,
         "service-account-signing-key-file": key,
     }
+    if compaction_interval:
+        flags["etcd-compaction-interval"] = compaction_interval
     if prefix:
         flags["etcd-prefix"] = prefix
     if tls:

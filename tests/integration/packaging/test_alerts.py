@@ -35,6 +35,11 @@ def syncs(le):
     return member("etcd_disk_wal_fsync_duration_seconds_bucket", le=le)
 
 
+def tenant(reason):
+    return series("petcd_tenant_ready", OPERATOR | CLUSTER | {"tenant": "ns/a", "reason": reason})
+
+
+PREFIX_BYTES = member("petcd_quota_live_bytes", prefix="/a/")
 HAS_LEADER = member("etcd_server_has_leader")
 CHANGES = member("etcd_server_leader_changes_seen_total")
 SIZE = member("etcd_mvcc_db_total_size_in_bytes")
@@ -63,6 +68,9 @@ HEALTHY = {
     syncs("+Inf"): "0+100x90",
     SIZE: 79,
     member("etcd_server_quota_backend_bytes"): 100,
+    PREFIX_BYTES: 79,
+    member("petcd_quota_limit_bytes", prefix="/a/"): 100,
+    tenant("Serving"): 1,
     SERVING: 1,
     condition("Stalled", "False", "NotStalled"): 1,
     condition("Alarm", "False", "NoAlarm"): 1,
@@ -193,6 +201,17 @@ CASES = {
         {condition("BackedUp", "True", "DiscardFailed"): 1},
         61,
         "PetcdBackupNotPruned",
+    ),
+    "a tenant fills its quota": ({PREFIX_BYTES: 81}, 11, "PetcdTenantQuotaNearlyFull"),
+    "a tenant is refused": (
+        {tenant("Serving"): None, tenant("QuotaExceeded"): 0},
+        6,
+        "PetcdTenantNotReady",
+    ),
+    "a tenant waits for its cluster": (
+        {tenant("Serving"): None, tenant("ClusterUnavailable"): 0},
+        6,
+        None,
     ),
     "the operator does not answer": ({OPERATOR_UP: 0}, 11, "PetcdOperatorDown"),
     "the operator has no pod": ({OPERATOR_UP: None}, 11, "PetcdOperatorDown"),

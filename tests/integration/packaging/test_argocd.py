@@ -9,9 +9,11 @@ from petcd_operator.cluster.observation import Alarm
 from petcd_operator.cluster.plan import next_step
 from petcd_operator.cluster.report import conditions, status_fields
 from petcd_operator.crd import etcd_backup
-from petcd_operator.crd.reasons import Wait
+from petcd_operator.crd.reasons import Reason, Wait
 from petcd_operator.crd.status import ClusterStatus
+from petcd_operator.tenant.record import Tenant
 from tests.integration.packaging.argocd import health
+from tests.unit.operator.backup.kube import FakeKube
 from tests.unit.operator.scenes import empty, scene, silent, spec, unformed
 
 SERVICE = {"spec": {"ports": [{}]}}
@@ -90,3 +92,20 @@ def test_a_backups_health(reason, status):
 @pytest.mark.parametrize("more", [{}, {"status": etcd_backup.BackupStatus().to_json()}])
 def test_a_new_backup_is_progressing(more):
     assert health(BACKUP | more) == ("Progressing", "the operator has not seen this backup yet")
+
+
+@pytest.mark.parametrize(
+    ("problem", "generation", "status"),
+    [
+        (None, 1, "Healthy"),
+        (None, 2, "Progressing"),
+        (Wait(Reason.ClusterNotFound, "why"), 1, "Progressing"),
+        (Wait(Reason.QuotaExceeded, "why", stalled=True), 1, "Degraded"),
+    ],
+)
+async def test_a_tenants_health(problem, generation, status):
+    kube, spec = FakeKube(), {"clusterName": "e", "prefix": "/a/"}
+    body = kube.put("EtcdTenant", "a", metadata={"namespace": "ns"}, spec=spec)
+    await Tenant(kube, body).report(problem)
+    body["metadata"]["generation"] = generation
+    assert health(body)[0] == status

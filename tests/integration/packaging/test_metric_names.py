@@ -7,8 +7,10 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from petcd_operator import metrics
+from petcd_operator.crd.etcd_tenant import TenantCondition, TenantSpec, TenantStatus
 from petcd_operator.crd.spec import Spec
 from petcd_operator.crd.standby import StandbyStatus
+from petcd_operator.crd.timestamps import timestamp
 from tests.harness.binaries import ROOT
 from tests.integration.packaging.monitoring import DASHBOARD, RULES, panel_queries
 from tests.unit.operator.test_metrics import STATUS
@@ -44,12 +46,16 @@ def operator_exports():
     standby = StandbyStatus(state="Following", lag_revisions=0, lag_milliseconds=0)
     running = STATUS.model_copy(update={"image": "petcd:1", "version": "0.1.0", "standby": standby})
     metrics.cluster_seen("ns", "e", Spec(), running)
+    ready = TenantCondition.updated([], {"Ready": (True, "Serving", "")}, 1, timestamp())
+    tenant = TenantSpec(cluster_name="e", prefix="/a/")
+    metrics.tenant_seen("ns", "a", ("ns", "e"), tenant, TenantStatus(conditions=ready))
     metrics.pass_ended("EtcdCluster", 1, failed=False)
     metrics.step_taken("Bootstrap", failed=False)
     metrics.api_request("GET", 200)
     metrics.watch_seen("Pod", "ns", working=True)
     yield labels_by_metric(generate_latest(metrics.REGISTRY).decode())
     metrics.cluster_gone("ns", "e")
+    metrics.tenant_gone("ns", "a")
 
 
 def test_queries_are_read_rightly():
@@ -58,7 +64,9 @@ def test_queries_are_read_rightly():
 
 
 def test_every_metric_and_label_that_is_named_is_exported(trio, operator_exports):
+    trio[0].client.call("Quotas.Set", quota={"prefix": b"/a/", "limit_bytes": 1000})
     _, text = trio[0].http("/metrics", url=trio[0].metrics_url)
+    trio[0].client.call("Quotas.Remove", prefix=b"/a/")
     member_exports = labels_by_metric(text)
     for query in QUERIES:
         exports = member_exports if 'job="petcd"' in query else operator_exports
