@@ -83,8 +83,6 @@ class Reason(StrEnum):
     NoBackupYet = auto()
     BackupPending = auto()
     BackupRunning = auto()
-    ClusterNotFound = auto()
-    ClusterUnavailable = auto()
     # It needs a person
     SpecRefused = auto()
     ForeignObject = auto()
@@ -121,6 +119,11 @@ class Reason(StrEnum):
     BackupFailed = auto()
     BackupOverdue = auto()
     DiscardFailed = auto()
+    OperatorError = auto()
+    UnreadableStatus = auto()
+    # Tenants
+    ClusterNotFound = auto()
+    ClusterUnavailable = auto()
     TlsDisabled = auto()
     AuthDisabled = auto()
     MembersTooOld = auto()
@@ -129,8 +132,6 @@ class Reason(StrEnum):
     PrefixOverlaps = auto()
     PrefixInUse = auto()
     QuotaExceeded = auto()
-    OperatorError = auto()
-    UnreadableStatus = auto()
 
 
 # One that was read from a status. Another release may have written it, so it may be no `Reason`.
