@@ -1,5 +1,6 @@
 """The health checks, on statuses that the operator's planner and reporting produce."""
 
+import asyncio
 from dataclasses import replace
 
 import pytest
@@ -103,9 +104,9 @@ def test_a_new_backup_is_progressing(more):
         (Wait(Reason.QuotaExceeded, "why", stalled=True), 1, "Degraded"),
     ],
 )
-async def test_a_tenants_health(problem, generation, status):
+def test_a_tenants_health(problem, generation, status):
     kube, spec = FakeKube(), {"clusterName": "e", "prefix": "/a/"}
     body = kube.put("EtcdTenant", "a", metadata={"namespace": "ns"}, spec=spec)
-    await Tenant(kube, body).report(problem)
+    asyncio.run(Tenant(kube, body).report(problem))
     body["metadata"]["generation"] = generation
     assert health(body)[0] == status
