@@ -1,10 +1,7 @@
 """The cost of doing nothing: a member with no clients, and watches and leases that are idle."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
-from statistics import harmonic_mean
+from collections.abc import Sequence
 
 from benchmarks.harness import dataset, watches
 from benchmarks.harness.generator import Call, LoadGenerator
@@ -13,7 +10,6 @@ from benchmarks.harness.rig import Rig, Rounds
 from benchmarks.harness.sample import Sample, expect
 from benchmarks.workloads import throughput
 from petcd.api.pb import rpc_pb2 as pb
-from tests.harness.cluster import Cluster
 from tests.harness.member import Member
 from tests.harness.messages import prefix
 
@@ -37,38 +33,13 @@ def empty_member(rig: Rig) -> Rounds:
 
 
 def watches_and_leases(rig: Rig) -> Rounds:
-    """Two members take turns, one with them and one without. The other is frozen meanwhile."""
     total = rig.scaled(_WATCHES)
     with rig.cluster() as bare, rig.cluster() as loaded, LoadGenerator() as generator:
         streams = _add_watches(loaded.start()[0], generator, total)
-        for cluster in (loaded, bare):
-            count = throughput.warm_up(
-                throughput.PUTS, _IN_FLIGHT, cluster.start(), rig.seconds / 2
-            )
-            cluster[0].pause()
-
-        def puts(cluster: Cluster, name: str) -> Sample:
-            with _resumed(cluster[0]):
-                meter = rig.meter(cluster, name)
-                return throughput.run(throughput.PUTS, _IN_FLIGHT, cluster, count, meter)
-
-        while True:
-            # In this order, a steady drift of the machine or of the stores cancels out.
-            first = puts(bare, "no-watches")
-            with_watches = [puts(loaded, "idle-watches") for _ in range(2)]
-            without = harmonic_mean([first.value, puts(bare, "no-watches").value])
-            with_them = harmonic_mean([sample.value for sample in with_watches])
-            with _resumed(loaded[0]):
+        for sample in throughput.by_turns("idle-watches", loaded, bare, rig):
+            with throughput.resumed(loaded[0]):
                 _verify_watches(loaded[0], generator, streams, total)
-            note = f"{with_them:,.0f} puts a second with them, {without:,.0f} without"
-            yield {"idle-watches": replace(with_watches[-1], value=with_them / without, note=note)}
-
-
-@contextmanager
-def _resumed(member: Member) -> Iterator[None]:
-    member.resume()
-    yield
-    member.pause()
+            yield {"idle-watches": sample}
 
 
 def _add_watches(member: Member, generator: LoadGenerator, total: int) -> list[Call]:

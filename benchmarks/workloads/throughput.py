@@ -1,8 +1,10 @@
 """Unary requests a second against the leader, counted only if every one of them succeeded."""
 
 import itertools
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from statistics import harmonic_mean
 
 from benchmarks.harness import dataset, h2load
 from benchmarks.harness.generator import LoadGenerator, during
@@ -13,6 +15,7 @@ from petcd.api.methods import METHODS
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.net.grpc.framing import PREFIX
 from tests.harness.cluster import Cluster
+from tests.harness.member import Member
 
 KEY = b"/benchmark/key"
 VALUE = bytes(range(256))
@@ -71,6 +74,33 @@ def distinct_puts(name: str, rig: Rig) -> Rounds:
             dataset.verify_writes(warm + calls, before)
             dataset.verify_stored(leader, [call.tag for call in warm + calls], len(VALUE))
         yield {name: meter.rate(len(calls))}
+
+
+def by_turns(name: str, tested: Cluster, bare: Cluster, rig: Rig) -> Iterator[Sample]:
+    """One lone member's rate of puts over another's. Each is frozen except in its own turn."""
+    for cluster in (tested, bare):
+        count = warm_up(PUTS, 256, cluster.start(), rig.seconds / 2)
+        cluster[0].pause()
+
+    def puts(cluster: Cluster) -> Sample:
+        with resumed(cluster[0]):
+            meter = rig.meter(cluster, name if cluster is tested else f"{name}-bare")
+            return run(PUTS, 256, cluster, count, meter)
+
+    while True:
+        # In this order, a steady drift of the machine or of the stores cancels out.
+        first, second, third, fourth = map(puts, (bare, tested, tested, bare))
+        with_them = harmonic_mean([second.value, third.value])
+        without = harmonic_mean([first.value, fourth.value])
+        note = f"{with_them:,.0f} puts a second with them, {without:,.0f} without"
+        yield replace(third, value=with_them / without, note=note)
+
+
+@contextmanager
+def resumed(member: Member) -> Iterator[None]:
+    member.resume()
+    yield
+    member.pause()
 
 
 def warm_up(workload: Workload, in_flight: int, cluster: Cluster, duration_s: float) -> int:

@@ -30,7 +30,15 @@ def test_a_small_round_of_a_row_on_cost_passes_its_checks(tmp_path, name):
 
 @pytest.mark.soak
 @pytest.mark.parametrize(
-    "name", ["standby-lag", "standby-pause-10m", "backup-lag", "backup-replay", "snapshot-restore"]
+    "name",
+    [
+        "standby-lag",
+        "standby-pause-10m",
+        "backup-lag",
+        "backup-replay",
+        "snapshot-restore",
+        "quotas-1000",
+    ],
 )
 def test_a_small_round_of_a_features_row_passes_its_checks(tmp_path, name):
     (row,) = (row for row in ROWS if row.name == name)
