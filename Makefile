@@ -76,7 +76,7 @@ simulate-standby: $(VENV) ## 2,000 simulated sources with their standbys; STANDB
 planted: $(VENV) ## Plant bugs in the server, one at a time, and show what catches each
 	$(BIN)/python -m tests.planted
 
-bench: $(VENV) $(ETCD) $(H2LOAD) $(KUBE_APISERVER) $(STRACE) $(LAST_RELEASE) ## petcd beside etcd 3.5, on this machine
+bench: $(VENV) $(ETCD) $(H2LOAD) $(KUBE_APISERVER) $(STRACE) ## petcd beside etcd 3.5, on this machine
 	$(BIN)/python -m benchmarks $(BENCH_FLAGS)
 
 bench-operator: $(VENV) $(ETCD) ## How fast the operator acts and what it costs, on a real Kubernetes

@@ -20,7 +20,7 @@ from benchmarks.harness.sample import Invalid, Samples
 from benchmarks.report import record, table
 from benchmarks.rows import ROWS, Row
 from benchmarks.workloads.apiserver import KUBE_APISERVER
-from tests.harness.binaries import LAST_RELEASE, ROOT
+from tests.harness.binaries import ROOT
 
 _NAMES = ", ".join(row.name for row in ROWS)
 _PY_SPY_FLAGS = "--nonblocking --threads --rate=250"
@@ -59,8 +59,6 @@ def _prepare(servers: list[str], rows: list[Row], directory: Path) -> str:
     programs = [H2LOAD, *(BINARIES[server] for server in servers)]
     if any(row.name == "apiserver" for row in rows):
         programs.append(KUBE_APISERVER)
-    if any(row.name == "quotas-none" for row in rows):
-        programs.append(LAST_RELEASE)
     for program in programs:
         if not program.exists():
             raise Invalid(f"{program} is missing; `make bench` installs it")

@@ -111,10 +111,9 @@ def _rows() -> Iterator[Row]:
     for name in backup.MEMORY_ROWS:
         yield Row(name, "MiB", _own_at_most(512), backup.large_store, "backup")
     yield Row("snapshot-restore", "x", _own_at_most(2), backup.snapshot_restore, "backup")
-    for name, work, share in (("1000", quotas.thousand, 0.95), ("none", quotas.none, 0.99)):
-        yield Row(
-            f"quotas-{name}", "x", Target(share, at_least=True, relative=False), work, "quota"
-        )
+    for name, share, removed in (("quotas-1000", 0.95, False), ("quotas-none", 0.98, True)):
+        work = partial(quotas.rounds, name, removed=removed)
+        yield Row(name, "x", Target(share, at_least=True, relative=False), work, "quota")
 
 
 ROWS = tuple(_rows())

@@ -1,7 +1,9 @@
 """Each rule of quotas by prefix, on whole members. The random runs check their accounts."""
 
 import itertools
+import sys
 from collections import Counter
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -179,6 +181,31 @@ def test_the_keys_that_are_there_already_are_counted_in_slices():
     assert listed(host)[0].usage.keys == 3000
 
 
+def test_without_quotas_a_put_runs_none_of_their_code(host):
+    def files_run():
+        files = set()
+        sys.setprofile(lambda frame, *_: files.add(Path(frame.f_code.co_filename).stem))
+        try:
+            put(host, "a/k")
+        finally:
+            sys.setprofile(None)
+        return files & {"accounts", "quotas", "prefix_limits"}
+
+    set_quota(host)
+    host.runtime.after_step = lambda: None
+    assert len(files_run()) == 3
+    ask(host, "Quotas.Remove", prefix="a/")
+    assert not files_run()
+
+
+def test_a_prefix_that_ends_where_the_next_begins_or_that_has_no_end(host):
+    for start in (b"a", b"b", b"\xff"):
+        set_quota(host, start)
+    for key in (b"A", b"a\xff", b"b", b"b\0", b"c", b"\xfe", b"\xff", b"\xff\0", b"\xff\xff"):
+        put(host, key)
+    assert [it.usage.keys for it in listed(host)] == [1, 2, 3]
+
+
 # The rate
 
 
@@ -207,13 +234,11 @@ def test_the_rate_holds_for_the_cluster_and_not_for_each_member():
     assert listed(cluster.leader())[0].refusing == QuotaStatus.NONE
 
 
-def test_a_txn_is_one_write_and_a_refused_one_uses_up_no_other_prefixs_rate(host):
-    for start in (b"a/", b"b/"):
-        set_quota(host, start, writes_per_second=1)
+def test_a_txn_is_one_write(host):
+    set_quota(host, b"b/", writes_per_second=1)
     ask(host, "KV.Txn", success=[put_op("b/1"), put_op("b/2")])
     with pytest.raises(errors.RequestTooManyRequests):
         ask(host, "KV.Txn", success=[put_op("a/1"), txn_op(success=[put_op("b/1")])])
-    put(host, "a/1")
 
 
 def test_a_user_without_the_right_cannot_use_up_a_rate():

@@ -248,10 +248,10 @@ class StateMachine:
     def _put(self, encoded: bytes, awaited: bool) -> bytes:
         if self.membership.alarm_types:
             self._check_alarms(grows=True)
-        request = PutRequest.FromString(encoded)
-        if self.store.accounts.prefixes:
-            self.quotas.check_put(request, len(encoded), awaited)
-        return self.store.apply_put(request)
+        store, request = self.store, PutRequest.FromString(encoded)
+        if store.accounts.all:
+            return store.apply_put(request, self.quotas.check_put(request, len(encoded), awaited))
+        return store.apply_put(request)
 
     def _delete_range(self, encoded: bytes, awaited: bool) -> Sliced:
         self._check_alarms(grows=False)
@@ -268,7 +268,7 @@ class StateMachine:
             self._check_alarms(grows=txn.quota_cost(request) > 0)
         limit = ResponseLimit(MAX_ANSWER_BYTES, awaited)
         path = yield from txn.choose(store, request, store.revision)
-        if store.accounts.prefixes:
+        if store.accounts.all:
             yield from self.quotas.check_txn(path, awaited)
         parts = yield from txn.run(store, path, limit)
         limit.check(_WRITTEN)

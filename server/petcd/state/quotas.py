@@ -73,7 +73,7 @@ class Quotas:
     def _check_new(self, prefix: bytes) -> None:
         if len(self._accounts.all) >= MAX_QUOTAS:
             raise Refused(f"there are {MAX_QUOTAS} quotas, which is the limit")
-        for other in self._accounts.prefixes:
+        for other in (it.prefix for it in self._accounts.all):
             if other.startswith(prefix) or prefix.startswith(other):
                 raise Refused(
                     f'"{printable(prefix)}" overlaps "{printable(other)}", which has a quota. '
@@ -83,8 +83,8 @@ class Quotas:
     def mirror(self, quotas: Iterable[Quota]) -> Generator[None, None, None]:
         """Takes on all quotas of a standby's source."""
         accounts = yield from self._accounts_for(quotas)
-        for prefix in self._accounts.prefixes:
-            self._save(prefix, None)
+        for account in self._accounts.all:
+            self._save(account.prefix, None)
         for account in accounts:
             self._save(account.prefix, account.quota)
         self._accounts.replace(accounts)
@@ -95,7 +95,7 @@ class Quotas:
 
     def _accounts_for(self, quotas: Iterable[Quota]) -> Generator[None, None, list[Account]]:
         """Opens those that are lacking. Only its last slice changes an account that is in use."""
-        known = dict(zip(self._accounts.prefixes, self._accounts.all, strict=True))
+        known = {it.prefix: it for it in self._accounts.all}
         found: list[tuple[Account, Quota]] = []
         for quota in sorted(quotas, key=lambda it: it.prefix):
             # Only a snapshot file that was made by hand can hold quotas that overlap.
@@ -127,7 +127,8 @@ class Quotas:
     # Checking. Call these only if there are quotas. `awaited` says that the write came through this
     # member, where `PrefixLimits` has booked it against the rate already.
 
-    def check_put(self, put: PutRequest, request_bytes: int, awaited: bool) -> None:
+    def check_put(self, put: PutRequest, request_bytes: int, awaited: bool) -> Account | None:
+        """Returns the key's account."""
         if account := self._accounts.of(put.key):
             # Most puts fit with room to spare, which saves working out what they add.
             most_bytes = account.live_bytes + 2 * request_bytes + _MAX_OVERHEAD_BYTES
@@ -136,6 +137,7 @@ class Quotas:
             account.writes += 1
             if not awaited:
                 account.booked_until_s += account.interval_s
+        return account
 
     def check_txn(self, path: TxnPath, awaited: bool) -> Generator[None, None, None]:
         """A Txn is judged by what all of its puts and deletes together do to each prefix."""

@@ -36,9 +36,7 @@ class PrefixHistory:
     _jobs: JobQueue
 
     def __post_init__(self) -> None:
-        self._most_bytes = (self._config.quota_bytes or 1 << 63) // _STORE_DIVISOR
-        # No limit is lower than this.
-        self.least_limit_bytes = min(LEAST_LIMIT_BYTES, self._most_bytes)
+        self.most_bytes = (self._config.quota_bytes or 1 << 63) // _STORE_DIVISOR
         # Followers sample too, so that a change of leader does not restart the wait.
         self._samples: deque[tuple[float, int]] = deque()
         # A retention is the administrator's word, unless `quota-compaction` may cut it short.
@@ -50,7 +48,7 @@ class PrefixHistory:
         if not (live_limit := account.limit_bytes):
             return 0
         wanted_bytes = live_limit + max(live_limit - account.live_bytes, 0)
-        return min(max(wanted_bytes, LEAST_LIMIT_BYTES), self._most_bytes)
+        return min(max(wanted_bytes, LEAST_LIMIT_BYTES), self.most_bytes)
 
     def is_full(self, account: Account) -> bool:
         store = self._replica.machine.store

@@ -69,6 +69,7 @@ class Admission:
         """`cost_bytes` is what it may add to the store. The outcome goes to `waiter or call`.
 
         `as_sent` is the RPC and request to relay to a standby's source, if `request` will not do.
+        `put_keys` has one key that it may put under each quota, and may have others.
         """
         machine = self._replica.machine
         checked = machine.auth.enabled and operation in CHECKED_WHEN_APPLIED
@@ -90,8 +91,10 @@ class Admission:
                 self._relay.write(write)
                 return
             waiter = Callbacks(write.waiter.reply, partial(self._relay_if_too_late, write))
-        if machine.store.accounts.prefixes:
-            self._prefix_limits.admit(put_keys, caller)
+        if machine.store.accounts.all:
+            for key in put_keys:
+                if account := machine.store.accounts.of(key):
+                    self._prefix_limits.admit(account, key, caller)
         if caller is not None:
             signed = state_pb2.Signed(
                 operation=operation,

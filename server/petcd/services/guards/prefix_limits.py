@@ -4,7 +4,6 @@ The first needs a clock, and the second depends on how far this member has swept
 the cluster: a member books its own clients' writes here, and the others' as it applies them.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -29,27 +28,27 @@ class PrefixLimits:
     _runtime: Runtime
     _history: PrefixHistory
 
-    def admit(self, keys: Iterable[bytes], caller: Caller | None) -> None:
-        """`keys` are those that the request may put. Call it only if there are quotas."""
-        machine, now_s = self._replica.machine, self._runtime.now_s()
-        account_of, touched = machine.store.accounts.of, []
-        for key in keys:
-            account = account_of(key)
-            if not account or account in touched:
-                continue
-            # It will be denied, and must not use up the rate of a prefix that belongs to others.
-            if caller and not self._may_write(caller, key):
-                return
-            if account.booked_until_s + account.interval_s > now_s + BURST_S:
+    def __post_init__(self) -> None:
+        self._now_s, self._most_bytes = self._runtime.now_s, self._history.most_bytes
+
+    def admit(self, account: Account, key: bytes, caller: Caller | None) -> None:
+        """Checks and books a write that may put this key. Every such write comes here."""
+        # It will be denied, and must not use up the rate of a prefix that belongs to others.
+        if caller and not self._may_write(caller, key):
+            return
+        # The limit for history is never below both of these, which saves working it out.
+        stored_bytes = account.stored_bytes
+        is_large = stored_bytes >= account.limit_bytes or stored_bytes >= self._most_bytes
+        if is_large and self._history.is_full(account):
+            _refuse(account, QuotaStatus.HISTORY)
+        if interval_s := account.interval_s:
+            now_s, booked_s = self._now_s(), account.booked_until_s
+            if booked_s < now_s:
+                booked_s = now_s
+            elif booked_s + interval_s > now_s + BURST_S:
                 account.rate_refused_s = now_s
                 _refuse(account, QuotaStatus.RATE)
-            history = self._history
-            if account.stored_bytes >= history.least_limit_bytes and history.is_full(account):
-                _refuse(account, QuotaStatus.HISTORY)
-            touched.append(account)
-        for account in touched:
-            booked_s = account.booked_until_s
-            account.booked_until_s = (booked_s if booked_s > now_s else now_s) + account.interval_s
+            account.booked_until_s = booked_s + interval_s
 
     def _may_write(self, caller: Caller, key: bytes) -> bool:
         auth = self._replica.machine.auth

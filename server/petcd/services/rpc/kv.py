@@ -95,7 +95,7 @@ class KVService:
         """The request must have passed `check_txn`."""
         cost_bytes = txn.quota_cost(request)
         if cost_bytes or not txn.is_read_only(request):
-            put_keys = txn.put_keys(request)
+            put_keys = self._replica.machine.store.accounts.one_of_each(txn.put_keys(request))
             self._admission.propose(state_pb2.TXN, encoded, call, cost_bytes, put_keys=put_keys)
         elif txn.is_serializable(request):
             self._serve_txn(call, request)

@@ -7,9 +7,10 @@ History is on disk, and is counted in the background while writes and the `Sweep
 import math
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from petcd.api.pb.quota_pb2 import Quota
+from petcd.api.span import after
 from petcd.state.mvcc import layout
 from petcd.state.mvcc.layout import RECORD, SIZE
 from petcd.storage.buffer import Buffer
@@ -22,14 +23,14 @@ SLICE_ROWS = 4000
 class Account:
     def __init__(self, prefix: bytes, revision: int) -> None:
         """`revision` is the store's. Later versions are added as they are written."""
-        self.prefix = prefix
+        self.prefix, self.end = prefix, after(prefix)
         self.keys = self.live_bytes = 0
         # The size of all versions, live or not.
         self.stored_bytes = 0
         self._opened_at = revision
         # Older versions have been counted below this row of KEYS. It is None once all have been.
         self._position: bytes | None
-        self._position, self._end = layout.rows_under(prefix)
+        self._position, self._stop = layout.rows_under(prefix)
 
         # The rest is this member's own, and has no bearing on what an entry does.
         self.writes = 0
@@ -59,7 +60,7 @@ class Account:
     def count_versions(self, buffer: Buffer) -> int:
         """Counts one slice of the older versions, and returns how many rows it has read."""
         assert self._position is not None, self.prefix
-        rows = buffer.scan(KEYS, self._position, self._end, SLICE_ROWS)
+        rows = buffer.scan(KEYS, self._position, self._stop, SLICE_ROWS)
         newer = layout.location(self._opened_at + 1)
         self.stored_bytes += sum(RECORD.unpack(it)[SIZE] for _, it in rows if it < newer)
         self._position = rows[-1][0] + b"\0" if rows else None
@@ -72,20 +73,26 @@ class Account:
 
 class Accounts:
     def __init__(self) -> None:
-        # Both are in order, and no prefix begins with another.
-        self.prefixes: list[bytes] = []
+        # They are in order, and no prefix begins with another.
         self.all: list[Account] = []
         # The accounts whose history may not be counted yet.
         self.uncounted: list[Account] = []
+        # Where each prefix starts and ends, and what lies before, between and after those edges.
+        self._edges: list[bytes] = []
+        self._between: list[Account | None] = [None]
 
     def of(self, key: bytes) -> Account | None:
-        """Call it only if there are `prefixes`."""
-        account = self.all[bisect_right(self.prefixes, key) - 1]
-        return account if key.startswith(account.prefix) else None
+        return self._between[bisect_right(self._edges, key)]
+
+    def one_of_each(self, keys: Iterable[bytes]) -> Iterator[bytes]:
+        """One of these keys for each account that has any."""
+        if self.all:
+            yield from {self.of(key): key for key in keys}.values()
 
     def replace(self, accounts: Iterable[Account]) -> None:
         self.all = sorted(accounts, key=lambda it: it.prefix)
-        self.prefixes = [it.prefix for it in self.all]
+        self._edges = [edge for it in self.all for edge in (it.prefix, it.end) if edge is not None]
+        self._between = [None, *(slot for it in self.all for slot in (it, None))]
         self.uncounted = [it for it in self.all if it.counting]
 
     def deleted(self, key: bytes, old_bytes: int, deletion_bytes: int) -> None:

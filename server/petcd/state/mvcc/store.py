@@ -15,7 +15,7 @@ from petcd.api.pb.rpc_pb2 import PutRequest
 from petcd.api.span import Span
 from petcd.state.lease.table import LeaseTable
 from petcd.state.mvcc import history, layout
-from petcd.state.mvcc.accounts import Accounts
+from petcd.state.mvcc.accounts import Account, Accounts
 from petcd.state.mvcc.index import Index
 from petcd.state.mvcc.layout import (
     CREATE,
@@ -132,7 +132,7 @@ class Store:
 
     # Writing
 
-    def apply_put(self, request: PutRequest) -> bytes:
+    def apply_put(self, request: PutRequest, account: Account | None = None) -> bytes:
         """Returns a PutResponse without its header. In a Txn, `txn.choose` has ruled out errors."""
         key, value, lease = request.key, request.value, request.lease
         if lease and lease not in self.leases:
@@ -143,19 +143,24 @@ class Store:
                 raise errors.KeyNotFound
             value = layout.value_in(self.field(record)) if request.ignore_value else value
             lease = RECORD.unpack(record)[LEASE] if request.ignore_lease else lease
-        old = self.put(key, value, lease)
+        old = self.put(key, value, lease, None, account)
         counts = self.counts
         counts.puts += 1
         counts.put_bytes += len(key) + len(value)
         return self.field(old) if old and request.prev_kv else b""
 
     def put(
-        self, key: bytes, value: bytes, lease: int, origin: tuple[int, int] | None = None
+        self,
+        key: bytes,
+        value: bytes,
+        lease: int,
+        origin: tuple[int, int] | None = None,
+        account: Account | None = None,
     ) -> bytes | None:
         """Returns the record that it replaces.
 
         `origin` is the create revision and version, if the versions before this one were compacted
-        at the source of a standby.
+        at the source of a standby. A caller that has the key's `account` saves a look-up.
         """
         place = self._place
         self._place = place + 1
@@ -186,8 +191,9 @@ class Store:
         self._keys[layout.row_of(key, revision, place)] = record
         self.used_bytes += size
         self.live_bytes += size - old_size
-        if self.accounts.prefixes and (account := self.accounts.of(key)):
-            account.keys += old is None
+        if account or (self.accounts.all and (account := self.accounts.of(key))):
+            if old is None:
+                account.keys += 1
             account.live_bytes += size - old_size
             account.stored_bytes += size
         self._changes.append((key, revision, row, False))
@@ -216,7 +222,7 @@ class Store:
             key_rows[layout.row_of(key, revision, place)] = record
             self.used_bytes += size
             self.live_bytes -= old_size
-            if self.accounts.prefixes:
+            if self.accounts.all:
                 self.accounts.deleted(key, old_size, size)
             self._changes.append((key, revision, row, True))
             place += 1
@@ -244,7 +250,7 @@ class Store:
         self._versions[record[:LOCATION_BYTES]] = LINK_TO_NOTHING + framed(KV_TAG, encoded)
         self._keys[layout.row_of(key, revision, place)] = record
         self.used_bytes += size
-        if self.accounts.prefixes:
+        if self.accounts.all:
             self.accounts.deleted(key, 0, size)
 
     def end_request(self) -> None:

@@ -90,7 +90,7 @@ class Sweeper:
         tables, accounts = self._store.buffer.tables, self._store.accounts
         row = layout.row_of(key, *LOCATION.unpack(location))
         tables[VERSIONS][location] = tables[KEYS][row] = None
-        if accounts.prefixes and (account := accounts.of(key)):
+        if accounts.all and (account := accounts.of(key)):
             account.swept(row, layout.revision_of(location), size_bytes)
         self._store.used_bytes -= size_bytes
         self._store.counts.compacted_versions += 1
