@@ -7,6 +7,7 @@ only a change that an older reader must not overlook raises VERSION.
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ from typing import Any, NamedTuple, Self
 
 VERSION = 1
 REPORT_PATH = "/launcher/report"
+# A restore in place prepares a data directory inside the member's, under this name and its token.
+PREPARED_PREFIX = "prepared-"
 # The only release whose reports do not name it.
 _FIRST_RELEASE = "0.1.0"
 
@@ -28,6 +31,8 @@ class ClusterState(StrEnum):
     EXISTING = "existing"
     # The pod founds a new cluster from its data, which is that of a retired cluster.
     RECOVERED = "recovered"
+    # The pod founds a new cluster from the data that a restore in place has prepared on its volume.
+    RESTORED = "restored"
 
 
 class Phase(StrEnum):
@@ -86,7 +91,33 @@ class SetAside(NamedTuple):
 
     directory: str
     size_bytes: int
+    # 0 while a restore in place keeps it.
     keep_until_s: int
+
+
+@dataclass(frozen=True)
+class RestoreOrders:
+    """What restores in place ask of every launcher. They follow the IDs in the retired list."""
+
+    # The tokens of the restores whose prepared data is still wanted.
+    preparing: tuple[str, ...] = ()
+    # The clusters whose set-aside data must stay, and those whose data is to go now.
+    kept: tuple[int, ...] = ()
+    released: tuple[int, ...] = ()
+
+    def encode(self) -> str:
+        lines = [f"prepare:{each}" for each in self.preparing]
+        lines += [f"keep:{each:x}" for each in self.kept]
+        lines += [f"release:{each:x}" for each in self.released]
+        return "".join(f"{line}\n" for line in lines)
+
+    @classmethod
+    def decode(cls, listed: bytes) -> Self:
+        def values(verb: str) -> list[str]:
+            return re.findall(rf"(?m)^{verb}:([-0-9a-f]+)$", listed.decode(errors="replace"))
+
+        kept, released = (tuple(int(it, 16) for it in values(it)) for it in ("keep", "release"))
+        return cls(tuple(values("prepare")), kept, released)
 
 
 @dataclass(frozen=True)
@@ -114,6 +145,8 @@ class Report:
     # In the phase CORRUPT: the data can be read, but a majority of the peers refuse it.
     disputed: bool = False
     set_aside: tuple[SetAside, ...] = ()
+    # The tokens of the restores whose data is complete on its volume.
+    prepared: tuple[str, ...] = ()
 
     @property
     def awaits_ticket(self) -> bool:
@@ -125,6 +158,7 @@ class Report:
             "release": self.release != _FIRST_RELEASE and self.release,
             "disputed": self.disputed,
             "setAside": self.set_aside,
+            "prepared": self.prepared,
         }
         return _encode(
             podUID=self.pod_uid,
@@ -160,6 +194,7 @@ class Report:
                     SetAside(str(directory), int(size_bytes), int(keep_until_s))
                     for directory, size_bytes, keep_until_s in fields.get("setAside", ())
                 ),
+                prepared=tuple(map(str, fields.get("prepared", ()))),
                 release=str(fields.get("release", _FIRST_RELEASE)),
                 disputed=bool(fields.get("disputed")),
                 quota_compaction=(
@@ -179,7 +214,7 @@ def digest(contents: Iterable[bytes]) -> str:
 
 
 def retired_list(cluster_ids: Iterable[int]) -> str:
-    """Lists the clusters that a recovery has replaced. No pod may run a member of one."""
+    """Lists the clusters that a recovery or a restore has replaced. No pod may run one."""
     return "".join(f"{each:x}\n" for each in cluster_ids)
 
 

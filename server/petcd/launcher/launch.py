@@ -18,7 +18,7 @@ from petcd import __version__
 from petcd.config.report import startup_fields
 from petcd.config.settings import Config
 from petcd.formats.tickets import ClusterState, FormatError, Phase, Report, Ticket
-from petcd.launcher import member_config
+from petcd.launcher import member_config, prepared
 from petcd.launcher.flags import LaunchFlags, parse
 from petcd.launcher.mounts import Mounts
 from petcd.launcher.rejection import REJECTIONS, Rejection
@@ -96,6 +96,7 @@ class _Launcher:
             self._rejection = None
         elif self._mounts.is_retired(own.cluster_id):
             self._rejection = None
+            self._retention.note_retired(own.cluster_id)
             contents = replace(contents, reason="a recovery has retired its cluster")
         elif rejection is None or time.time() >= rejection.retry_s:
             return member_config.write(self._flags, ticket=None), own
@@ -121,6 +122,8 @@ class _Launcher:
         self._enter(Phase.STARTING, Contents(DataKind.MEMBER, identity))
         if ticket.state is ClusterState.RECOVERED:
             return await self._recover(contents, identity)
+        if ticket.state is ClusterState.RESTORED:
+            return await self._take_prepared(contents, identity, ticket.token)
         if not is_empty:
             kept = await asyncio.to_thread(set_aside, data_dir)
             log.info("set a removed member's data aside", extra={"fields": {"path": str(kept)}})
@@ -137,6 +140,18 @@ class _Launcher:
             return None
         log.warning("formed a new cluster from this member's data")
         return member_config.write(flags, ticket=None), own
+
+    async def _take_prepared(
+        self, old: Contents, own: Identity, token: str
+    ) -> tuple[Config, Identity] | None:
+        data_dir = self._config.data_dir
+        try:
+            await asyncio.to_thread(from_survivor.adopt, data_dir, prepared.path(data_dir, token))
+        except _DISK_ERRORS as error:
+            await self._report_unusable(replace(old, reason=f"cannot restore in place: {error}"))
+            return None
+        log.warning("formed a new cluster from the data that a restore had prepared")
+        return member_config.write(self._flags, ticket=None), own
 
     async def _usable_contents(self) -> Contents | None:
         """Inspects until the data is usable, since a lock or a full disk may be temporary."""
@@ -162,8 +177,11 @@ class _Launcher:
         await self._pause(REINSPECT_S)
 
     async def _sweep_set_aside(self, *, has_quorum: bool) -> None:
-        clocks_s = time.time(), time.monotonic()
-        await asyncio.to_thread(self._retention.sweep, *clocks_s, has_quorum=has_quorum)
+        clocks_s, orders = (time.time(), time.monotonic()), self._mounts.restore_orders()
+        await asyncio.to_thread(self._retention.sweep, *clocks_s, orders, has_quorum=has_quorum)
+        if has_quorum:
+            data_dir = self._config.data_dir
+            await asyncio.to_thread(prepared.delete_unwanted, data_dir, orders, time.time())
 
     async def _pause(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
@@ -186,6 +204,7 @@ class _Launcher:
             mounted=self._mounts.digest(),
             free_bytes=free_bytes,
             set_aside=self._retention.kept,
+            prepared=prepared.complete_tokens(self._config.data_dir),
             release=__version__,
         )
 

@@ -21,6 +21,9 @@ class Mounts:
     def is_retired(self, cluster_id: int) -> bool:
         return tickets.is_retired(cluster_id, _read(self._flags.retired_file))
 
+    def restore_orders(self) -> tickets.RestoreOrders:
+        return tickets.RestoreOrders.decode(_read(self._flags.retired_file))
+
     def digest(self) -> str:
         return tickets.digest(_read(path) for path in self._watched if path)
 

@@ -1,7 +1,8 @@
 """Reports the data that was set aside on a member's volume, and deletes it after RETENTION_S.
 
 The data is a removed member's or a retired cluster's. It is deleted only once this member has had a
-quorum for QUORUM_FOR_S, so it never goes while it may be the only copy.
+quorum for QUORUM_FOR_S, so it never goes while it may be the only copy. A restore in place
+overrules both times: it keeps the data of the cluster that it replaced until its user releases it.
 """
 
 import contextlib
@@ -9,7 +10,7 @@ import logging
 import shutil
 from pathlib import Path
 
-from petcd.formats.tickets import SetAside
+from petcd.formats.tickets import RestoreOrders, SetAside
 from petcd.member.inspection import SET_ASIDE_PREFIX
 from petcd.storage.directory import MEMBER
 
@@ -19,6 +20,8 @@ QUORUM_FOR_S = 3600
 
 # An empty file, whose time of modification is when a launcher first saw the directory.
 _FIRST_SEEN = "set-aside-at"
+# An empty file, whose name ends in the ID of the retired cluster that the data is of.
+_RETIRED = "retired-"
 # A directory gets this name first, so that a crash leaves no part that looks whole.
 _BEING_DELETED = f"{MEMBER}.deleting"
 
@@ -31,7 +34,14 @@ class Retention:
         self._data_dir = data_dir
         self._quorum_since_s: float | None = None
 
-    def sweep(self, now_s: float, uptime_s: float, *, has_quorum: bool) -> None:
+    def note_retired(self, cluster_id: int) -> None:
+        """Labels the member's data before it is set aside, so that `RestoreOrders` can name it."""
+        with contextlib.suppress(OSError):
+            (self._data_dir / MEMBER / f"{_RETIRED}{cluster_id:x}").touch()
+
+    def sweep(
+        self, now_s: float, uptime_s: float, orders: RestoreOrders, *, has_quorum: bool
+    ) -> None:
         """Blocks. `now_s` is the wall clock's time, and `uptime_s` a monotonic clock's."""
         if not has_quorum or self._quorum_since_s is None:
             self._quorum_since_s = uptime_s if has_quorum else None
@@ -48,7 +58,13 @@ class Retention:
                 continue
             try:
                 found = _describe(directory, now_s)
-                if proven and found.keep_until_s <= now_s:
+                labels = (it.name.removeprefix(_RETIRED) for it in directory.glob(f"{_RETIRED}*"))
+                cluster_id = int(next(labels, "0"), 16)
+                is_released = has_quorum and cluster_id in orders.released
+                # A full disk may have refused the label, so data without one is kept as well.
+                if cluster_id in orders.kept or (orders.kept and not cluster_id):
+                    kept.append(found._replace(keep_until_s=0))
+                elif is_released or (proven and found.keep_until_s <= now_s):
                     self._delete(directory)
                 else:
                     kept.append(found)

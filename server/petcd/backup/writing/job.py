@@ -109,6 +109,7 @@ class Job:
         if line and writer.base:
             writer.segment_bytes = _segment_bytes(line, writer.base.first_record)
         status.recorder, status.tail, status.windows = recorder, tail, line.windows if line else []
+        status.other_lines = {it.number: it.windows for it in lines if it is not line}
         if status.windows:
             status.safe_ms = status.windows[-1].last.unix_ms
         fields = {"to": str(archive), "line": number, "revision": position.revision}

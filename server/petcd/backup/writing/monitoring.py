@@ -56,6 +56,10 @@ class Monitoring:
             "revision": tail and tail.end.revision,
             "lagSeconds": status.lag_s,
             "windows": [documents.window(it) for it in status.windows],
+            "otherLines": [
+                {"line": number, "windows": [documents.window(it) for it in windows]}
+                for number, windows in status.other_lines.items()
+            ],
             "snapshot": status.snapshot and {"doneBytes": done_bytes, "totalBytes": total_bytes},
             "errors": status.errors,
         }

@@ -45,6 +45,7 @@ async def _prune(archive: Archive, settings: Settings, status: Status, writer: W
     for line in lines.values():
         # Another cluster may write its own line here, and then its last record is recent.
         if line.number < own.number and line.tail and line.tail.end.unix_ms < horizon_ms:
+            status.other_lines.pop(line.number, None)
             await _delete(archive, _names(line, below=line.last_record + 2))
             for kind in Kind:
                 await archive.destination.discard_unfinished(folder(line.number, kind))

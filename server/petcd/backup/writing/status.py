@@ -27,6 +27,8 @@ class Status:
     tail: Record | None = None
     #: Those of the line that is being written.
     windows: list[Window] = field(default_factory=list)
+    #: Those of the other lines, by line, as they were when this one was opened.
+    other_lines: dict[int, list[Window]] = field(default_factory=dict)
     #: Whether another writer has the line.
     is_waiting: bool = False
     #: The bytes done and in all, of a snapshot under way.

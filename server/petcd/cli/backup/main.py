@@ -45,10 +45,8 @@ _PROGRAM = Program(
                 Flag(
                     "recipient", LIST, "", "an age public key, or a file of them; may be repeated"
                 ),
-                Flag(
-                    "include-ca-cert", PATH, "", "keep this CA certificate too; needs --recipient"
-                ),
-                Flag("include-ca-key", PATH, "", "and its key"),
+                Flag("include-ca-cert", LIST, "", "keep this CA too; may be repeated"),
+                Flag("include-ca-key", PATH, "", "and the first one's key; needs --recipient"),
                 Flag("listen-metrics-url", _URL, "", "serve /metrics, /status and /health here"),
                 *_ACCESS,
             ),

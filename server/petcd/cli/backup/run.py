@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
+from pathlib import Path
 
 from petcd.backup.archive import Archive
 from petcd.backup.writing.job import Job
@@ -38,16 +39,21 @@ def run(line: CommandLine) -> None:
 
 
 def _ca(line: CommandLine) -> Callable[[], bytes] | None:
-    paths = [line.flags.include_ca_cert, line.flags.include_ca_key]
-    if not any(paths):
+    certificates, key = line.flags.include_ca_cert, line.flags.include_ca_key
+    if not (certificates or key):
         return None
-    if not all(paths):
+    if not (certificates and key):
         raise ConfigError("--include-ca-cert and --include-ca-key go together")
     if not line.flags.recipient:
         raise ConfigError(
             "--include-ca-key needs --recipient: a CA's key is never kept in the clear"
         )
-    return ReloadingFiles("the CA", paths, lambda *it: b"".join(key_pair(*it).as_pem())).current
+    return ReloadingFiles("the CA", [*map(Path, certificates), key], _ca_bundle).current
+
+
+def _ca_bundle(*files: bytes) -> bytes:
+    *certificates, key = files
+    return b"".join(key_pair(b"\n".join(certificates), key).as_pem())
 
 
 async def _serve(

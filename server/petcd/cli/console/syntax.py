@@ -16,7 +16,7 @@ from petcd.config.names import nearest
 
 VARIABLE_PREFIX = "ETCDCTL_"
 # As in etcd, repeating one of these flags adds to its list. Of any other, the last value counts.
-_REPEATABLE = ("endpoints", "listen-cipher-suites", "recipient", "identity")
+_REPEATABLE = ("endpoints", "listen-cipher-suites", "recipient", "include-ca-cert", "identity")
 
 
 class BadSyntax(CommandError):

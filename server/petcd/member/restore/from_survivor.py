@@ -42,6 +42,13 @@ def refound(data_dir: Path, own: Identity, name: str, peer_url: str) -> None:
     complete(data_dir)
 
 
+def adopt(data_dir: Path, prepared: Path) -> None:
+    """Puts the member of another data directory in the place of the old one, as `refound` does."""
+    prepared.rename(data_dir / _STAGE)
+    sync_directory(data_dir)
+    complete(data_dir)
+
+
 def complete(data_dir: Path) -> None:
     """Puts a member that `refound` has finished building in the place of the old one."""
     stage = data_dir / _STAGE
