@@ -408,11 +408,52 @@ spec:
                 description: 'Whose EtcdTenants are served, and their limits. Unset: those of this namespace.'
               backup:
                 properties:
+                  continuous:
+                    properties:
+                      retention:
+                        default: 72h
+                        description: Every point of this long stays restorable, such as `72h` or `14d`.
+                        maxLength: 6
+                        pattern: ^[1-9][0-9]{0,4}[smhd]$
+                        type: string
+                      intervalSeconds:
+                        default: 2
+                        description: How often new revisions are stored. Each time makes two files.
+                        maximum: 60
+                        minimum: 1
+                        type: integer
+                      rehearsal:
+                        properties:
+                          schedule:
+                            description: When to rehearse, as a cron line in backup.timeZone. The first
+                              rehearsal is due at once.
+                            maxLength: 200
+                            type: string
+                          identitySecretName:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                            description: 'For an encrypted backup: a Secret whose key `identity` is an
+                              identity file of age. Whoever can read that Secret can then open the backups.'
+                          timeoutSeconds:
+                            default: 3600
+                            description: How long its Job may take.
+                            maximum: 86400
+                            minimum: 10
+                            type: integer
+                        required:
+                        - schedule
+                        type: object
+                        description: Restore the latest point to scratch space on a schedule, and compare
+                          its hash with the cluster's.
+                    type: object
+                    description: Keep every revision, a few seconds behind the cluster, so that any moment
+                      can be restored.
                   schedule:
-                    description: When to back up, as the five fields of a cron line. Missed times make
-                      one backup.
                     maxLength: 200
                     type: string
+                    description: When to take a snapshot, as the five fields of a cron line. Missed times
+                      make one backup.
                   timeZone:
                     default: UTC
                     description: The schedule's time zone, such as `Europe/Paris`.
@@ -420,7 +461,7 @@ spec:
                     type: string
                   suspend:
                     default: false
-                    description: Start no scheduled backups.
+                    description: Start no scheduled backups or rehearsals. A continuous backup goes on.
                     type: boolean
                   keep:
                     default: 7
@@ -687,12 +728,39 @@ spec:
                     description: 'Requests and limits of the pods that save and delete backups (core/v1
                       ResourceRequirements). Unset: requests of 100m CPU and 128Mi of memory.'
                 required:
-                - schedule
                 - destination
                 type: object
-                description: Backups on a schedule.
+                x-kubernetes-validations:
+                - message: give continuous, schedule or both
+                  rule: has(self.schedule) || has(self.continuous)
+                - message: to rehearse an encrypted backup, give continuous.rehearsal.identitySecretName
+                  rule: '!has(self.encryption) || !has(self.continuous) || !has(self.continuous.rehearsal)
+                    || has(self.continuous.rehearsal.identitySecretName)'
+                description: 'Backups: a continuous one, snapshots on a schedule, or both.'
               restore:
                 properties:
+                  latest:
+                    type: boolean
+                    description: Restore the latest that spec.backup.destination holds of a cluster of
+                      this name. If it holds nothing, start empty. This can stay in the manifest, and
+                      can be added to a running cluster.
+                  time:
+                    maxLength: 40
+                    pattern: ^[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(:[0-9]{2}){2}(\.[0-9]+)?(Z|[-+][0-9]{2}:[0-9]{2})$
+                    type: string
+                    description: Restore this moment from the continuous backup, such as `2027-01-05T10:00:00Z`.
+                      No later write is included.
+                    format: date-time
+                  revision:
+                    minimum: 1
+                    type: integer
+                    description: Restore this revision from the continuous backup.
+                    format: int64
+                  line:
+                    minimum: 1
+                    type: integer
+                    description: The line of history in the continuous backup, if more than one has the
+                      point.
                   volume:
                     properties:
                       claimName:
@@ -927,12 +995,16 @@ spec:
                     type: boolean
                 type: object
                 x-kubernetes-validations:
-                - message: give one of backupName, volume, s3, gcs and azure
-                  rule: '[has(self.backupName), has(self.volume), has(self.s3), has(self.gcs), has(self.azure)].exists_one(it,
+                - message: give one of latest, time, revision, backupName, volume, s3, gcs and azure
+                  rule: '[has(self.backupName), has(self.volume), has(self.s3), has(self.gcs), has(self.azure),
+                    has(self.latest) && self.latest, has(self.time), has(self.revision)].exists_one(it,
                     it)'
-                description: Start from a snapshot. It can be given at creation, or while the cluster
-                  is stalled beside earlier backups or on a failed restore. It can be removed once it
-                  is done.
+                - message: line goes with latest, time or revision
+                  rule: '!has(self.line) || [has(self.latest) && self.latest, has(self.time), has(self.revision)].exists(it,
+                    it)'
+                description: Start from a backup. It can be given at creation, or while the cluster is
+                  stalled beside earlier backups or on a failed restore. It can be removed once it is
+                  done. An EtcdRestore restores a running cluster.
               standby:
                 properties:
                   endpoints:
@@ -1066,6 +1138,9 @@ spec:
               rule: '!has(self.tenants) || (has(self.auth) && self.auth.enabled)'
             - message: restore needs volumes; drop storage.ephemeral
               rule: '!has(self.restore) || !self.storage.ephemeral'
+            - message: restore.latest, time and revision need backup, whose destination they read
+              rule: '!has(self.restore) || has(self.backup) || ![has(self.restore.latest) && self.restore.latest,
+                has(self.restore.time), has(self.restore.revision)].exists(it, it)'
             - message: a standby gets its data from its source; drop restore or standby
               rule: '!has(self.restore) || !has(self.standby)'
           status:
@@ -1146,6 +1221,97 @@ spec:
                 description: That of the operator's own CA.
               backup:
                 properties:
+                  continuous:
+                    properties:
+                      location:
+                        description: The folder that holds it.
+                        type: string
+                      firstRestorableTime:
+                        type: string
+                        description: The start of the first window.
+                        format: date-time
+                      lastRestorableTime:
+                        type: string
+                        description: The end of the last window. While no key changes, it moves only once
+                          in 30 intervals.
+                        format: date-time
+                      windows:
+                        description: 'What can be restored, the oldest first: the last 20 windows. Nothing
+                          between two can.'
+                        items:
+                          properties:
+                            line:
+                              description: Its line of history. Each restore or recovery begins another.
+                              type: integer
+                            firstRevision:
+                              description: The first revision that can be restored.
+                              format: int64
+                              type: integer
+                            firstTime:
+                              description: Its time.
+                              format: date-time
+                              type: string
+                            lastRevision:
+                              description: The last revision that can be restored.
+                              format: int64
+                              type: integer
+                            lastTime:
+                              description: The last time that can be restored.
+                              format: date-time
+                              type: string
+                          required:
+                          - line
+                          - firstRevision
+                          - firstTime
+                          - lastRevision
+                          - lastTime
+                          type: object
+                        type: array
+                      lagSeconds:
+                        default: 0
+                        description: How long ago the destination was last known to hold all that the
+                          cluster did.
+                        type: integer
+                      basePercent:
+                        type: integer
+                        description: How far the snapshot has got that is being stored as a base.
+                      measuredTime:
+                        description: When these figures were taken. They are renewed about twice a minute.
+                        format: date-time
+                        type: string
+                    required:
+                    - location
+                    - measuredTime
+                    type: object
+                    description: What the continuous backup can restore, and how far it lags.
+                  rehearsal:
+                    properties:
+                      startTime:
+                        description: When the rehearsal that ended last was started.
+                        format: date-time
+                        type: string
+                      generation:
+                        description: The EtcdCluster's generation then. After an edit, one that failed
+                          is tried again at once.
+                        type: integer
+                      passed:
+                        description: Whether it restored the latest point, with the hash that the cluster
+                          has.
+                        type: boolean
+                      message:
+                        description: What it found.
+                        type: string
+                      lastSuccessTime:
+                        type: string
+                        description: When one last passed.
+                        format: date-time
+                    required:
+                    - startTime
+                    - generation
+                    - passed
+                    - message
+                    type: object
+                    description: The last rehearsal of a restore.
                   lastScheduleTime:
                     type: string
                     description: The last time of the schedule for which a backup was started.
@@ -1367,11 +1533,16 @@ spec:
                       type: string
                     type: array
                     description: The UIDs of the pods that existed when the cluster was retired.
+                  restore:
+                    type: string
+                    description: The EtcdRestore that has prepared the new data on that pod's volume,
+                      if there is one.
                 required:
                 - survivor
                 - token
                 type: object
-                description: A recovery from a survivor, while it is under way.
+                description: A recovery from a survivor, or the switch of a restore in place, while it
+                  is under way.
               setAside:
                 description: Data of removed members and retired clusters that is still on the volumes.
                 items:
@@ -1386,22 +1557,28 @@ spec:
                       description: The room that it takes.
                       type: integer
                     keepUntil:
-                      description: After this time the member deletes it, once it has served with a quorum
-                        for an hour.
-                      format: date-time
                       type: string
+                      description: After this time the member deletes it, once it has served with a quorum
+                        for an hour. Unset while an EtcdRestore keeps it.
+                      format: date-time
                   required:
                   - pod
                   - directory
                   - sizeBytes
-                  - keepUntil
                   type: object
                 type: array
               retiredClusterIDs:
-                description: The clusters that recoveries have replaced. No pod runs a member of one.
+                description: The clusters that recoveries and restores have replaced. No pod runs a member
+                  of one.
                 items:
                   type: string
                 type: array
+              pastRestores:
+                items:
+                  type: string
+                type: array
+                description: Digests of the last 20 EtcdRestores, so that one which is applied again is
+                  refused.
               members:
                 description: The membership, as last confirmed by a quorum.
                 items:
@@ -1436,7 +1613,8 @@ spec:
                   this generation. Reconciling: the operator is at work. Stalled: it needs a person. Alarm:
                   writes are refused. VolumeDeleted: a member''s claim was deleted. ImageOutdated: the
                   members run an older image than the operator. SharedNode: the loss of one node would
-                  end the quorum. BackedUp: the last backup succeeded. Synced: a standby keeps up with
+                  end the quorum. BackedUp: the last scheduled backup succeeded. ContinuousBackup: that
+                  backup keeps up. Rehearsed: its last rehearsal passed. Synced: a standby keeps up with
                   its source.'
                 items:
                   properties:
@@ -1494,17 +1672,24 @@ spec:
             : !has(oldSelf.spec.restore.s3)) && (has(self.spec.restore.gcs) ? has(oldSelf.spec.restore.gcs)
             && self.spec.restore.gcs == oldSelf.spec.restore.gcs : !has(oldSelf.spec.restore.gcs)) &&
             (has(self.spec.restore.azure) ? has(oldSelf.spec.restore.azure) && self.spec.restore.azure
-            == oldSelf.spec.restore.azure : !has(oldSelf.spec.restore.azure)) && (has(self.spec.restore.identitySecretName)
-            ? has(oldSelf.spec.restore.identitySecretName) && self.spec.restore.identitySecretName ==
-            oldSelf.spec.restore.identitySecretName : !has(oldSelf.spec.restore.identitySecretName)) &&
-            (has(self.spec.restore.skipHashCheck) ? has(oldSelf.spec.restore.skipHashCheck) && self.spec.restore.skipHashCheck
+            == oldSelf.spec.restore.azure : !has(oldSelf.spec.restore.azure)) && (has(self.spec.restore.latest)
+            ? has(oldSelf.spec.restore.latest) && self.spec.restore.latest == oldSelf.spec.restore.latest
+            : !has(oldSelf.spec.restore.latest)) && (has(self.spec.restore.time) ? has(oldSelf.spec.restore.time)
+            && self.spec.restore.time == oldSelf.spec.restore.time : !has(oldSelf.spec.restore.time))
+            && (has(self.spec.restore.revision) ? has(oldSelf.spec.restore.revision) && self.spec.restore.revision
+            == oldSelf.spec.restore.revision : !has(oldSelf.spec.restore.revision)) && (has(self.spec.restore.line)
+            ? has(oldSelf.spec.restore.line) && self.spec.restore.line == oldSelf.spec.restore.line :
+            !has(oldSelf.spec.restore.line)) && (has(self.spec.restore.identitySecretName) ? has(oldSelf.spec.restore.identitySecretName)
+            && self.spec.restore.identitySecretName == oldSelf.spec.restore.identitySecretName : !has(oldSelf.spec.restore.identitySecretName))
+            && (has(self.spec.restore.skipHashCheck) ? has(oldSelf.spec.restore.skipHashCheck) && self.spec.restore.skipHashCheck
             == oldSelf.spec.restore.skipHashCheck : !has(oldSelf.spec.restore.skipHashCheck)) && (has(self.spec.restore.bumpRevision)
             ? self.spec.restore.bumpRevision : 1000000000) == (has(oldSelf.spec.restore.bumpRevision)
             ? oldSelf.spec.restore.bumpRevision : 1000000000)) || (!has(oldSelf.status.clusterID) && has(oldSelf.status.conditions)
             && oldSelf.status.conditions.exists(it, it.reason in [''BackupsFound'', ''DestinationUnreadable'',
-            ''LookingForBackups'', ''RestoreFailed'']))'
-          message: restore is for a new cluster, or one that is stalled before its first start; delete
-            this one and its volumes first
+            ''LookingForBackups'', ''RestoreFailed''])) || (has(oldSelf.status.clusterID) && has(self.spec.restore.latest)
+            && self.spec.restore.latest)'
+          message: restore is for a new cluster, or one that is stalled before its first start; create
+            an EtcdRestore to restore this one
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -2107,6 +2292,229 @@ spec:
               conditions:
                 description: 'Ready: it can be restored. Reconciling: the operator is at work. Stalled:
                   it failed.'
+                items:
+                  properties:
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    message:
+                      description: The cause, for a person.
+                      type: string
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      description: The generation that the condition describes.
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 63
+          message: the name must be at most 63 characters
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: etcdrestores.petcd.io
+spec:
+  group: petcd.io
+  scope: Namespaced
+  names:
+    kind: EtcdRestore
+    plural: etcdrestores
+    singular: etcdrestore
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Cluster
+      type: string
+      jsonPath: .spec.clusterName
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Revision
+      type: integer
+      jsonPath: .status.revision
+    - name: Time
+      type: string
+      jsonPath: .status.time
+    - name: Keeps old data
+      type: boolean
+      jsonPath: .spec.keepOldData
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Turns an EtcdCluster back to a backup, under the same address and certificates.
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The restore that is wanted.
+            properties:
+              latest:
+                type: boolean
+                description: Restore the last point of the continuous backup. It is for a cluster that
+                  has lost its quorum or is corrupt, and is refused for any other.
+              time:
+                maxLength: 40
+                pattern: ^[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(:[0-9]{2}){2}(\.[0-9]+)?(Z|[-+][0-9]{2}:[0-9]{2})$
+                type: string
+                description: Restore this moment from the continuous backup, such as `2027-01-05T10:00:00Z`.
+                  No later write is included.
+                format: date-time
+              revision:
+                minimum: 1
+                type: integer
+                description: Restore this revision from the continuous backup.
+                format: int64
+              line:
+                minimum: 1
+                type: integer
+                description: The line of history in the continuous backup, if more than one has the point.
+              clusterName:
+                description: The EtcdCluster whose data is replaced, in the same namespace.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              backupName:
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+                description: Restore this EtcdBackup, which must be of the same clusterName.
+              identitySecretName:
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+                description: 'For an encrypted backup: a Secret whose key `identity` is an identity file
+                  of age. Delete the Secret once the restore is Ready.'
+              keepOldData:
+                default: true
+                description: Keep the data from before the restore on the members' volumes. Set it to
+                  false to have that deleted.
+                type: boolean
+              timeoutSeconds:
+                default: 3600
+                description: If the old members have not been told to stop this long after the EtcdRestore
+                  was created, it fails and they go on.
+                maximum: 86400
+                minimum: 10
+                type: integer
+            required:
+            - clusterName
+            type: object
+            x-kubernetes-validations:
+            - message: give one of time, revision, latest and backupName
+              rule: '[has(self.backupName), has(self.latest) && self.latest, has(self.time), has(self.revision)].exists_one(it,
+                it)'
+            - message: line goes with latest, time or revision
+              rule: '!has(self.line) || [has(self.latest) && self.latest, has(self.time), has(self.revision)].exists(it,
+                it)'
+            - message: only keepOldData and timeoutSeconds can change; create another EtcdRestore
+              rule: '(has(self.clusterName) ? has(oldSelf.clusterName) && self.clusterName == oldSelf.clusterName
+                : !has(oldSelf.clusterName)) && (has(self.backupName) ? has(oldSelf.backupName) && self.backupName
+                == oldSelf.backupName : !has(oldSelf.backupName)) && (has(self.latest) ? has(oldSelf.latest)
+                && self.latest == oldSelf.latest : !has(oldSelf.latest)) && (has(self.time) ? has(oldSelf.time)
+                && self.time == oldSelf.time : !has(oldSelf.time)) && (has(self.revision) ? has(oldSelf.revision)
+                && self.revision == oldSelf.revision : !has(oldSelf.revision)) && (has(self.line) ? has(oldSelf.line)
+                && self.line == oldSelf.line : !has(oldSelf.line)) && (has(self.identitySecretName) ?
+                has(oldSelf.identitySecretName) && self.identitySecretName == oldSelf.identitySecretName
+                : !has(oldSelf.identitySecretName))'
+          status:
+            description: What became of it.
+            default:
+              observedGeneration: -1
+            properties:
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes. -1 until the operator has seen
+                  the restore.
+                type: integer
+              phase:
+                enum:
+                - Pending
+                - Preparing
+                - Switching
+                - Restored
+                - Failed
+                type: string
+                description: The old members serve until it is Switching. A Failed restore stays so.
+              pod:
+                type: string
+                description: The member on whose volume the new data is prepared.
+              oldClusterID:
+                type: string
+                description: ID of the cluster that is replaced, in hexadecimal.
+              clusterID:
+                type: string
+                description: ID of the restored cluster, in hexadecimal.
+              location:
+                type: string
+                description: The file or folder that is restored.
+              revision:
+                type: integer
+                description: The revision whose keys are restored. The cluster goes on from a much higher
+                  one.
+                format: int64
+              time:
+                type: string
+                description: When the old cluster was last seen at that revision, or the backup was verified.
+                format: date-time
+              sizeBytes:
+                type: integer
+                description: The room that the new data takes on each volume. Unset until it has been
+                  prepared.
+                format: int64
+              warnings:
+                items:
+                  type: string
+                type: array
+                description: What may not be exactly as it was.
+              completionTime:
+                type: string
+                description: When it became Ready, or failed.
+                format: date-time
+              conditions:
+                description: 'Ready: a majority of the members serve the restored data. Reconciling: the
+                  operator is at work. Stalled: it has failed, or needs a person.'
                 items:
                   properties:
                     type:

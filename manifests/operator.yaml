@@ -48,6 +48,14 @@ rules:
 - apiGroups:
   - petcd.io
   resources:
+  - etcdrestores
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - petcd.io
+  resources:
   - etcdtenants
   verbs:
   - get
@@ -59,6 +67,7 @@ rules:
   resources:
   - etcdclusters/status
   - etcdbackups/status
+  - etcdrestores/status
   - etcdtenants/status
   verbs:
   - patch
@@ -67,6 +76,7 @@ rules:
   resources:
   - etcdclusters/finalizers
   - etcdbackups/finalizers
+  - etcdrestores/finalizers
   - etcdtenants/finalizers
   verbs:
   - update
@@ -74,6 +84,7 @@ rules:
   - apps
   resources:
   - statefulsets
+  - deployments
   verbs:
   - get
   - list

@@ -16,6 +16,8 @@ rules:
       - etcdclusters/status
       - etcdbackups
       - etcdbackups/status
+      - etcdrestores
+      - etcdrestores/status
       - etcdtenants
       - etcdtenants/status
     verbs: [get, list, watch]
@@ -30,7 +32,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [petcd.io]
-    resources: [etcdclusters, etcdbackups, etcdtenants]
+    resources: [etcdclusters, etcdbackups, etcdrestores, etcdtenants]
     verbs: [create, update, patch, delete, deletecollection]
   - apiGroups: [petcd.io]
     resources: [etcdclusters/scale]

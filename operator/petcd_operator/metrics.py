@@ -37,6 +37,10 @@ _MEANINGS = {
     "backup_success_timestamp_seconds": "When the last verified backup ended.",
     "backup_failure_timestamp_seconds": "When the last backup failed.",
     "backup_due_timestamp_seconds": "When the next scheduled backup is, or was, due.",
+    "backup_lag_seconds": "How long ago the continuous backup last held all that the cluster did.",
+    "backup_first_restorable_timestamp_seconds": "The first time that it can restore.",
+    "backup_last_restorable_timestamp_seconds": "The last time that it can restore.",
+    "backup_rehearsal_timestamp_seconds": "When a rehearsal of a restore last passed.",
 }
 
 _Reading = tuple[str, dict[str, str], float]
@@ -180,7 +184,13 @@ def _read(spec: Spec, status: ClusterStatus) -> Iterator[_Reading]:
             yield "standby_lag_revisions", {}, standby.lag_revisions
             yield "standby_lag_seconds", {}, standby.lag_milliseconds / 1000
     if backup := status.backup:
+        continuous, rehearsal = backup.continuous, backup.rehearsal
+        if continuous:
+            yield "backup_lag_seconds", {}, continuous.lag_seconds
         for event, time in (
+            ("first_restorable", continuous.first_restorable_time if continuous else None),
+            ("last_restorable", continuous.last_restorable_time if continuous else None),
+            ("rehearsal", rehearsal.last_success_time if rehearsal else None),
             ("success", backup.last_success_time),
             ("failure", backup.last_failure_time),
             ("due", backup.next_schedule_time),

@@ -12,11 +12,13 @@ VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
 KIND = "EtcdCluster"
 BACKUP_KIND = "EtcdBackup"
+RESTORE_KIND = "EtcdRestore"
 TENANT_KIND = "EtcdTenant"
 # Each kind of custom resource, with its name in the API's paths.
 PLURALS = {
     KIND: "etcdclusters",
     BACKUP_KIND: "etcdbackups",
+    RESTORE_KIND: "etcdrestores",
     TENANT_KIND: "etcdtenants",
 }
 OPERATOR = "petcd-operator"
@@ -127,6 +129,10 @@ class Names:
     @property
     def retired_list(self) -> str:
         return f"{self.cluster}-retired"
+
+    @property
+    def continuous_backup(self) -> str:
+        return f"{self.cluster}-backup"
 
     def owner(self, uid: str) -> dict[str, object]:
         return owner(KIND, self.cluster, uid)

@@ -184,6 +184,35 @@ groups:
         annotations:
           summary: "The certificate in {{ $labels.namespace }}/{{ $labels.secret }} is near or past its end"
           runbook_url: docs/kubernetes/monitoring.md#petcdcertificateexpiring
+      - alert: PetcdContinuousBackupBehind
+        expr: |
+          max by (namespace, etcd_cluster) (petcd_cluster_backup_lag_seconds) > 120
+            and on (namespace, etcd_cluster) petcd_cluster_desired_members > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The continuous backup of {{ $labels.namespace }}/{{ $labels.etcd_cluster }} is over two minutes behind"
+          runbook_url: docs/kubernetes/monitoring.md#petcdcontinuousbackupbehind
+      - alert: PetcdContinuousBackupRetrying
+        expr: |
+          max by (namespace, etcd_cluster) (
+            petcd_cluster_condition{type="ContinuousBackup", reason="BackupRetrying"}
+          )
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "A part of the continuous backup of {{ $labels.namespace }}/{{ $labels.etcd_cluster }} keeps failing"
+          runbook_url: docs/kubernetes/monitoring.md#petcdcontinuousbackupretrying
+      - alert: PetcdRehearsalFailed
+        expr: |
+          max by (namespace, etcd_cluster) (
+            petcd_cluster_condition{type="Rehearsed", reason="RehearsalFailed"}
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The backup of {{ $labels.namespace }}/{{ $labels.etcd_cluster }} failed its rehearsal"
+          runbook_url: docs/kubernetes/monitoring.md#petcdrehearsalfailed
       - alert: PetcdBackupFailed
         expr: |
           max by (namespace, etcd_cluster) (

@@ -15,6 +15,8 @@ rules:
       - etcdclusters/status
       - etcdbackups
       - etcdbackups/status
+      - etcdrestores
+      - etcdrestores/status
       - etcdtenants
       - etcdtenants/status
     verbs: [get, list, watch]
@@ -29,7 +31,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [petcd.io]
-    resources: [etcdclusters, etcdbackups, etcdtenants]
+    resources: [etcdclusters, etcdbackups, etcdrestores, etcdtenants]
     verbs: [create, update, patch, delete, deletecollection]
   - apiGroups: [petcd.io]
     resources: [etcdclusters/scale]

@@ -22,15 +22,34 @@ _SHORTHANDS = {
 
 def around(schedule: Schedule, now: datetime) -> tuple[datetime, datetime]:
     """The schedule's last time up to `now`, and its first time after. Raises SpecRefused."""
+    assert schedule.schedule is not None
+    return _around("backup.schedule", schedule.schedule, schedule.time_zone, now)
+
+
+def around_rehearsal(schedule: Schedule, now: datetime) -> tuple[datetime, datetime]:
+    assert schedule.rehearsal
+    field = "backup.continuous.rehearsal.schedule"
+    return _around(field, schedule.rehearsal.schedule, schedule.time_zone, now)
+
+
+def check(schedule: Schedule, now: datetime) -> None:
+    """Raises SpecRefused for a bad line or time zone."""
+    if schedule.schedule is not None:
+        around(schedule, now)
+    if schedule.rehearsal:
+        around_rehearsal(schedule, now)
+
+
+def _around(field: str, text: str, time_zone: str, now: datetime) -> tuple[datetime, datetime]:
     try:
-        zone = ZoneInfo(schedule.time_zone)
+        zone = ZoneInfo(time_zone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise SpecRefused(
-            f'backup.timeZone "{schedule.time_zone}": no such time zone; write it as Europe/Paris'
+            f'backup.timeZone "{time_zone}": no such time zone; write it as Europe/Paris'
         ) from None
-    line = _SHORTHANDS.get(schedule.schedule.strip(), schedule.schedule)
-    fields = ["*" if field == "?" else field for field in line.split()]
-    where = f'backup.schedule "{schedule.schedule}"'
+    line = _SHORTHANDS.get(text.strip(), text)
+    fields = ["*" if each == "?" else each for each in line.split()]
+    where = f'{field} "{text}"'
     if len(fields) != 5:
         raise SpecRefused(
             f'{where}: write five fields, such as "30 2 * * *"; a time zone goes in timeZone'

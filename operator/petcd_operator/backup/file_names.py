@@ -22,6 +22,15 @@ def facts_name(encrypted_snapshot: str) -> str:
     return encrypted_snapshot.removesuffix(ENCRYPTED) + ".json"
 
 
+def continuous_folder(cluster: str) -> str:
+    return f"{cluster}-continuous"
+
+
+def start_time(name: str) -> datetime:
+    """When the backup of this file was started."""
+    return datetime.fromisoformat(name.rsplit("-", 2)[1])
+
+
 def newest_file(cluster: str, names: Iterable[str]) -> str | None:
     own = re.compile(rf"{re.escape(cluster)}-\d{{8}}T\d{{6}}Z-[0-9a-f]{{8}}\.db(\.age)?")
     return max(filter(own.fullmatch, names), default=None)

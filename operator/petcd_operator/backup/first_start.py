@@ -7,15 +7,18 @@ two apart: as EtcdBackups or, if those are lost too, as files at the schedule's 
 import json
 import posixpath
 import shlex
+from datetime import datetime
 
 from petcd_operator import names
-from petcd_operator.backup import jobs, manifests, record, restore
-from petcd_operator.backup.file_names import ENCRYPTED, newest_file
+from petcd_operator.backup import jobs, manifests, origins, record, restore
+from petcd_operator.backup.file_names import ENCRYPTED, continuous_folder, newest_file, start_time
 from petcd_operator.backup.job_progress import Ended, ResultLost, Working
+from petcd_operator.backup.manifests import Origin
 from petcd_operator.backup.record import Backup
 from petcd_operator.backup.tasks import Result
 from petcd_operator.blueprint import Blueprint
 from petcd_operator.crd.backup_spec import Destination, Restore, Source
+from petcd_operator.crd.continuous import Point
 from petcd_operator.crd.model import Json
 from petcd_operator.crd.reasons import Reason, Wait
 from petcd_operator.crd.timestamps import seconds_since
@@ -30,6 +33,7 @@ RESTORE_AGAIN_ANNOTATION = f"{names.GROUP}/restore-again"
 GRACE_S = 20.0
 # A volume that cannot be mounted, or a pod that cannot be scheduled, raises no error.
 PATIENCE_S = 180.0
+_SOURCE_FIELDS = {"backupName", *Source.model_fields, *Point.model_fields}
 _NEEDS_IDENTITY = " (encrypted, so it also takes spec.restore.identitySecretName)"
 
 
@@ -46,8 +50,64 @@ async def check(
         await jobs.delete(kube, found)
         return None
 
-    schedule = blueprint.spec.backup
     listing = await _search(kube, resource, blueprint, image, found)
+    return await _why_not_empty(kube, resource, blueprint, listing)
+
+
+async def restore_latest(
+    kube: Kube,
+    resource: Resource,
+    blueprint: Blueprint,
+    cluster: Names,
+    image: str,
+    *,
+    has_pod: bool,
+) -> Wait | None:
+    """Carries out spec.restore.latest for a cluster without data. None means that it may start."""
+    asked, schedule = blueprint.spec.restore, blueprint.spec.backup
+    assert asked
+    assert schedule
+    found = await jobs.of_new_cluster(kube, resource.name)
+    allowed = _is_set(resource, START_EMPTY_ANNOTATION)
+    if allowed or await restore.is_done(kube, resource, blueprint, cluster):
+        await jobs.delete(kube, found)
+        return None
+    searches = [job for job in found if not restore.is_restore_job(job)]
+    listing = await _search(kube, resource, blueprint, image, searches)
+    if not (isinstance(listing, Result) and (listing.newest_file or listing.continuous)):
+        # The restore's Job may be for an earlier destination, and must not fill the volume now.
+        await jobs.delete(kube, [job for job in found if restore.is_restore_job(job)])
+        if isinstance(listing, Working):
+            return _no_answer(schedule.destination, listing, _start_empty(kube, resource))
+        return await _why_not_empty(kube, resource, blueprint, listing)
+    if has_pod:
+        return emptied(cluster)
+    identity = asked.identity_secret_name
+    if listing.newest_file and not (asked.line or _is_continuous_later(listing)):
+        latest = Origin(schedule.destination.file(listing.newest_file), identity)
+    else:
+        point = Point(latest=True, line=asked.line)
+        latest = origins.of_point(schedule.destination, resource.name, point, identity)
+    wait = await restore.advance(kube, resource, blueprint, cluster, latest)
+    if wait and wait.stalled:
+        return origins.failed(f"{wait.message}. Mend that or, to {_start_empty(kube, resource)}")
+    return wait
+
+
+def emptied(cluster: Names) -> Wait:
+    return origins.failed(
+        f"{cluster.pod(0)} has started on an empty volume, and there are backups; delete the "
+        f"EtcdCluster and {cluster.volume(0)}, and apply the manifest again"
+    )
+
+
+async def _why_not_empty(
+    kube: Kube, resource: Resource, blueprint: Blueprint, listing: Result | Working | None
+) -> Wait | None:
+    schedule = blueprint.spec.backup
+    if schedule and isinstance(listing, Result) and _is_continuous_later(listing):
+        what = _describe_continuous(schedule.destination, resource.name, listing)
+        return _backups_found(kube, resource, what, {"latest": True})
     newest = _newest_verified(await record.backups_of(kube, resource.name))
     file = listing.newest_file if isinstance(listing, Result) else None
     if schedule and file and file > ((newest and newest.status.file_name) or ""):
@@ -59,8 +119,7 @@ async def check(
             what += ", unless the destination, which has not been searched yet, has a newer file"
         return _backups_found(kube, resource, what, {"backupName": newest.name})
     if schedule and isinstance(listing, Working):
-        way_out = f"start empty: {_annotate(kube, resource, START_EMPTY_ANNOTATION)}"
-        return _no_answer(schedule.destination, listing, way_out)
+        return _no_answer(schedule.destination, listing, _start_empty(kube, resource))
     return None
 
 
@@ -82,18 +141,43 @@ async def check_restore(
     origin = blueprint.spec.restore_digest
     newest = _newest_verified([each for each in backups if each.status.cluster_origin == origin])
     file = listing.newest_file if isinstance(listing, Result) else None
-    if schedule and file and _is_later_orphan(file, asked, resource.name, backups):
+    if schedule and isinstance(listing, Result) and _has_later_history(listing, asked):
+        what = _describe_continuous(schedule.destination, resource.name, listing)
+        return _later_backups(kube, resource, what, {"latest": True})
+    if (
+        schedule
+        and file
+        and not asked.point
+        and _is_later_orphan(file, asked, resource.name, backups)
+    ):
         source = schedule.destination.file(file)
-        # The nulls stay in, because in a merge patch they remove the fields of the present source.
-        instead = {"backupName": None} | source.model_dump(mode="json", by_alias=True)
-        return _later_backups(kube, resource, _describe_file(source), instead)
+        return _later_backups(kube, resource, _describe_file(source), source.to_json())
     if newest and newest.name != asked.backup_name:
-        instead = {"backupName": newest.name} | Source().model_dump(by_alias=True)
-        return _later_backups(kube, resource, _describe(newest), instead)
+        return _later_backups(kube, resource, _describe(newest), {"backupName": newest.name})
     if schedule and isinstance(listing, Working):
         way_out = f"restore all the same: {_annotate(kube, resource, RESTORE_AGAIN_ANNOTATION)}"
         return _no_answer(schedule.destination, listing, way_out)
     return None
+
+
+def _is_continuous_later(listing: Result) -> bool:
+    """Whether it has later data than any snapshot. One that cannot say is not passed over."""
+    file, found = listing.newest_file, listing.continuous
+    if not (file and found and found.time):
+        return found is not None
+    return datetime.fromisoformat(found.time) >= start_time(file)
+
+
+def _has_later_history(listing: Result, asked: Restore) -> bool:
+    """Whoever names a point means to drop the rest of its line, but not a line that came after."""
+    if not asked.point:
+        return _is_continuous_later(listing)
+    start = listing.continuous.line_start if listing.continuous else None
+    if not (start and start.time and start.revision):
+        return False
+    if asked.time:
+        return datetime.fromisoformat(start.time) > datetime.fromisoformat(asked.time)
+    return start.revision > (asked.revision or 0)
 
 
 def _is_later_orphan(file: str, asked: Restore, cluster: str, backups: list[Backup]) -> bool:
@@ -116,6 +200,15 @@ def _describe(backup: Backup) -> str:
 
 def _describe_file(source: Source) -> str:
     return source.location + _NEEDS_IDENTITY if source.name.endswith(ENCRYPTED) else source.location
+
+
+def _describe_continuous(destination: Destination, cluster: str, listing: Result) -> str:
+    found, location = listing.continuous, destination.file(continuous_folder(cluster)).location
+    assert found
+    what = f"the continuous backup in {location}"
+    if found.time:
+        what += f", up to revision {found.revision} of {found.time}"
+    return what + _NEEDS_IDENTITY if found.is_encrypted else what
 
 
 def _newest_verified(backups: list[Backup]) -> Backup | None:
@@ -181,7 +274,14 @@ def _no_answer(place: Destination, job: Working, way_out: str) -> Wait:
     return Wait(Reason.DestinationUnreadable, message, stalled=True)
 
 
+def _start_empty(kube: Kube, resource: Resource) -> str:
+    return f"start empty: {_annotate(kube, resource, START_EMPTY_ANNOTATION)}"
+
+
 def _patch(kube: Kube, resource: Resource, source: Json) -> str:
+    # In a merge patch, nulls remove the fields that name the present source.
+    present = resource.spec.restore.to_json() if resource.spec.restore else {}
+    source = dict.fromkeys(sorted(present.keys() & _SOURCE_FIELDS)) | source
     patch = shlex.quote(json.dumps({"spec": {"restore": source}}, separators=(",", ":")))
     return _kubectl(kube, resource, "patch", f"--type=merge -p {patch}")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from petcd_operator.backup.manifests import CONTAINER
+from petcd_operator.backup.pods import CONTAINER
 from petcd_operator.backup.tasks import Result
 from petcd_operator.crd.model import Json
 from petcd_operator.kube.metadata import is_deleted
@@ -64,6 +64,13 @@ def progress_of(job: Json, pods: list[Json]) -> JobProgress:
     return _starting(pods[0])
 
 
+def trouble_of(pod: Json) -> Working:
+    """Why a pod that is meant to run for good does not answer."""
+    is_running = "running" in _container(pod).get("state", {})
+    end = None if is_running else _last_end(pod)
+    return Working(_crash(pod, end), stuck=True) if end else _starting(pod)
+
+
 def _holding(body: Json) -> dict[str, Json]:
     conditions = body.get("status", {}).get("conditions", ())
     return {each["type"]: each for each in conditions if each["status"] == "True"}
@@ -102,7 +109,7 @@ def _starting(pod: Json) -> Working:
             return Working(f"pod {name} cannot be scheduled: {each.get('message')}")
     state = _container(pod).get("state", {})
     if "running" in state:
-        return Working(f"pod {name} is running")
+        return Working(f"pod {name} is running; see its log")
     waiting = state.get("waiting", {})
     if waiting.get("reason") in (None, *_ON_ITS_WAY):
         return Working(f"pod {name} is starting")

@@ -15,8 +15,15 @@ async def of_new_cluster(kube: Kube, cluster: str) -> list[Json]:
     return await kube.select("Job", f"{RESTORE_LABEL}={cluster}")
 
 
+async def keep_only(kube: Kube, selector: str, wanted: Json | None) -> Json | None:
+    """Deletes the selected Jobs but the one named as `wanted` is, and returns that if it exists."""
+    found, name = await kube.select("Job", selector), wanted and wanted["metadata"]["name"]
+    await delete(kube, [job for job in found if job["metadata"]["name"] != name])
+    return next((job for job in found if job["metadata"]["name"] == name), None)
+
+
 async def obstacle(kube: Kube, job: Json) -> str | None:
-    """Why the Job's pod could never start. Kubernetes would only leave it Pending."""
+    """Why a Job's or Deployment's pod cannot start. Kubernetes would only leave it Pending."""
     for volume in job["spec"]["template"]["spec"]["volumes"]:
         if mounted := volume.get("persistentVolumeClaim"):
             claim = await kube.get("PersistentVolumeClaim", mounted["claimName"])

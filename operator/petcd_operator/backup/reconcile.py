@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from petcd_operator import names
-from petcd_operator.backup import jobs, manifests, record
+from petcd_operator.backup import jobs, manifests, pods, record
 from petcd_operator.backup.file_names import file_name
 from petcd_operator.backup.job_progress import Ended, OutOfTime, ResultLost, Working
 from petcd_operator.backup.record import Backup
@@ -137,7 +137,7 @@ class BackupReconciler:
                 facts |= {"destination": destination, "file_name": file, "recipients": keys}
                 facts |= {"phase": "Running", "location": source.location}
                 facts |= {"cluster_origin": cluster.blueprint.spec.restore_digest or None}
-                facts |= {"pod_settings": manifests.lasting_settings(cluster.blueprint)}
+                facts |= {"pod_settings": pods.lasting_settings(cluster.blueprint)}
                 await backup.report(Reason.BackupRunning, "starting a Job", **facts)
                 return 0.0
             why = obstacle

@@ -1,15 +1,15 @@
-"""Fills a new cluster's first volume from a snapshot, before the cluster has any pod."""
+"""Fills a new cluster's first volume from a backup, before the cluster has any pod."""
 
 from petcd_operator import names
-from petcd_operator.backup import jobs, manifests, restored_ca
+from petcd_operator.backup import jobs, manifests, origins, restored_ca
 from petcd_operator.backup.job_progress import Ended, ResultLost, Working
-from petcd_operator.backup.record import Backup
-from petcd_operator.backup.tasks import NAME_THE_IDENTITY
+from petcd_operator.backup.manifests import Origin
+from petcd_operator.backup.origins import failed
 from petcd_operator.blueprint import Blueprint, claims
-from petcd_operator.crd.backup_spec import Restore, Source
+from petcd_operator.crd.backup_spec import Source
 from petcd_operator.crd.model import Json
 from petcd_operator.crd.reasons import Reason, Wait
-from petcd_operator.crd.spec import quantity_bytes
+from petcd_operator.crd.spec import Spec, quantity_bytes
 from petcd_operator.kube.client import Kube, KubeError
 from petcd_operator.kube.metadata import is_deleted
 from petcd_operator.kube.resource import Resource
@@ -20,15 +20,22 @@ RESTORED_ANNOTATION = f"{names.GROUP}/restored-for"
 
 
 async def advance(
-    kube: Kube, resource: Resource, blueprint: Blueprint, cluster: Names
+    kube: Kube,
+    resource: Resource,
+    blueprint: Blueprint,
+    cluster: Names,
+    latest: Origin | None = None,
 ) -> Wait | None:
-    """Takes the restore one step further. Returns None once the volume holds the member."""
+    """Takes the restore one step further. Returns None once the volume holds the member.
+
+    `latest` is what the search has found for spec.restore.latest.
+    """
     try:
-        return await _advance(kube, resource, blueprint, cluster)
+        return await _advance(kube, resource, blueprint, cluster, latest)
     except KubeError as error:
         if error.lost_race:
             raise
-        return _failed(str(error)) if error.refused else _working(str(error))
+        return failed(str(error)) if error.refused else _working(str(error))
 
 
 async def stop(kube: Kube, resource: Resource) -> None:
@@ -52,10 +59,8 @@ def _token(resource: Resource, blueprint: Blueprint) -> str:
 
 
 async def _advance(
-    kube: Kube, resource: Resource, blueprint: Blueprint, cluster: Names
+    kube: Kube, resource: Resource, blueprint: Blueprint, cluster: Names, latest: Origin | None
 ) -> Wait | None:
-    restore = blueprint.spec.restore
-    assert restore
     token = _token(resource, blueprint)
     claim = await kube.get(claims.KIND, cluster.volume(0))
     found = await jobs.of_new_cluster(kube, resource.name)
@@ -79,47 +84,35 @@ async def _advance(
 
     # Until the restore is done, the search's finished Job is the record of its answer.
     found = list(filter(is_restore_job, found))
-    snapshot = await _snapshot(kube, restore)
-    if isinstance(snapshot, Wait):
-        return snapshot
-    source, sha256, ca_sha256 = snapshot
-    doing = f"restore {source.location} into {cluster.volume(0)}"
-    owner = resource.body["metadata"]
-    wanted = manifests.restore_job(
-        restore, source, sha256, blueprint, cluster, owner, token, ca_sha256
-    )
+    origin = latest or await _origin(kube, blueprint.spec, resource.name)
+    if isinstance(origin, Wait):
+        return origin
+    doing = f"restore {origin.source.location} into {cluster.volume(0)}"
+    wanted = manifests.restore_job(origin, blueprint, cluster, resource.body["metadata"], token)
     current = [job["metadata"]["name"] for job in found] == [wanted["metadata"]["name"]]
     if found and (not (own and current) or isinstance(progress, ResultLost)):
         await jobs.delete(kube, found)
         return _working(doing)
     await _ensure_claim(kube, claim, blueprint, cluster)
     if not found and (why := await jobs.start(kube, wanted)):
-        return _failed(why)
+        return failed(why)
     if isinstance(progress, Ended):
-        return _failed(progress.result.message)
+        return failed(progress.result.message)
     if isinstance(progress, Working) and progress.message:
-        return _failed(progress.message) if progress.stuck else _working(progress.message)
+        return failed(progress.message) if progress.stuck else _working(progress.message)
     return _working(doing)
 
 
-async def _snapshot(kube: Kube, restore: Restore) -> tuple[Source, str | None, str | None] | Wait:
-    """The file, and its SHA-256 and its CA's if they are known. The latter is empty for no CA."""
+async def _origin(kube: Kube, spec: Spec, cluster: str) -> Origin | Wait:
+    assert spec.restore
+    restore, identity = spec.restore, spec.restore.identity_secret_name
+    if restore.point:
+        assert spec.backup
+        return origins.of_point(spec.backup.destination, cluster, restore.point, identity)
     if not restore.backup_name:
-        return Source.model_validate(restore.to_json()), None, None
-    what = f"EtcdBackup {restore.backup_name}"
-    body = await kube.get(names.BACKUP_KIND, restore.backup_name)
-    if body is None:
-        return _failed(f"there is no {what}")
-    backup = Backup(kube, body)
-    if backup.discarded:
-        return _failed(f"{what} is being discarded")
-    if not backup.finished:
-        return _working(f"waiting for {what} to be verified")
-    if not (backup.usable and backup.status.source):
-        return _failed(f"{what} failed: {backup.status.message}")
-    if backup.status.recipients and not restore.identity_secret_name:
-        return _failed(f"{what} is encrypted; {NAME_THE_IDENTITY}")
-    return backup.status.source, backup.status.sha256, backup.status.ca_sha256 or ""
+        return Origin(Source.model_validate(restore.to_json()), identity)
+    backup = await origins.verified_backup(kube, restore.backup_name, identity)
+    return backup if isinstance(backup, Wait) else origins.of_backup(backup, identity)
 
 
 async def _ensure_claim(
@@ -142,7 +135,3 @@ def _annotation(body: Json, key: str) -> str:
 
 def _working(message: str) -> Wait:
     return Wait(Reason.Restoring, message)
-
-
-def _failed(why: str) -> Wait:
-    return Wait(Reason.RestoreFailed, why, stalled=True)

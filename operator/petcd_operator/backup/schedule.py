@@ -6,6 +6,7 @@ from petcd_operator import names
 from petcd_operator.backup import attempts, cron, record
 from petcd_operator.backup.history import EarlierSeries, History, finish_order
 from petcd_operator.backup.record import Backup
+from petcd_operator.backup.restore_record import restores_of
 from petcd_operator.crd.backup_spec import EarlierBackups, Restore, Schedule, Summary
 from petcd_operator.crd.etcd_backup import BackupSpec
 from petcd_operator.crd.model import Json
@@ -50,7 +51,10 @@ async def _reconcile(
     summary = summarise(history, schedule, summary, now)
     backed_up = verdict(history, summary, now)
     if history.surplus(now):
-        for backup in history.surplus(now, awaited_restores(await kube.select(names.KIND, ""))):
+        awaited = awaited_restores(await kube.select(names.KIND, ""))
+        in_place = (it for it in await restores_of(kube, resource.name) if not it.finished)
+        awaited += [Restore(backup_name=it.spec.backup_name) for it in in_place]
+        for backup in history.surplus(now, awaited):
             await _prune(kube, backup, with_file=history.file_goes_with(backup))
     return summary, backed_up
 

@@ -60,7 +60,7 @@ async def accept(
         if last is None:
             _check_kept_volumes(spec, cluster, found)
         if spec.backup:
-            cron.around(spec.backup, datetime.now(UTC))  # Refuses a bad schedule or time zone.
+            cron.check(spec.backup, datetime.now(UTC))
         if spec.deletion_protection and not await policies.protects_cluster(kube, resource.name):
             raise SpecRefused(
                 "deletionProtection: nothing enforces it here. It takes Kubernetes 1.30 and the "
@@ -68,7 +68,8 @@ async def accept(
             )
         if wait := await _check_certificates(kube, resource, cluster, last, found):
             return Acceptance(last, wait)
-        if last is None and spec.restore and volume_annotations.kept(found.claims).cluster_id:
+        is_adopted = last is None and volume_annotations.kept(found.claims).cluster_id
+        if is_adopted and spec.needs_backup:
             why = "adopting the volumes of an earlier restore; to restore again, delete them first"
             warnings.append(("RestoreSkipped", why))
         if last and not spec.storage.ephemeral and not _same(spec, last.spec, "storage"):
@@ -219,7 +220,7 @@ def _check_kept_volumes(spec: Spec, cluster: Names, found: live.LiveObjects) -> 
         or volume_annotations.read(claim).cluster_id
         if not metadata.is_deleted(claim)
     ]
-    if spec.restore and staying and kept.origin != spec.restore_digest:
+    if spec.needs_backup and staying and kept.origin != spec.restore_digest:
         raise SpecRefused(
             f"restore: it would not be used, since {', '.join(sorted(staying))} exist; delete "
             "them, or create the EtcdCluster again without restore to adopt them"

@@ -26,6 +26,7 @@ from petcd_operator.kube.client import Kube, KubeError
 from petcd_operator.kube.resource import Resource
 
 DEFRAGMENT_TIMEOUT_S = 120.0
+_PAST_RESTORES = 20
 
 # How the API server refuses to enlarge a claim whose class does not allow it.
 _CANNOT_GROW = "must support resize"
@@ -63,7 +64,14 @@ class Executor:
                 recorded = {"cluster_id": f"{cluster_id:x}", "initialized": True}
                 await self.resource.update_status(recovery=None, members=[], **recorded)
             case steps.BeginRecovery(pod):
-                await self._begin_recovery(pod)
+                await self._retire(RecoveryStatus(survivor=pod.name, token=secrets.token_hex(16)))
+            case steps.BeginRestore(restore):
+                past = [*(self.resource.status.past_restores or ()), restore.digest]
+                survivor = seen.names.pod(restore.ordinal)
+                await self._retire(
+                    RecoveryStatus(survivor=survivor, token=restore.token, restore=restore.name),
+                    past_restores=past[-_PAST_RESTORES:],
+                )
             case steps.ListOldPods(uids):
                 begun = self.resource.status.recovery
                 assert begun is not None
@@ -80,6 +88,9 @@ class Executor:
             case steps.Recover(pod):
                 assert seen.recovery is not None
                 await self._form_cluster(pod, ClusterState.RECOVERED, seen.recovery.token)
+            case steps.SwitchData(pod):
+                assert seen.recovery is not None
+                await self._form_cluster(pod, ClusterState.RESTORED, seen.recovery.token)
             case steps.AddLearner(pod):
                 await self._add_learner(pod)
             case steps.Promote(member):
@@ -153,14 +164,13 @@ class Executor:
         dropped = {"annotations": {key: None}}
         await self.kube.patch(names.KIND, self.resource.name, {"metadata": dropped})
 
-    async def _begin_recovery(self, survivor: Pod) -> None:
+    async def _retire(self, recovery: RecoveryStatus, **fields: object) -> None:
         seen = self.seen
         # The survivor of an abandoned recovery may have formed its cluster out of our sight.
         abandoned = [seen.recovery.cluster_id] if seen.recovery else []
         retired = dict.fromkeys((*seen.retired, seen.cluster_id, *abandoned))
         await self.resource.update_status(
-            retired_cluster_ids=[f"{each:x}" for each in retired],
-            recovery=RecoveryStatus(survivor=survivor.name, token=secrets.token_hex(16)),
+            retired_cluster_ids=[f"{each:x}" for each in retired], recovery=recovery, **fields
         )
 
     async def _form_cluster(self, pod: Pod, state: ClusterState, token: str) -> None:

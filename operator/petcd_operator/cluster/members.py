@@ -74,6 +74,13 @@ class Network:
         return None
 
 
+async def page(network: Network, address: str, path: str) -> bytes | None:
+    """As `Network.get`, for a caller to whom silence means no more than a refusal does."""
+    with contextlib.suppress(Unanswered):
+        return await network.get(address, path)
+    return None
+
+
 @dataclass(frozen=True)
 class Dialler:
     """Calls one cluster's members with the operator's certificate for that cluster."""
@@ -117,11 +124,8 @@ async def with_report(network: Network, pod: Pod) -> Pod:
         return pod
     if report.pod_uid != pod.uid:
         return pod
-    serving = False
-    with contextlib.suppress(Unanswered):
-        serving = (
-            report.phase == Phase.RUNNING and await network.get(pod.address, "/readyz") is not None
-        )
+    runs = report.phase == Phase.RUNNING
+    serving = runs and await page(network, pod.address, "/readyz") is not None
     return replace(pod, report=report, serving=serving)
 
 

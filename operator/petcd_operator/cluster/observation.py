@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from petcd.formats.tickets import Phase, Report, Ticket
+from petcd.formats.tickets import Phase, Report, RestoreOrders, Ticket
 from petcd_operator.blueprint.claims import VolumeSpec
 from petcd_operator.crd.model import Json
 from petcd_operator.crd.reasons import Wait
@@ -57,6 +57,18 @@ class Recovery:
     cluster_id: int
     # The UIDs of the pods that may have started before the retired list was published.
     old_pods: frozenset[str] | None = None
+    # The EtcdRestore whose prepared data takes the place of the survivor's, if there is one.
+    restore: str = ""
+
+
+@dataclass(frozen=True)
+class PreparedRestore:
+    """An EtcdRestore whose data is whole on a pod's volume, so the old members may stop."""
+
+    name: str
+    ordinal: int
+    token: str
+    digest: str
 
 
 @dataclass(frozen=True)
@@ -106,9 +118,13 @@ class Pod:
         return self.problem is not None and self.problem.reason == "Unschedulable"
 
     @property
-    def lacks_standby(self) -> bool:
-        """Whether it runs the one release that ignores the options of a standby."""
+    def runs_first_release(self) -> bool:
+        """That one ignores the options of a standby, and cannot restore in place."""
         return self.report is not None and self.report.release == "0.1.0"
+
+    @property
+    def prepared(self) -> tuple[str, ...]:
+        return self.report.prepared if self.report else ()
 
     @property
     def holds_ticket(self) -> bool:
@@ -240,6 +256,8 @@ class Observation:
     fenced: bool = False
     recovery: Recovery | None = None
     recover_from: str = ""
+    prepared_restore: PreparedRestore | None = None
+    restore_orders: RestoreOrders = field(default_factory=RestoreOrders)
     # Steps that have just failed and must not hold up the rest: the error, by the step's message.
     deferred: Mapping[str, str] = field(default_factory=dict)
 

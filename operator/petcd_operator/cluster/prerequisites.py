@@ -28,16 +28,36 @@ async def advance(
 async def _restoring(
     kube: Kube, resource: Resource, blueprint: Blueprint, seen: Observation, image: str
 ) -> Wait | None:
-    if seen.cluster_id or seen.pod_count:
+    latest = blueprint.spec.restores_latest
+    if latest and _has_data(seen):
+        # The search's Job is kept until now, as the only record that there was nothing to restore.
+        if not resource.status.cluster_id:
+            await restore.stop(kube, resource)
+        return None
+    if seen.cluster_id or (seen.pod_count and not latest):
         return None
     if any(volume.terminating for volume in seen.volumes.values()):
         await restore.stop(kube, resource)
         return Wait(Reason.WaitingForDeletion, "the earlier volumes are not gone yet")
     if resource.spec.paused:
         return Wait(Reason.Restoring, "the restore waits while the cluster is paused")
+    if latest:
+        return await _restoring_latest(kube, resource, blueprint, seen, image)
     if problem := await first_start.check_restore(kube, resource, blueprint, seen.names, image):
         return problem
     return await restore.advance(kube, resource, blueprint, seen.names)
+
+
+async def _restoring_latest(
+    kube: Kube, resource: Resource, blueprint: Blueprint, seen: Observation, image: str
+) -> Wait | None:
+    """Without a Wait, the planner forms an empty cluster on a first pod that has no data."""
+    is_empty = any(pod.has_no_data for pod in seen.pods.values())
+    if is_empty and await restore.is_done(kube, resource, blueprint, seen.names):
+        return first_start.emptied(seen.names)
+    return await first_start.restore_latest(
+        kube, resource, blueprint, seen.names, image, has_pod=bool(seen.pod_count)
+    )
 
 
 def _has_data(seen: Observation) -> bool:

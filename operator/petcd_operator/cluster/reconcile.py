@@ -2,21 +2,24 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 
 from petcd.api import errors
 from petcd_operator import metrics, names
-from petcd_operator.backup import schedule
+from petcd_operator.backup import summary
+from petcd_operator.backup.continuous import deployment, writer
 from petcd_operator.blueprint import Blueprint, Defaults, store
-from petcd_operator.cluster import desired, drift, prerequisites, report
+from petcd_operator.cluster import desired, drift, in_place, prerequisites, report
 from petcd_operator.cluster.acceptance import accept, in_force
 from petcd_operator.cluster.execute import Executor
-from petcd_operator.cluster.members import Dialler, Network
+from petcd_operator.cluster.members import Dialler, Network, page
 from petcd_operator.cluster.observe import live, observe, volume_annotations
 from petcd_operator.cluster.observe.unresponsive import UnresponsiveTimer
 from petcd_operator.cluster.plan import copies, next_step, steps
 from petcd_operator.cluster.progress import Progress
 from petcd_operator.cluster.report import compaction_events, conditions
 from petcd_operator.crd.reasons import Reason, Wait
+from petcd_operator.crd.spec import Spec
 from petcd_operator.crd.status import serves_reads
 from petcd_operator.kube import metadata
 from petcd_operator.kube.client import Kube, KubeError
@@ -96,6 +99,8 @@ class ClusterReconciler:
         # Observe. This writes nothing.
         found = await live.with_config_map(kube, found, blueprint.config_map)
         found = await live.with_secrets(kube, found, cluster, spec)
+        found = await live.with_backup_deployment(kube, found, cluster, spec)
+        backing_up = await self._ask_backup(cluster, spec, found)
         secrets = found.usable_secrets(cluster, spec, resource.uid)
         dialler = Dialler(self._network, cluster, current_secrets.identity(spec, cluster, secrets))
         seen = await observe(kube, dialler, resource, blueprint, found)
@@ -106,10 +111,17 @@ class ClusterReconciler:
             kube, resource, blueprint, seen, defaults.image
         )
 
+        # Take a restore in place as far as its prepared data. The planner does the rest.
+        restoring = await in_place.advance(kube, resource, blueprint, seen, backing_up)
+        seen = replace(seen, prepared_restore=restoring.prepared, restore_orders=restoring.orders)
+
         # Plan. This does no I/O.
         self._seen_at = now = time.monotonic()
         seen = replace(seen, prerequisite=prerequisite, deferred=self._deferred_steps(now))
         wanted, existing = desired.objects(resource, blueprint, found, seen, wanted_secrets)
+        wanted |= desired.backup_deployment(
+            resource, blueprint, found, seen, defaults.image, is_stopped=restoring.stops_backup
+        )
         seen = replace(seen, children=self._drift.compare(wanted, existing, seen, resource.uid))
         seen = self._unresponsive.measure(seen, now)
         spec = copies.kept_awake(spec, seen)
@@ -118,17 +130,16 @@ class ClusterReconciler:
         if before and seen.standby and seen.standby.seeding not in (None, before.seeding):
             self._progress.advanced(now)
 
-        # Report, and start or prune the scheduled backups, whose state is part of the report.
+        # Report, and tend the backups, whose state is part of the report.
         # This comes before the step, which counts on the cluster ID and the blueprint being stored.
         if compacted := self._compactions.next_message(seen.pods.values(), now):
             await resource.post_event(compaction_events.REASON, compacted)
         status, verdicts = report.summarise(resource.status, spec, seen, secrets, defaults.image)
-        backups = None
-        if spec.backup:
-            serving = serves_reads(verdicts["Ready"])
-            backups, verdicts["BackedUp"] = await schedule.reconcile(
-                kube, resource, spec.backup, serving
-            )
+        backups, backup_verdicts = await summary.reconcile(
+            *(kube, resource, blueprint, cluster, backing_up, defaults.image),
+            serving=serves_reads(verdicts["Ready"]),
+        )
+        verdicts |= backup_verdicts
         status = status.model_copy(update={"blueprint": stored, "backup": backups})
         if status != resource.status or not self._is_routine(step, resource):
             shown = refusal or self._progress.in_place_of(step, seen, now)
@@ -143,6 +154,14 @@ class ClusterReconciler:
         if isinstance(step, Wait):
             return STALLED_PAUSE_S if step.stalled else WAITING_PAUSE_S
         return await self._execute(step, Executor(kube, self._drift, dialler, resource, seen))
+
+    async def _ask_backup(
+        self, cluster: Names, spec: Spec, found: live.LiveObjects
+    ) -> writer.Writer | None:
+        if not (spec.backup and spec.backup.continuous):
+            return None
+        running = found.objects.get((deployment.KIND, cluster.continuous_backup))
+        return await writer.ask(self._kube, partial(page, self._network), self._name, running)
 
     def _deferred_steps(self, now_s: float) -> dict[str, str]:
         """Why each step that the planner must pass over is put off, by the step's message."""

@@ -6,7 +6,17 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from petcd_operator.crd.continuous import (
+    LINE_RULE,
+    POINT_CHOICES,
+    Continuous,
+    ContinuousStatus,
+    Point,
+    Rehearsal,
+    RehearsalStatus,
+)
 from petcd_operator.crd.model import DATE_TIME, OBJECT_NAME, Model, Passthrough, validated_by
+from petcd_operator.crd.timestamps import duration
 
 # A path is relative, and has neither "." nor ".." as a segment.
 _SEGMENT = r"\.?[^./\x00-\x1f][^/\x00-\x1f]*"
@@ -17,7 +27,6 @@ _ENDPOINT = r"^https?://([-A-Za-z0-9.]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?/?$"
 # Azurite, and Azure behind a gateway, have the account in the path.
 _AZURE_ENDPOINT = _ENDPOINT.removesuffix("/?$") + "(/[a-z0-9]+)?/?$"
 _RECIPIENT = "^(age1[02-9ac-hj-np-z]{58}|ssh-(ed25519|rsa) [ -~]+)$"
-_TIME_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 # The CRD of 0.1.0 wrote this into every spec.restore that gave no bumpRevision.
 DEFAULTED_BUMP_REVISION = 1_000_000_000
 
@@ -272,14 +281,26 @@ class Encryption(Model):
 
 
 class Schedule(Model):
-    schedule: str = Field(max_length=200)
-    """When to back up, as the five fields of a cron line. Missed times make one backup."""
+    model_config = validated_by(
+        ("has(self.schedule) || has(self.continuous)", "give continuous, schedule or both"),
+        (
+            "!has(self.encryption) || !has(self.continuous) || !has(self.continuous.rehearsal) || "
+            "has(self.continuous.rehearsal.identitySecretName)",
+            "to rehearse an encrypted backup, give continuous.rehearsal.identitySecretName",
+        ),
+    )
+
+    continuous: Continuous | None = None
+    """Keep every revision, a few seconds behind the cluster, so that any moment can be restored."""
+
+    schedule: str | None = Field(default=None, max_length=200)
+    """When to take a snapshot, as the five fields of a cron line. Missed times make one backup."""
 
     time_zone: str = Field(default="UTC", max_length=64)
     """The schedule's time zone, such as `Europe/Paris`."""
 
     suspend: bool = False
-    """Start no scheduled backups."""
+    """Start no scheduled backups or rehearsals. A continuous backup goes on."""
 
     keep: int = Field(default=7, ge=1, le=200)
     """How many verified scheduled backups to keep at this destination. Older ones are deleted,
@@ -305,19 +326,27 @@ class Schedule(Model):
     ResourceRequirements). Unset: requests of 100m CPU and 128Mi of memory."""
 
     @property
+    def rehearsal(self) -> Rehearsal | None:
+        return self.continuous.rehearsal if self.continuous else None
+
+    @property
     def earlier_retention_time(self) -> timedelta:
-        number, unit = self.earlier_retention[:-1], self.earlier_retention[-1]
-        return timedelta(**{_TIME_UNITS[unit]: int(number)})
+        return duration(self.earlier_retention)
 
 
-class Restore(Source):
+class Restore(Source, Point):
     model_config = validated_by(
         (
             "[has(self.backupName), has(self.volume), has(self.s3), has(self.gcs), "
-            "has(self.azure)].exists_one(it, it)",
-            "give one of backupName, volume, s3, gcs and azure",
-        )
+            f"has(self.azure), {POINT_CHOICES}].exists_one(it, it)",
+            "give one of latest, time, revision, backupName, volume, s3, gcs and azure",
+        ),
+        LINE_RULE,
     )
+
+    latest: bool | None = None
+    """Restore the latest that spec.backup.destination holds of a cluster of this name. If it holds
+    nothing, start empty. This can stay in the manifest, and can be added to a running cluster."""
 
     backup_name: str | None = Field(default=None, pattern=OBJECT_NAME, max_length=253)
     """An EtcdBackup in the same namespace."""
@@ -371,6 +400,12 @@ class EarlierBackups(Model):
 
 
 class Summary(Model):
+    continuous: ContinuousStatus | None = None
+    """What the continuous backup can restore, and how far it lags."""
+
+    rehearsal: RehearsalStatus | None = None
+    """The last rehearsal of a restore."""
+
     last_schedule_time: str | None = Field(default=None, json_schema_extra=DATE_TIME)
     """The last time of the schedule for which a backup was started."""
 

@@ -10,6 +10,8 @@ OBJECT_NAME = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
 
 DATE_TIME: JsonDict = {"format": "date-time"}
 
+INT64: JsonDict = {"format": "int64"}
+
 BY_TYPE: JsonDict = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
 
 Json = dict[str, Any]

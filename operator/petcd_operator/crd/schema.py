@@ -3,6 +3,7 @@
 from petcd_operator import names
 from petcd_operator.crd.backup_spec import DEFAULTED_BUMP_REVISION
 from petcd_operator.crd.etcd_backup import BackupSpec, BackupStatus
+from petcd_operator.crd.etcd_restore import RestoreSpec, RestoreStatus
 from petcd_operator.crd.etcd_tenant import TenantSpec, TenantStatus
 from petcd_operator.crd.model import Json, Model, cel
 from petcd_operator.crd.spec import Spec
@@ -40,6 +41,15 @@ _BACKUP_COLUMNS: _Columns = (
     ("Location", "string", ".status.location", True),
     ("Message", "string", '.status.conditions[?(@.type=="Ready")].message', True),
 )
+_RESTORE_COLUMNS: _Columns = (
+    ("Cluster", "string", ".spec.clusterName", False),
+    ("Phase", "string", ".status.phase", False),
+    ("Revision", "integer", ".status.revision", False),
+    ("Time", "string", ".status.time", False),
+    ("Keeps old data", "boolean", ".spec.keepOldData", False),
+    ("Age", "date", ".metadata.creationTimestamp", False),
+    ("Message", "string", '.status.conditions[?(@.type=="Ready")].message', True),
+)
 _TENANT_COLUMNS: _Columns = (
     ("Cluster", "string", ".spec.clusterName", False),
     ("Prefix", "string", ".spec.prefix", False),
@@ -66,6 +76,7 @@ def custom_resource_definitions() -> list[Json]:
     return [
         cluster,
         _definition(names.BACKUP_KIND, _BACKUP_COLUMNS, backup_schema()),
+        _definition(names.RESTORE_KIND, _RESTORE_COLUMNS, restore_schema()),
         _definition(names.TENANT_KIND, _TENANT_COLUMNS, tenant_schema()),
     ]
 
@@ -125,6 +136,11 @@ def backup_schema() -> Json:
     return _resource_schema("backup", about, BackupSpec, BackupStatus)
 
 
+def restore_schema() -> Json:
+    about = "Turns an EtcdCluster back to a backup, under the same address and certificates."
+    return _resource_schema("restore", about, RestoreSpec, RestoreStatus)
+
+
 def tenant_schema() -> Json:
     about = "A user of an EtcdCluster who is kept to one prefix, with a quota and a Secret."
     return _resource_schema("tenant", about, TenantSpec, TenantStatus)
@@ -167,6 +183,10 @@ def _restore_edit_rule() -> tuple[str, str]:
             "s3",
             "gcs",
             "azure",
+            "latest",
+            "time",
+            "revision",
+            "line",
             "identitySecretName",
             "skipHashCheck",
         )
@@ -182,10 +202,12 @@ def _restore_edit_rule() -> tuple[str, str]:
         "oldSelf.status.conditions.exists(it, it.reason in "
         "['BackupsFound', 'DestinationUnreadable', 'LookingForBackups', 'RestoreFailed'])"
     )
+    # On a cluster that has formed, `latest` only prepares for the day after its loss.
+    for_later = f"has(oldSelf.status.clusterID) && has({new}.latest) && {new}.latest"
     return (
-        f"!has({new}) || (has({old}) && {' && '.join(same)}) || ({held_back})",
-        "restore is for a new cluster, or one that is stalled before its first start; delete this "
-        "one and its volumes first",
+        f"!has({new}) || (has({old}) && {' && '.join(same)}) || ({held_back}) || ({for_later})",
+        "restore is for a new cluster, or one that is stalled before its first start; create an "
+        "EtcdRestore to restore this one",
     )
 
 

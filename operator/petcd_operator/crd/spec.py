@@ -8,6 +8,7 @@ from kubernetes.utils import parse_quantity
 from pydantic import Field
 
 from petcd_operator.crd.backup_spec import DEFAULTED_BUMP_REVISION, Restore, Schedule
+from petcd_operator.crd.continuous import POINT_CHOICES
 from petcd_operator.crd.etcd_tenant import Tenants
 from petcd_operator.crd.model import Model, Passthrough, quantity_field, validated_by
 from petcd_operator.crd.security_spec import Auth, ClusterApi, TlsSpec
@@ -129,6 +130,11 @@ class Spec(Model):
             "restore needs volumes; drop storage.ephemeral",
         ),
         (
+            "!has(self.restore) || has(self.backup) || "
+            f"![{POINT_CHOICES.replace('self', 'self.restore')}].exists(it, it)",
+            "restore.latest, time and revision need backup, whose destination they read",
+        ),
+        (
             "!has(self.restore) || !has(self.standby)",
             "a standby gets its data from its source; drop restore or standby",
         ),
@@ -169,11 +175,12 @@ class Spec(Model):
     """Whose EtcdTenants are served, and their limits. Unset: those of this namespace."""
 
     backup: Schedule | None = None
-    """Backups on a schedule."""
+    """Backups: a continuous one, snapshots on a schedule, or both."""
 
     restore: Restore | None = None
-    """Start from a snapshot. It can be given at creation, or while the cluster is stalled beside
-    earlier backups or on a failed restore. It can be removed once it is done."""
+    """Start from a backup. It can be given at creation, or while the cluster is stalled beside
+    earlier backups or on a failed restore. It can be removed once it is done. An EtcdRestore
+    restores a running cluster."""
 
     standby: StandbySpec | None = None
     """Follow a running etcd or petcd, and take over from it. It is for a new cluster, or for one
@@ -247,6 +254,15 @@ class Spec(Model):
     @property
     def wants_promotion(self) -> bool:
         return self.standby is not None and self.standby.promote
+
+    @property
+    def restores_latest(self) -> bool:
+        return bool(self.restore and self.restore.latest)
+
+    @property
+    def needs_backup(self) -> bool:
+        """Whether a new cluster must never start empty."""
+        return self.restore is not None and not self.restores_latest
 
     @property
     def restore_digest(self) -> str:

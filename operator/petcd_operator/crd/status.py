@@ -91,6 +91,9 @@ class RecoveryStatus(Model):
     old_pods: list[str] | None = None
     """The UIDs of the pods that existed when the cluster was retired."""
 
+    restore: str | None = None
+    """The EtcdRestore that has prepared the new data on that pod's volume, if there is one."""
+
 
 class SetAsideData(Model):
     pod: str
@@ -102,8 +105,9 @@ class SetAsideData(Model):
     size_bytes: int
     """The room that it takes."""
 
-    keep_until: str = Field(json_schema_extra=DATE_TIME)
-    """After this time the member deletes it, once it has served with a quorum for an hour."""
+    keep_until: str | None = Field(default=None, json_schema_extra=DATE_TIME)
+    """After this time the member deletes it, once it has served with a quorum for an hour. Unset
+    while an EtcdRestore keeps it."""
 
 
 class ClusterStatus(Model):
@@ -166,13 +170,16 @@ class ClusterStatus(Model):
     """How the cluster follows its source, if it is a standby or has been one."""
 
     recovery: RecoveryStatus | None = None
-    """A recovery from a survivor, while it is under way."""
+    """A recovery from a survivor, or the switch of a restore in place, while it is under way."""
 
     set_aside: list[SetAsideData] = Field(default_factory=list)
     """Data of removed members and retired clusters that is still on the volumes."""
 
     retired_cluster_ids: list[str] = Field(default_factory=list, alias="retiredClusterIDs")
-    """The clusters that recoveries have replaced. No pod runs a member of one."""
+    """The clusters that recoveries and restores have replaced. No pod runs a member of one."""
+
+    past_restores: list[str] | None = None
+    """Digests of the last 20 EtcdRestores, so that one which is applied again is refused."""
 
     members: list[MemberStatus] = Field(default_factory=list)
     """The membership, as last confirmed by a quorum."""
@@ -181,8 +188,9 @@ class ClusterStatus(Model):
     """Ready: a write would succeed. UpToDate: size and running settings match this generation.
     Reconciling: the operator is at work. Stalled: it needs a person. Alarm: writes are refused.
     VolumeDeleted: a member's claim was deleted. ImageOutdated: the members run an older image than
-    the operator. SharedNode: the loss of one node would end the quorum. BackedUp: the last backup
-    succeeded. Synced: a standby keeps up with its source."""
+    the operator. SharedNode: the loss of one node would end the quorum. BackedUp: the last
+    scheduled backup succeeded. ContinuousBackup: that backup keeps up. Rehearsed: its last
+    rehearsal passed. Synced: a standby keeps up with its source."""
 
     blueprint: str | None = None
     """For the operator alone: the digest of the ConfigMap that holds the last accepted spec."""

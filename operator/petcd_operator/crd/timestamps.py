@@ -1,6 +1,8 @@
 """Times as Kubernetes writes them: RFC 3339, in UTC, to the second."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
 def timestamp(moment: datetime | None = None) -> str:
@@ -9,3 +11,8 @@ def timestamp(moment: datetime | None = None) -> str:
 
 def seconds_since(moment: str) -> float:
     return (datetime.now(UTC) - datetime.fromisoformat(moment)).total_seconds()
+
+
+def duration(text: str) -> timedelta:
+    """Reads a whole number and its unit, such as `72h` or `30d`."""
+    return timedelta(**{_UNITS[text[-1]]: int(text[:-1])})

@@ -29,6 +29,7 @@ MAX_RETRY_AFTER_S = 600.0
 
 _COLLECTIONS = {
     "ConfigMap": ("/api/v1", "configmaps"),
+    "Deployment": ("/apis/apps/v1", "deployments"),
     "Event": ("/api/v1", "events"),
     "Job": ("/apis/batch/v1", "jobs"),
     "Node": ("/api/v1", "nodes"),

@@ -30,11 +30,12 @@ LIFETIME_S = (1800, 3600)
 FIRST_RETRY_S = 0.5
 MAX_RETRY_S = 30.0
 
-# The label that an object must have to be watched. Only Pods change often enough to need one. Of
-# the other kinds, passes also read objects without our labels, such as a user's Secret.
+# The label that an object must have to be watched. Only Pods and Deployments change often enough to
+# need one. Of other kinds, passes also read objects without our labels, such as a user's Secret.
 _LABELS = {
     **dict.fromkeys(names.PLURALS, ""),
     "ConfigMap": "",
+    "Deployment": names.CLUSTER_LABEL,
     "Job": "",
     "PersistentVolumeClaim": "",
     "Pod": names.CLUSTER_LABEL,

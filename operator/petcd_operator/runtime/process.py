@@ -18,6 +18,7 @@ from petcd import __version__
 from petcd_operator import metrics, names
 from petcd_operator.backup.reconcile import BackupReconciler
 from petcd_operator.blueprint import Defaults
+from petcd_operator.cluster.in_place.orphans import OrphanCheck
 from petcd_operator.cluster.members import Network
 from petcd_operator.cluster.reconcile import ClusterReconciler
 from petcd_operator.kube.api_server import ApiServer, Request
@@ -105,6 +106,7 @@ async def _serve(configuration: client.Configuration, options: argparse.Namespac
             tenants,
             workers_for(names.KIND, reconciler_of=partial(ClusterReconciler, defaults, network)),
             workers_for(names.BACKUP_KIND, reconciler_of=partial(BackupReconciler, defaults)),
+            workers_for(names.RESTORE_KIND, reconciler_of=OrphanCheck),
         ]
         reachability = Reachability(api)
         tasks = [asyncio.create_task(watches.run())]

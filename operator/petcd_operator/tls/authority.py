@@ -10,6 +10,8 @@ from petcd_operator.tls import pki
 from petcd_operator.tls.secret import CA, CERTIFICATE, KEY, Secret
 
 _LINKS = "cross.crt"
+#: The files of a CA's Secret that hold certificates.
+FILES = (CERTIFICATE, CA, _LINKS)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,15 @@ class Authority:
         between = [each for each in pair.chain if each.issuer != each.subject]
         trusted = tuple(dict.fromkeys((pair.certificate, *secret.certificates(CA))))
         return cls(pair, trusted, (*between, *secret.certificates(_LINKS)))
+
+    @classmethod
+    def from_bundle(cls, certificates: bytes, key: bytes) -> Self:
+        """Reads the operator's CA from its FILES joined, in that order. Raises ValueError."""
+        pair = pki.Pair.load(certificates, key)
+        found = dict.fromkeys(pair.chain)
+        roots = tuple(each for each in found if each.issuer == each.subject)
+        links = tuple(each for each in found if each not in roots)
+        return cls(replace(pair, chain=pair.chain[:1]), roots, links)
 
     @classmethod
     def new(

@@ -4,8 +4,11 @@ import secrets
 
 import pytest
 
+from tests.e2e.operator import node
 from tests.e2e.operator.cluster import Cluster
 from tests.e2e.operator.tools import ROOT, CommandFailed, Namespace, run, setting, until
+from tests.harness.pki import Authority
+from tests.harness.seaweed import Seaweed
 
 
 class Operator:
@@ -58,7 +61,8 @@ def pytest_runtest_makereport(item, call):
     """A failure comes with what the person on call would look at."""
     report = yield
     for namespace in _namespaces if report.failed else ():
-        commands = [("get", "etcdclusters,etcdbackups,etcdtenants,pods,pvc", "--output=wide")]
+        kinds = "etcdclusters,etcdbackups,etcdrestores,etcdtenants,pods,pvc"
+        commands = [("get", kinds, "--output=wide")]
         commands += [("get", "events", "--sort-by=.lastTimestamp")]
         commands += [("logs", p["metadata"]["name"], "--tail=40") for p in namespace.items("pods")]
         for command in commands:
@@ -103,3 +107,13 @@ def operator(namespace):
 def cluster(namespace):
     """Not created yet."""
     return Cluster(namespace)
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    pki = Authority(tmp_path_factory.mktemp("pki"))
+    with Seaweed(
+        tmp_path_factory.mktemp("s3"), node.ADDRESS, pki.issue("s3", [node.ADDRESS])
+    ) as seaweed:
+        seaweed.ca = pki.cert.read_text()
+        yield seaweed.wait_ready()

@@ -17,8 +17,7 @@ from tests.harness import snapshots
 from tests.harness.binaries import ETCD
 from tests.harness.client import Client
 from tests.harness.cluster import Cluster as Processes
-from tests.harness.pki import Authority
-from tests.harness.seaweed import Account, Seaweed
+from tests.harness.seaweed import Account
 from tests.harness.waiting import eventually
 
 pytestmark = pytest.mark.testbed
@@ -43,16 +42,6 @@ def connect():
     yield connect
     for client in clients:
         client.close()
-
-
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    pki = Authority(tmp_path_factory.mktemp("pki"))
-    with Seaweed(
-        tmp_path_factory.mktemp("s3"), node.ADDRESS, pki.issue("s3", [node.ADDRESS])
-    ) as seaweed:
-        seaweed.ca = pki.cert.read_text()
-        yield seaweed.wait_ready()
 
 
 def spec_of(name):

@@ -51,6 +51,7 @@ LIFETIME = cluster("certificate_lifetime_seconds")
 SUCCESS, FAILURE, DUE = (
     cluster(f"backup_{what}_timestamp_seconds") for what in ("success", "failure", "due")
 )
+LAG = cluster("backup_lag_seconds")
 OPERATOR_UP = series("up", OPERATOR)
 WATCHING = series("petcd_operator_watch_working", {**OPERATOR, "kind": "Pod"})
 FAILED_PASSES = series(
@@ -186,6 +187,18 @@ CASES = {
     "a certificate is not renewed": ({EXPIRY: 6 * DAY_S}, 2, "PetcdCertificateExpiring"),
     "a short certificate is young": ({EXPIRY: 3600, LIFETIME: 3600}, 40, None),
     "a short certificate is old": ({EXPIRY: 3600, LIFETIME: 3600}, 55, "PetcdCertificateExpiring"),
+    "the continuous backup keeps up": ({LAG: 3}, 10, None),
+    "the continuous backup lags": ({LAG: "0+60x20"}, 10, "PetcdContinuousBackupBehind"),
+    "the continuous backup cannot prune": (
+        {condition("ContinuousBackup", "True", "BackupRetrying"): 1},
+        61,
+        "PetcdContinuousBackupRetrying",
+    ),
+    "a rehearsal failed": (
+        {condition("Rehearsed", "False", "RehearsalFailed"): 1},
+        6,
+        "PetcdRehearsalFailed",
+    ),
     "the last backup failed": ({FAILURE: 3}, 6, "PetcdBackupFailed"),
     "the first backup failed": ({FAILURE: 3, SUCCESS: None}, 6, "PetcdBackupFailed"),
     "an earlier backup failed": ({FAILURE: 1}, 6, None),

@@ -16,7 +16,7 @@ from petcd.formats.bbolt import BadSnapshot
 from petcd.system.signals import interrupt_on_sigterm
 from petcd_operator.backup import tasks
 from petcd_operator.backup.file_names import newest_file
-from petcd_operator.backup.job.place import in_users_words
+from petcd_operator.backup.job import continuous
 from petcd_operator.backup.job.store import Damaged, Failure, Locked, SnapshotStore
 from petcd_operator.backup.tasks import Result
 
@@ -64,7 +64,7 @@ def _attempt(text: str) -> Result:
     except (Failure, DestinationError, AgeError, BadSnapshot, OSError) as error:
         return Result(
             succeeded=False,
-            message=in_users_words(str(error), task.place),
+            message=task.place.in_users_words(str(error)),
             clean=not (store and store.touched),
             locked_until=error.until if isinstance(error, Locked) else None,
         )
@@ -84,6 +84,13 @@ async def _verify(task: tasks.Verify, store: SnapshotStore) -> Result:
     return Result(succeeded=True, message=f"verified {store.location}", facts=facts)
 
 
+async def _find(task: tasks.Find, store: SnapshotStore) -> Result:
+    newest = newest_file(task.cluster_name, await store.names_in_folder(f"{task.cluster_name}-"))
+    latest = await continuous.find(task)
+    found = "a continuous backup" if latest else newest or "no backup"
+    return Result(succeeded=True, message=f"found {found}", newest_file=newest, continuous=latest)
+
+
 def _perform(task: tasks.Task, store: SnapshotStore) -> Result:
     if isinstance(task, tasks.Remove):
         asyncio.run(store.remove())
@@ -91,9 +98,9 @@ def _perform(task: tasks.Task, store: SnapshotStore) -> Result:
     if isinstance(task, tasks.Verify):
         return asyncio.run(_verify(task, store))
     if isinstance(task, tasks.Find):
-        found = asyncio.run(store.names_in_folder(f"{task.cluster_name}-"))
-        newest = newest_file(task.cluster_name, found)
-        return Result(succeeded=True, message=f"found {newest or 'no backup'}", newest_file=newest)
+        return asyncio.run(_find(task, store))
+    if isinstance(task, tasks.Rehearse):
+        return asyncio.run(continuous.rehearse(task))
     if isinstance(task, tasks.Save):
         # grpcio reads this as it loads. It would log each failed handshake, beside our own report.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")

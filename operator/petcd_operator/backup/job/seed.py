@@ -1,11 +1,10 @@
-"""Restores a snapshot into the data directory of a new cluster's first member."""
+"""Restores a backup into the data directory of a new cluster's first member."""
 
 import asyncio
 import fcntl
+import json
 import os
 import shutil
-import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,8 @@ from petcd.destinations import Denied
 from petcd.formats import age
 from petcd.system.fsync import sync_directory, write_private
 from petcd_operator.backup import sealed_ca
+from petcd_operator.backup.job import continuous
+from petcd_operator.backup.job.command import petcd
 from petcd_operator.backup.job.store import (
     Failure,
     SnapshotStore,
@@ -22,7 +23,8 @@ from petcd_operator.backup.job.store import (
     sha256_of,
     write_private_copy,
 )
-from petcd_operator.backup.tasks import NAME_THE_IDENTITY, Result, Seed
+from petcd_operator.backup.tasks import NAME_THE_IDENTITY, Result, Seed, SeedFacts
+from petcd_operator.tls.authority import Authority
 
 _MEMBER = "member"
 # The restore is staged on the data volume, which has room for a download, so that one rename
@@ -31,20 +33,22 @@ _STAGE = "restore.tmp"
 # The receipt's name ends with the token. It tells a second run of the same restore that the member
 # is its own.
 _RECEIPT = "restored-"
+_ROOM_POLL_S = 0.05
+# A Job's answer has 4 kB in all.
+_MAX_WARNINGS, _MAX_WARNING_CHARS = 3, 200
 
 
 def seed(task: Seed, store: SnapshotStore) -> Result:
     """It may be killed at any point, and run again."""
     data_dir = Path(task.data_dir)
     receipt, stage = data_dir / f"{_RECEIPT}{task.token}", data_dir / _STAGE
+    data_dir.mkdir(mode=0o700, exist_ok=True)
     with _locked(data_dir):
         try:
             if not (receipt.exists() and _holds_member(data_dir)):
                 _clear(data_dir)
                 stage.mkdir(mode=0o700)
-                snapshot, result = asyncio.run(_fetch(task, store, stage))
-                message = _restore(task, store, snapshot, stage)
-                result = result.model_copy(update={"message": message})
+                result = asyncio.run(_within_reserve(task, store, stage))
                 write_private(receipt, result.model_dump_json().encode())
                 sync_directory(data_dir)
                 (stage / "data" / _MEMBER).rename(data_dir / _MEMBER)
@@ -86,6 +90,52 @@ def _clear(data_dir: Path) -> None:
     shutil.rmtree(data_dir / _STAGE, ignore_errors=True)
 
 
+async def _within_reserve(task: Seed, store: SnapshotStore, stage: Path) -> Result:
+    """Stops before it would fill the volume of a running member, which would raise NOSPACE."""
+    restore = _restore_point if task.point else _restore_snapshot
+    work = asyncio.create_task(restore(task, store, stage))
+    while task.reserve_bytes and not work.done():
+        if shutil.disk_usage(stage).free < task.reserve_bytes:
+            work.cancel()
+            await asyncio.wait([work])
+            raise Failure(
+                "the volume has no room for the backup and the new data beside the old; "
+                "raise storage.size"
+            )
+        await asyncio.wait([work], timeout=_ROOM_POLL_S)
+    return await work
+
+
+async def _restore_point(task: Seed, store: SnapshotStore, stage: Path) -> Result:
+    ca_dir = stage / "ca"
+    found = await continuous.restore(task, _founder_flags(task, stage), ca_dir)
+    point = {"revision": found["revision"], "time": found["time"]}
+    outcome = f"Restored revision {found['revision']} of {found['time']}, from {store.location}"
+    result = _with_facts(Result(succeeded=True, message=outcome), stage, found["warnings"], **point)
+    return _with_ca(result, ca_dir, Path(task.identity_file)) if task.identity_file else result
+
+
+def _with_ca(result: Result, ca_dir: Path, identity_file: Path) -> Result:
+    if not ca_dir.exists():
+        return result
+    try:
+        files = (ca_dir / "ca.crt", ca_dir / "ca.key")
+        secret = Authority.from_bundle(*(it.read_bytes() for it in files)).secret()
+    except ValueError as error:
+        return result.model_copy(update={"ca_problem": str(error)})
+    manifest = json.dumps({"data": secret.encode()}).encode()
+    sealed = sealed_ca.seal(manifest, identity_file.read_bytes())
+    return result.model_copy(update={"sealed_ca": sealed})
+
+
+def _with_facts(result: Result, stage: Path, warnings: list[str], **point: object) -> Result:
+    size_bytes = sum(it.stat().st_size for it in (stage / "data").rglob("*") if it.is_file())
+    shown = [each[:_MAX_WARNING_CHARS] for each in warnings[:_MAX_WARNINGS]]
+    facts = SeedFacts.model_validate({"size_bytes": size_bytes, "warnings": shown or None, **point})
+    message = ". ".join([result.message, *warnings])
+    return result.model_copy(update={"message": message, "seeded": facts})
+
+
 async def _fetch(task: Seed, store: SnapshotStore, stage: Path) -> tuple[Path, Result]:
     """The snapshot in the clear, and a Result that says what became of its CA."""
     result = Result(succeeded=True, message="")
@@ -121,7 +171,20 @@ def _identities(path: Path) -> tuple[list[age.Identity], bytes]:
         raise Failure(str(error).replace(str(path), "the identity in its Secret")) from None
 
 
-def _restore(task: Seed, store: SnapshotStore, snapshot: Path, stage: Path) -> str:
+async def _restore_snapshot(task: Seed, store: SnapshotStore, stage: Path) -> Result:
+    snapshot, result = await _fetch(task, store, stage)
+    flags = [*_founder_flags(task, stage), f"--skip-hash-check={str(task.skip_hash_check).lower()}"]
+    try:
+        output = await petcd("snapshot", "restore", str(snapshot), *flags)
+    except Failure as error:
+        why = str(error).replace("--skip-hash-check", "skipHashCheck")
+        raise Failure(why.replace(str(snapshot), store.location)) from None
+    *warnings, outcome = output.replace(f" into {stage / 'data'},", ",").splitlines()
+    result = result.model_copy(update={"message": f"{outcome}, from {store.location}"})
+    return _with_facts(result, stage, warnings)
+
+
+def _founder_flags(task: Seed, stage: Path) -> list[str]:
     flags = {
         "data-dir": stage / "data",
         "name": task.name,
@@ -129,23 +192,8 @@ def _restore(task: Seed, store: SnapshotStore, snapshot: Path, stage: Path) -> s
         "initial-advertise-peer-urls": task.peer_url,
         "initial-cluster-token": task.token,
         "drop-managed-users": "true",
-        "skip-hash-check": str(task.skip_hash_check).lower(),
     }
     if not task.skip_revisions:
         flags["bump-revision"] = task.bump_revision
         flags["mark-compacted"] = str(task.bump_revision > 0).lower()
-    command = [sys.executable, "-m", "petcd", "snapshot", "restore", str(snapshot)]
-    done = subprocess.run(
-        [*command, *(f"--{flag}={value}" for flag, value in flags.items())],
-        capture_output=True,
-        text=True,
-        errors="replace",
-        check=False,
-    )
-    if done.returncode:
-        last_line = done.stderr.strip().rpartition("\n")[2].removeprefix("petcd: ")
-        why = last_line or f"`petcd snapshot restore` ended with status {done.returncode}"
-        why = why.replace("--skip-hash-check", "skipHashCheck")
-        raise Failure(why.replace(str(snapshot), store.location))
-    *warnings, outcome = done.stdout.replace(f" into {stage / 'data'},", ",").splitlines()
-    return ". ".join([f"{outcome}, from {store.location}", *warnings])
+    return [f"--{flag}={value}" for flag, value in flags.items()]

@@ -10,12 +10,11 @@ from typing import IO
 
 from pydantic import ValidationError
 
-from petcd.destinations import Chunks, Denied, DestinationError, NotFound
+from petcd.destinations import Chunks, Denied, DestinationError, NotFound, open_destination
 from petcd.formats import age
 from petcd.formats.bbolt import BadSnapshot
 from petcd.formats.etcd.snapshot_file import verify
 from petcd_operator.backup import file_names
-from petcd_operator.backup.job.place import open_place
 from petcd_operator.backup.tasks import Place, SnapshotFacts
 
 # The facts and the CA have a few thousand bytes.
@@ -63,7 +62,7 @@ class SnapshotStore:
         self.location = place.source.location
         #: Whether something that this process wrote, or found, may be there.
         self.touched = False
-        self._destination = open_place(place)
+        self._destination = open_destination(place.url())
         self._name = name = place.source.name
         self._mounted = Path(place.mount, name) if place.source.volume else None
         self._encrypted = name.endswith(file_names.ENCRYPTED)

@@ -5,6 +5,7 @@ Nothing here does I/O. It may import `observe` for its types, and `plan` for the
 
 from datetime import UTC, datetime
 
+from petcd_operator.backup.continuous import deployment
 from petcd_operator.blueprint import Blueprint
 from petcd_operator.cluster.desired import addresses, children
 from petcd_operator.cluster.observation import Observation
@@ -39,6 +40,29 @@ def secrets(resource: Resource, spec: Spec, live: LiveObjects, seen: Observation
         foreign=foreign,
     )
     return desired_from(inputs)
+
+
+def backup_deployment(
+    resource: Resource,
+    blueprint: Blueprint,
+    live: LiveObjects,
+    seen: Observation,
+    image: str,
+    *,
+    is_stopped: bool,
+) -> dict[Key, Json]:
+    """That of the continuous backup, while there is a cluster to follow."""
+    spec, cluster = blueprint.spec, seen.names
+    if not (spec.backup and spec.backup.continuous and seen.cluster_id and spec.replicas):
+        return {}
+    secrets = live.usable_secrets(cluster, spec, resource.uid)
+    ca = secrets.get(spec.tls.ca_secret(cluster.cluster), Secret())
+    try:
+        ca.pair()
+    except ValueError:
+        ca = Secret()
+    body = deployment.body(blueprint, cluster, resource.uid, image, ca.files, is_stopped=is_stopped)
+    return {(deployment.KIND, cluster.continuous_backup): body}
 
 
 def objects(

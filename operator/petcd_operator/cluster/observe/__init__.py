@@ -113,7 +113,7 @@ async def observe(
         mounted=tickets.digest([retired_text.encode(), *certificates]),
         now_s=now_s,
         retired=fixed.retired,
-        fenced=retired_text == tickets.retired_list(fixed.retired),
+        fenced=all(tickets.is_retired(each, retired_text.encode()) for each in fixed.retired),
         recovery=_recovery(cluster, status.recovery) if status.recovery else None,
         recover_from=resource.annotations.get(names.RECOVER_ANNOTATION, "").strip(),
     )
@@ -126,7 +126,7 @@ def _recovery(cluster: Names, stored: RecoveryStatus) -> Recovery:
     assert ordinal is not None
     cluster_id, _ = cluster.founder_ids(ordinal, stored.token)
     old_pods = None if stored.old_pods is None else frozenset(stored.old_pods)
-    return Recovery(ordinal, stored.token, cluster_id, old_pods)
+    return Recovery(ordinal, stored.token, cluster_id, old_pods, stored.restore or "")
 
 
 def _last_members(cluster: Names, status: ClusterStatus) -> list[Member]:

@@ -59,6 +59,17 @@ async def with_config_map(kube: KubeReader, live: LiveObjects, name: str) -> Liv
     return replace(live, objects={**live.objects, key: body}) if body else live
 
 
+async def with_backup_deployment(
+    kube: KubeReader, live: LiveObjects, cluster: Names, spec: Spec
+) -> LiveObjects:
+    """Adds that of the continuous backup. Another of its name matters only if one is wanted."""
+    name, is_wanted = cluster.continuous_backup, spec.backup and spec.backup.continuous
+    for body in await _labelled_or_named(kube, "Deployment", cluster, [name] if is_wanted else []):
+        if body["metadata"]["name"] == name:
+            return replace(live, objects={**live.objects, ("Deployment", name): body})
+    return live
+
+
 async def with_secrets(
     kube: KubeReader, live: LiveObjects, cluster: Names, spec: Spec
 ) -> LiveObjects:

@@ -1,7 +1,8 @@
 """The parts of the rendered objects that follow the membership rather than the spec."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from petcd.formats.tickets import RestoreOrders
 from petcd_operator.cluster.observation import Observation, majority
 from petcd_operator.cluster.plan import copies, storage
 from petcd_operator.crd.spec import Spec
@@ -17,6 +18,7 @@ class Layout:
     retired: tuple[int, ...] = ()
     # Whether the budget also guards pods that are not ready, because data would go with them.
     guard_unready: bool = False
+    restore_orders: RestoreOrders = field(default_factory=RestoreOrders)
 
 
 def layout(spec: Spec, seen: Observation) -> Layout:
@@ -28,6 +30,7 @@ def layout(spec: Spec, seen: Observation) -> Layout:
         client_service=bool(seen.cluster_id),
         retired=seen.retired,
         guard_unready=spec.storage.ephemeral or bool(copies.on_deleted_claims(seen)),
+        restore_orders=seen.restore_orders,
     )
 
 

@@ -10,6 +10,7 @@ from petcd_operator.cluster.observation import (
     ChildState,
     Member,
     Pod,
+    PreparedRestore,
     Volume,
     VolumeMarks,
 )
@@ -198,6 +199,20 @@ class BeginRecovery(_Action):
 
 
 @dataclass(frozen=True)
+class BeginRestore(_Action):
+    restore: PreparedRestore
+    reason = Reason.BeginRestore
+    wording = "retire the cluster, since EtcdRestore {restore.name} has prepared its new data"
+
+
+@dataclass(frozen=True)
+class SwitchData(_Action):
+    pod: Pod
+    reason = Reason.SwitchData
+    wording = "form a new cluster from the restored data on {pod.name}"
+
+
+@dataclass(frozen=True)
 class ListOldPods(_Action):
     """Records the pods that exist once the retired list is published. Later ones all get it."""
 
@@ -299,6 +314,8 @@ Change = (
     | MoveLeader
     | ReplacePod
     | BeginRecovery
+    | BeginRestore
+    | SwitchData
     | ListOldPods
     | Recover
     | Deferrable

@@ -56,8 +56,12 @@ def _set_aside(seen: Observation, last: ClusterStatus) -> list[SetAsideData]:
                 pod=name,
                 directory=each.directory,
                 size_bytes=each.size_bytes,
-                keep_until=timestamp(datetime.fromtimestamp(each.keep_until_s, UTC)),
+                keep_until=_time(each.keep_until_s) if each.keep_until_s else None,
             )
             for each in pod.report.set_aside
         ]
     return found
+
+
+def _time(unix_s: int) -> str:
+    return timestamp(datetime.fromtimestamp(unix_s, UTC))

@@ -90,7 +90,8 @@ def test_buckets_of_one_name_in_different_clouds_or_accounts_are_different_place
 def test_image_of_0_1_0_refuses_a_restore_that_it_would_misread():
     def task(**fields):
         asked = Restore.model_validate(fields)
-        return task_of(manifests.restore_job(asked, asked, None, blueprint(), NAMES, OWNER, "t"))
+        origin = manifests.Origin(asked, asked.identity_secret_name)
+        return task_of(manifests.restore_job(origin, blueprint(restore=fields), NAMES, OWNER, "t"))
 
     assert (task(volume=RESTORE["volume"]).format, task(**RESTORE).format) == (1, 2)
 

@@ -5,10 +5,10 @@ import pytest
 from pydantic import ValidationError
 
 from petcd.state.mvcc.skips import clock_revision
-from petcd_operator.backup import manifests
+from petcd_operator.backup import manifests, pods
 from petcd_operator.backup.tasks import TASK
 from petcd_operator.blueprint import draft
-from petcd_operator.crd.backup_spec import Destination, Restore, VolumeFile
+from petcd_operator.crd.backup_spec import Destination, VolumeFile
 from petcd_operator.crd.spec import Spec
 from petcd_operator.names import CLUSTER_LABEL, Names
 from tests.harness.binaries import ROOT
@@ -41,8 +41,8 @@ def find_job(**spec):
 
 def restore_job(bump_revision=None, **spec):
     source = Destination.model_validate(VOLUME).file("e.db")
-    restore = Restore(bump_revision=bump_revision)
-    return manifests.restore_job(restore, source, None, blueprint(**spec), NAMES, OWNER, "token")
+    asked = blueprint(restore={"backupName": "b", "bumpRevision": bump_revision}, **spec)
+    return manifests.restore_job(manifests.Origin(source), asked, NAMES, OWNER, "token")
 
 
 def pod(job):
@@ -62,14 +62,14 @@ def test_pod_runs_where_members_may_and_is_not_taken_for_one(make):
 
 def test_job_of_a_deleted_cluster_runs_as_and_where_the_backup_did():
     spec = SETTINGS | {"affinity": NODES, "podSecurityContext": {"runAsUser": 1234}}
-    kept = manifests.lasting_settings(blueprint(**spec))
+    kept = pods.lasting_settings(blueprint(**spec))
     before, after = pod(save_job(**spec)), pod(save_job(**kept))
     del before["serviceAccountName"], before["priorityClassName"]
     assert after == before
 
 
 def test_job_of_a_deleted_cluster_has_no_fixed_user_where_its_members_had_none():
-    kept = manifests.lasting_settings(blueprint().without_fixed_ids())
+    kept = pods.lasting_settings(blueprint().without_fixed_ids())
     assert not {"runAsUser", "runAsGroup", "fsGroup"} & set(
         pod(save_job(**kept))["securityContext"]
     )

@@ -22,6 +22,8 @@ from tests.unit.operator.world.life import live
 # The model has no alarms, users or standbys. test_plan_day_two.py and test_standby.py have these.
 UNMODELLED = {"Defragment", "Disarm", "AddAdministrator", "SwitchAuth"}
 UNMODELLED |= {"PromoteStandby", "ForcePromotion", "DropForceRequest"}
+# The lives of test_in_place.py take these.
+UNMODELLED |= {"BeginRestore", "SwitchData"}
 MISHAPS = {"operator restart", "step lost or half done", "second operator", "reply lost"}
 # A life costs half a second, so these few are chosen to reach every fault and step twice.
 QUICK = [52, 133, 209, 230, 240, 340, 428, 431, 440, 520, 556, 652, 672]

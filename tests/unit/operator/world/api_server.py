@@ -30,6 +30,8 @@ class ApiServer:
         world = self._world
         if kind == names.KIND:
             return self._etcd_cluster()
+        if kind == names.BACKUP_KIND or name == "backups":
+            return world.restores.get(kind)
         if kind == CLAIM:
             ordinal = NAMES.ordinal_of_volume(name)
             return _claim(ordinal, world.claims[ordinal]) if ordinal in world.claims else None
@@ -41,6 +43,8 @@ class ApiServer:
 
     async def select(self, kind, selector):
         world = self._world
+        if kind in (names.RESTORE_KIND, "Job") or "controller-uid" in selector:
+            return world.restores.select(kind, selector)
         if kind == "Pod":
             return [_pod(pod) for pod in world.pods.values()]
         if kind == CLAIM:
@@ -53,7 +57,8 @@ class ApiServer:
     async def create(self, kind, body, *, dry_run=False):
         if dry_run or kind == "Event":
             return body
-        return await self._write(self._create, body)
+        create = self._world.restores.create_job if kind == "Job" else self._create
+        return await self._write(create, body)
 
     async def apply(self, body, *, force, dry_run=False):
         return body if dry_run else await self._write(self._apply, body)
@@ -61,6 +66,8 @@ class ApiServer:
     async def patch(self, kind, name, patch, *sub):
         if kind == "Pod":
             return await self._write(self._patch_pod, name, patch["metadata"])
+        if kind == names.RESTORE_KIND:
+            return await self._write(self._world.restores.patch_status, patch)
         assert kind == names.KIND, kind
         return await self._write(self._patch_etcd_cluster, patch)
 
@@ -150,6 +157,8 @@ class ApiServer:
             world.delete_pod(self._pod_named(name, uid), force=grace_s == 0)
         elif kind == CLAIM:
             self._claim_named(name, uid).terminating = True
+        elif kind == "Job":
+            world.restores.delete_job(name)
         else:
             found = world.resource.child(kind, name)
             _require(found and found["metadata"]["uid"] == uid, name)

@@ -136,6 +136,10 @@ class Judge:
         if isinstance(step, steps.BeginRecovery):
             require(self.recovery_is_wanted, "6: a recovery takes a request that is still meant")
             self._given_up |= set(world.resource.retired)
+        if isinstance(step, steps.BeginRestore):
+            prepared = any(disk.prepared for disk in world.disks().values())
+            require(prepared or not fresh, "the old members stop only once the new data is there")
+            self._given_up |= set(world.resource.retired)
         if seen.cluster_id in self._given_up or planned.resource is not world.resource:
             return
         # A claim that is deleted after the look, while the pods are being stopped, is past saving.

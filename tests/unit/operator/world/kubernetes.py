@@ -30,6 +30,8 @@ class Node:
 class Disk:
     node: Node = field(default_factory=Node)
     copy: Copy | None = None
+    # The writes that restores in place have prepared beside it, by token.
+    prepared: dict = field(default_factory=dict)
 
 
 @dataclass(eq=False)

@@ -2,6 +2,7 @@
 
 import functools
 
+from petcd import __version__
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.standby_pb2 import StandbyStatusRequest
@@ -124,5 +125,7 @@ def _report(pod):
     return Report(
         *(pod.uid, process.phase, process.nonce, *ids, "", {}, *log_end),
         free_bytes=2**30,
+        release=__version__,
+        prepared=tuple(pod.disk.prepared),
         mounted=tickets.digest([pod.mounted_retired.encode()]),
     ).encode()

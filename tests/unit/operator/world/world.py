@@ -15,6 +15,7 @@ from tests.unit.operator.world.kubernetes import (
     Pod,
     Process,
 )
+from tests.unit.operator.world.restores import Restores
 
 CRASHING_IMAGE, MISSING_IMAGE = "crashing", "missing"
 
@@ -27,6 +28,7 @@ class World:
         self.pods: dict[int, Pod] = {}
         self.claims: dict[int, Claim] = {}
         self.clusters: dict[int, Cluster] = {}
+        self.restores = Restores(self)
         self.now_s = 0
         # The chance that a controller or a kubelet acts in a given second.
         self.pace = rng.choice([0.4, 0.7, 0.95])
@@ -55,6 +57,7 @@ class World:
                 self._sync(pod)
             if pod.process and not pod.frozen and self._acts():
                 self._launch(pod, pod.process, pod.disk)
+        self.restores.run_jobs()
         self.elect()
         for cluster in self.taking_traffic():
             write = self.number()
@@ -240,6 +243,8 @@ class World:
             disk.copy = Copy(cluster, ticket.member_id)
         else:
             writes = disk.copy.writes if disk.copy else frozenset()
+            if ticket.state is ClusterState.RESTORED:
+                writes = disk.prepared.pop(ticket.token)
             cluster = Cluster(ticket.cluster_id, {ticket.member_id: pod.ordinal}, writes=writes)
             self.clusters[cluster.id] = cluster
             disk.copy = Copy(cluster, ticket.member_id, writes, cluster.term, cluster.index)

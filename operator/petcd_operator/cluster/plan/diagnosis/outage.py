@@ -24,7 +24,7 @@ def why_no_leader(spec: Spec, seen: Observation) -> Wait:
         return _recovering(seen, states)
     empty = [ordinal for ordinal, pod in seen.pods.items() if pod.has_no_data]
     all_empty = bool(empty) and set(empty) >= set(range(seen.pod_count))
-    if not (seen.cluster_id or may_have_formed(seen) or (spec.restore and all_empty)):
+    if not (seen.cluster_id or may_have_formed(seen) or (spec.needs_backup and all_empty)):
         return Wait(Reason.Bootstrapping, states or "the first pod does not exist yet")
     if all_empty and recovery.survivors(seen):
         way_out = _way_out(seen, "To go on")
@@ -51,10 +51,13 @@ def why_no_leader(spec: Spec, seen: Observation) -> Wait:
 def _recovering(seen: Observation, states: str) -> Wait:
     assert seen.recovery is not None
     name, pod = seen.names.pod(seen.recovery.survivor), seen.pods.get(seen.recovery.survivor)
-    if pod and pod.has_no_data and pod not in recovery.survivors(seen):
+    if pod and pod.has_no_data and not recovery.has_founding_data(seen, pod):
         message = f"{name} lost its data during the recovery.{_way_out(seen, 'To go on')} {states}"
         return Wait(Reason.QuorumLost, message, stalled=True)
-    message = f"forming a new cluster from the data of {name}: {states}"
+    data = f"of {name}"
+    if seen.recovery.restore:
+        data = f"that EtcdRestore {seen.recovery.restore} has prepared on {name}"
+    message = f"forming a new cluster from the data {data}: {states}"
     if pod is None or pod.terminating or pod.phase in (None, Phase.CORRUPT):
         message += f".{_way_out(seen, f'Only if {name} will never return')}"
     return Wait(Reason.Recovering, message)

@@ -63,7 +63,7 @@ def _force(seen: Observation, standby: StandbyStatus) -> str:
 
 def old_pods(spec: Spec, seen: Observation) -> Iterator[Wait]:
     for pod in seen.pods.values():
-        if spec.source_endpoints and pod.lacks_standby and not pod.outdated:
+        if spec.source_endpoints and pod.runs_first_release and not pod.outdated:
             message = f"{pod.name} runs petcd 0.1.0, which has no standbys; set a newer spec.image"
             yield Wait(Reason.SettingsDiffer, message, stalled=True)
 

@@ -9,12 +9,14 @@ from petcd_operator.crd.spec import Spec
 
 def start_seed(spec: Spec, seen: Observation) -> StartSeed | None:
     seed = seen.pods.get(0)
-    if spec.restore or seen.prerequisite or may_have_formed(seen):
+    if spec.needs_backup or seen.prerequisite or may_have_formed(seen):
         return None
     if seed is None or seed.terminating:
         return None
     # A pod that does not know of the source would form an empty cluster that takes writes.
-    if spec.source_endpoints and (seed.outdated or not seen.revision_known or seed.lacks_standby):
+    if spec.source_endpoints and (
+        seed.outdated or not seen.revision_known or seed.runs_first_release
+    ):
         return None
     return StartSeed(seed) if seed.phase == Phase.EMPTY and not seed.holds_ticket else None
 

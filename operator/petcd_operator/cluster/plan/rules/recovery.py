@@ -1,4 +1,7 @@
-"""A new cluster from one survivor. It can lose acknowledged writes, so a person must ask for it."""
+"""A new cluster from one pod's volume: from a survivor's data, or from what a restore has prepared.
+
+Either can lose acknowledged writes, so a person must ask for it.
+"""
 
 from dataclasses import replace
 
@@ -36,9 +39,22 @@ def begin(spec: Spec, seen: Observation) -> steps.BeginRecovery | None:
     if seen.leader or not seen.cluster_id or any(pod.serving for pod in seen.pods.values()):
         return None
     pod = next((each for each in survivors(seen) if request_for(each) == seen.recover_from), None)
-    if pod is None or (seen.recovery and seen.recovery.survivor == pod.ordinal):
+    begun = seen.recovery
+    if pod is None or (begun and begun.survivor == pod.ordinal and not begun.restore):
         return None
     return steps.BeginRecovery(pod)
+
+
+def begin_restore(spec: Spec, seen: Observation) -> steps.BeginRestore | None:
+    return steps.BeginRestore(seen.prepared_restore) if seen.prepared_restore else None
+
+
+def has_founding_data(seen: Observation, pod: Pod) -> bool:
+    """Whether the pod has what the recovery that has begun would form its cluster from."""
+    assert seen.recovery
+    if seen.recovery.restore:
+        return seen.recovery.token in pod.prepared and not pod.terminating
+    return pod in survivors(seen)
 
 
 def list_old_pods(spec: Spec, seen: Observation) -> steps.ListOldPods | None:
@@ -65,16 +81,16 @@ def mark_survivor(spec: Spec, seen: Observation) -> steps.MarkVolume | None:
     return steps.MarkVolume(volume, marks) if volume.marks != marks else None
 
 
-def ticket_survivor(spec: Spec, seen: Observation) -> steps.Recover | None:
+def ticket_survivor(spec: Spec, seen: Observation) -> steps.Recover | steps.SwitchData | None:
     """Waits until the old cluster has stopped, since two must never take writes side by side."""
     if not (seen.recovery and seen.fenced) or seen.recovery.old_pods is None:
         return None
     pod = seen.pods.get(seen.recovery.survivor)
-    if pod not in survivors(seen) or _unaware(seen) or _still_running(seen):
+    if not (pod and has_founding_data(seen, pod)) or _unaware(seen) or _still_running(seen):
         return None
-    assert pod is not None
-    ready = pod.phase == Phase.REMOVED and not (pod.holds_ticket or mark_survivor(spec, seen))
-    return steps.Recover(pod) if ready else None
+    if not pod.has_no_data or pod.holds_ticket or mark_survivor(spec, seen):
+        return None
+    return steps.SwitchData(pod) if seen.recovery.restore else steps.Recover(pod)
 
 
 def _unaware(seen: Observation) -> list[Pod]:
