@@ -236,6 +236,8 @@ def play(seed, binary, rounds, samples, new_cluster, new_backup, tmp_path, key):
             fault()
         story.traffic(10)
         story.calm()
+    # A brief lease that expired after the stop would make a revision that no backup can have.
+    eventually(lambda: set(story.client.leases()) == set(story.leases))
     assert backup.stop() == 0
     story.look()
 
