@@ -3,6 +3,7 @@
 import pickle
 from bisect import bisect_left, insort
 from copy import deepcopy
+from itertools import pairwise
 
 from petcd.api.pb.raft_pb2 import Entry, HardState
 from petcd.api.pb.state_pb2 import Local, LogBase
@@ -55,6 +56,10 @@ class Database:
         keys = rows.order[rows.between(start, end)][: min(limit, _READ_AT_ONCE)]
         return [(key, rows[key]) for key in keys]
 
+    def read_all(self, table, take):
+        rows = self.tables[table]
+        take(b"".join(key + rows[key] for key in rows.order))
+
     def seek_many(self, table, starts):
         return [next(iter(self.scan(table, start, b"\xff", 1)), None) for start in starts]
 
@@ -66,6 +71,13 @@ class Database:
         _change(self.tables, changes)
         self._unsynced.append(changes)
         return True
+
+    def ingest(self, table, rows):
+        rows = list(rows)
+        assert all(before < after for (before, _), (after, _) in pairwise(rows))
+        changes = [dict(rows) if it == table else {} for it in range(len(self.tables))]
+        _change(self.tables, changes)
+        _change(self.durable, changes)
 
     def sync(self):
         self._keep(len(self._unsynced))

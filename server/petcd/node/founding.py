@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 from petcd.api.pb.raft_pb2 import HardState
 from petcd.api.pb.state_pb2 import History, Local, LogBase, Member
+from petcd.formats.etcd.snapshot_file import Progress, unreported
 from petcd.raft.log import Position
 from petcd.state.machine import StateMachine
 from petcd.state.slices import finish
-from petcd.storage.buffer import Buffer
 from petcd.storage.protocols import META, VERSIONS, Disk, StorageError
 
 
@@ -17,6 +17,7 @@ def found(
     local: Local,
     members: Sequence[Member],
     fill: Callable[[StateMachine], None] | None = None,
+    progress: Progress = unreported,
 ) -> None:
     """Prepares the disk of a member of a new cluster. `fill` may add restored data to the state.
 
@@ -26,7 +27,7 @@ def found(
     machine = finish(StateMachine.load(disk.open_state(0, create=True)))
     if fill:
         fill(machine)
-        machine.membership.begin_history(History(id=_digest(machine.buffer)))
+        machine.membership.begin_history(History(id=_digest(machine, progress)))
     machine.membership.members = {member.id: member for member in members}
     machine.membership.save()
     # A survivor's state has counted the entries of its old cluster.
@@ -37,12 +38,19 @@ def found(
     _write_log(disk, local, machine.applied)
 
 
-def _digest(buffer: Buffer) -> int:
+def _digest(machine: StateMachine, progress: Progress) -> int:
     """The history's ID, which tells founders that were restored from different data apart."""
-    digest = hashlib.blake2b(digest_size=8)
+    digest, done_bytes = hashlib.blake2b(digest_size=8), 0
+
+    def add(chunk: bytes) -> None:
+        nonlocal done_bytes
+        digest.update(chunk)
+        done_bytes += len(chunk)
+        progress("hashing the data", done_bytes, max(done_bytes, machine.store.used_bytes))
+
+    machine.buffer.drain()
     for table in (META, VERSIONS):
-        for rows in buffer.pages(table, b"", b"\xff", 1000):
-            digest.update(b"".join(map(b"".join, rows)))
+        machine.buffer.database.read_all(table, add)
     return int.from_bytes(digest.digest()) | 1
 
 

@@ -101,7 +101,7 @@ class FetchedSnapshot:
     def _open(self) -> None:
         self._scratch.flush()
         self._file = SnapshotFile(Path(), self._scratch.fileno(), self._report)
-        self._file.check_digest()
+        self._file.check_digest(self._report)
 
     def _report(self, stage: str, done_bytes: int, total_bytes: int) -> None:
         if self._scratch.closed:

@@ -24,6 +24,11 @@ class Buffer:
             rows.clear()
         return True
 
+    def drain(self) -> None:
+        """Commits, and blocks for as long as the disk is too far behind."""
+        while self.rows and not self.commit():
+            self.database.flush()
+
     def get(self, table: int, key: bytes) -> bytes | None:
         pending = self.tables[table]
         return pending[key] if key in pending else self.database.get(table, key)

@@ -13,7 +13,7 @@ import fcntl
 import itertools
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -138,11 +138,17 @@ class _EmptyState:
     def scan(self, table: int, start: bytes, end: bytes, limit: int) -> list[Row]:
         return []
 
+    def read_all(self, table: int, take: Callable[[bytes], None]) -> None:
+        pass
+
     def seek_many(self, table: int, starts: list[bytes]) -> list[Row | None]:
         return [None] * len(starts)
 
     def write(self, changes: Changes) -> bool:
         return True
+
+    def ingest(self, table: int, rows: Iterable[Row]) -> None:
+        pass
 
     def sync(self) -> None:
         pass

@@ -1,6 +1,6 @@
 """What the rest of the server needs from a disk. The simulation provides it too."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from petcd.api.pb.raft_pb2 import Entry, HardState
@@ -94,6 +94,12 @@ class Database(Protocol):
     def scan(self, table: int, start: bytes, end: bytes, limit: int) -> list[Row]:
         """The first rows of [start, end), cut off past SCAN_BYTES. Only no rows means the end."""
 
+    def read_all(self, table: int, take: Callable[[bytes], None]) -> None:
+        """Blocks, and gives `take` each key and value of the table, joined and in chunks.
+
+        `take` may run on another thread, while the next chunk is read.
+        """
+
     def seek_many(self, table: int, starts: list[bytes]) -> list[Row | None]:
         """For each start, the first row at or after it."""
 
@@ -101,6 +107,12 @@ class Database(Protocol):
         """Makes the changes atomically. They are not durable before `sync`.
 
         Returns False, with nothing written, if the disk is too far behind to take them now.
+        """
+
+    def ingest(self, table: int, rows: Iterable[Row]) -> None:
+        """Adds rows in ascending order, several times as fast as `write`, and not atomically.
+
+        It blocks, so it is only for filling a database that no member runs on yet.
         """
 
     def sync(self) -> None:

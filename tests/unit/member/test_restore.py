@@ -3,14 +3,18 @@
 from contextlib import closing
 from dataclasses import replace
 from random import Random
+from threading import Event
 
 import pytest
 
 from petcd.config.urls import parse_cluster
 from petcd.formats.bbolt import BadSnapshot
+from petcd.formats.etcd import schema
+from petcd.formats.etcd.snapshot_file import SnapshotFile
 from petcd.member.inspection import DataKind, inspect
-from petcd.member.restore.database_import import RestoreError
+from petcd.member.restore.database_import import MAX_REVISION, RestoreError
 from petcd.member.restore.from_snapshot import RestorePlan, restore
+from petcd.node import founding
 from petcd.state.export import Export
 from petcd.state.lease.table import MAX_TTL_S
 from petcd.state.machine import StateMachine
@@ -19,6 +23,7 @@ from petcd.state.mvcc.layout import LINK_BYTES, revision_of
 from petcd.state.slices import finish
 from petcd.storage.directory import MEMBER, Directory
 from petcd.storage.protocols import KEYS, VERSIONS
+from petcd.storage.rocks import database
 from tests.unit.formats.snapshots import puts, snapshot
 
 
@@ -75,8 +80,9 @@ def test_a_copy_is_the_same_now_and_after_more_compactions(
     plan, load, monkeypatch, tmp_path, seed, forgetful
 ):
     if forgetful:
-        monkeypatch.setattr(loader, "_BATCH_BYTES", 1000)
+        monkeypatch.setattr(loader, "_UNSORTED_BYTES", 10_000)
         monkeypatch.setattr(loader, "_REMEMBERED_BYTES", 1000)
+        monkeypatch.setattr(database, "_INGESTED_FILE_BYTES", 10_000)
     original = load(plan)
     change(original, seed)
     deletions = [revision for _, revision, _, deleted in original.store.take_changes() if deleted]
@@ -115,6 +121,37 @@ def test_a_failure_halfway_leaves_no_directory(plan, tmp_path):
         restore(plan)
     with pytest.raises(RestoreError, match="cannot bump"):
         restore(replace(plan, skip_hash_check=True, bump_revision=2**63))
+    assert list(tmp_path.iterdir()) == [plan.snapshot]
+
+
+def test_the_history_id_of_a_snapshot_never_changes(plan, load):
+    """Founders that different releases have restored must agree on it."""
+    plan.snapshot.write_bytes(snapshot(puts(300, bytes(9000))))
+    assert load(replace(plan, bump_revision=0)).membership.history.id == 0x43BDF4F074F57A5D
+
+
+def test_a_bump_that_is_too_large_is_refused_before_the_load(plan):
+    stages = []
+    plan.snapshot.write_bytes(snapshot(puts(300, bytes(9000))))
+    with pytest.raises(RestoreError, match="cannot bump revision 301 by"):
+        restore(replace(plan, bump_revision=MAX_REVISION - 300), lambda *it: stages.append(it))
+    assert not stages
+    assert restore(replace(plan, bump_revision=MAX_REVISION - 301)).revision == MAX_REVISION
+
+
+@pytest.mark.parametrize(
+    ("damaged", "wait_s"), [(b"a value", 60), (schema.revision_key(3), 0.2)], ids=["value", "key"]
+)
+def test_a_wrong_digest_is_named_however_late_it_is_found(
+    plan, monkeypatch, tmp_path, damaged, wait_s
+):
+    """Only the digest shows a damaged value. A damaged key stops the load as well."""
+    check, write_log, loaded = SnapshotFile.check_digest, founding._write_log, Event()
+    monkeypatch.setattr(founding, "_write_log", lambda *it: (write_log(*it), loaded.set()))
+    monkeypatch.setattr(SnapshotFile, "check_digest", lambda *it: (loaded.wait(wait_s), check(*it)))
+    plan.snapshot.write_bytes(snapshot(puts(3, b"a value")).replace(damaged, damaged[::-1]))
+    with pytest.raises(BadSnapshot, match="does not match its SHA-256"):
+        restore(plan)
     assert list(tmp_path.iterdir()) == [plan.snapshot]
 
 

@@ -71,6 +71,9 @@ class Replayed(SnapshotFile):
     def bucket(self, name: bytes) -> dict[bytes, bytes]:
         return self._replaced[name] if name in self._replaced else super().bucket(name)
 
+    def last_revision(self) -> int:
+        return self._revision
+
     def buckets(self) -> Iterator[tuple[bytes, Iterator[Record]]]:
         quotas = {it.prefix: it.SerializeToString() for it in self._observed.auth.quotas}
         # The base lacks this bucket if it had no quotas yet.

@@ -2,6 +2,8 @@
 
 import struct
 from collections.abc import Callable, Iterator
+from itertools import chain
+from operator import ge, itemgetter
 from typing import NamedTuple
 
 from petcd.formats.bbolt import BadSnapshot, pages
@@ -10,6 +12,7 @@ from petcd.formats.bbolt.pages import ELEMENT_BYTES, HEADER, Meta, Record
 _PAGE_SIZES = [1 << shift for shift in range(9, 21)]
 _MAX_DEPTH = 64
 _LONG_FREELIST = 0xFFFF
+_KEY = itemgetter(0)
 
 
 class _Page(NamedTuple):
@@ -30,6 +33,7 @@ class BboltReader:
             raise BadSnapshot(f"it is cut off at {size_bytes} of {self.meta.size_bytes} bytes")
         self._reached = bytearray(self.meta.page_count)
         self._reach(0, 2)
+        self._last_page_bytes = self.meta.page_bytes
 
     def _find_meta(self) -> Meta:
         metas = [
@@ -50,42 +54,56 @@ class BboltReader:
         yield from self._buckets()
         self._check_freelist()
 
-    def bucket(self, wanted: bytes) -> Iterator[Record]:
+    def bucket(self, name: bytes) -> Iterator[Record]:
         """Yields no records if there is no such bucket."""
-        return next((records for name, records in self._buckets() if name == wanted), iter(()))
+        return next((records for each, records in self._buckets() if each == name), iter(()))
+
+    def last_record(self, name: bytes) -> Record | None:
+        """Reads only the pages on the way to it. None if the bucket is missing or empty."""
+        for each, bucket in self._bucket_headers():
+            if each == name:
+                page = self._root(bucket)
+                while page.kind != pages.LEAF:
+                    page = self._page(_children(page)[-1][1])
+                return next(reversed(_records(page, name)), None)
+        return None
 
     def _buckets(self) -> Iterator[tuple[bytes, Iterator[Record]]]:
-        for flags, name, value in self._walk(self._page(self.meta.root), b"", None, 0):
-            if not flags & pages.IS_BUCKET or len(value) < pages.BUCKET.size:
-                raise BadSnapshot(f"the entry {name!r} at its root is not a bucket")
-            yield name, self._records(name, value)
+        for name, bucket in self._bucket_headers():
+            yield name, chain.from_iterable(self._leaves(name, bucket))
 
-    def _records(self, name: bytes, bucket: bytes) -> Iterator[Record]:
+    def _bucket_headers(self) -> Iterator[Record]:
+        for leaf in self._walk(self._page(self.meta.root), None, b"", None, 0):
+            for name, bucket in leaf:
+                if len(bucket) < pages.BUCKET.size:
+                    raise _not_a_bucket(name)
+                yield name, bucket
+
+    def _root(self, bucket: bytes) -> _Page:
         root, _ = pages.BUCKET.unpack_from(bucket)
         inline = bucket[pages.BUCKET.size :].ljust(HEADER.size, b"\0")
         _, kind, count, _ = HEADER.unpack_from(inline)
-        page = self._page(root) if root else _Page(0, kind, count, inline)
-        for flags, key, value in self._walk(page, b"", None, 0):
-            if flags & pages.IS_BUCKET:
-                raise BadSnapshot(f"its bucket {name!r} holds another, and etcd's never do")
-            yield key, value
+        return self._page(root) if root else _Page(0, kind, count, inline)
+
+    def _leaves(self, name: bytes, bucket: bytes) -> Iterator[list[Record]]:
+        """As a generator, it reads nothing of a bucket that is passed over."""
+        yield from self._walk(self._root(bucket), name, b"", None, 0)
 
     def _walk(
-        self, page: _Page, start: bytes, end: bytes | None, depth: int
-    ) -> Iterator[tuple[int, bytes, bytes]]:
-        """Yields (flags, key, value) of each record under `page`. Keys are in [start, end)."""
-        entries = _entries(page)
-        keys = [key for _, key, _ in entries]
-        bounds = [*keys, end] if end is not None else keys
-        if keys and (keys[0] < start or any(map(bytes.__ge__, bounds, bounds[1:]))):
-            raise BadSnapshot(f"the keys of page {page.number} are out of order")
+        self, page: _Page, name: bytes | None, start: bytes, end: bytes | None, depth: int
+    ) -> Iterator[list[Record]]:
+        """Yields the records of each leaf under `page`. Their keys must be in [start, end)."""
         if page.kind == pages.LEAF:
-            yield from entries
+            records = _records(page, name)
+            _check_order(page, [*map(_KEY, records)], start, end)
+            yield records
             return
-        if not entries or depth == _MAX_DEPTH:
-            raise BadSnapshot(f"the branch at page {page.number} leads to no leaf")
-        for (child, key, _), following in zip(entries, [*keys[1:], end], strict=True):
-            yield from self._walk(self._page(child), key, following, depth + 1)
+        children = _children(page)
+        _check_order(page, keys := [*map(_KEY, children)], start, end)
+        if depth == _MAX_DEPTH:
+            raise _no_leaf(page)
+        for (key, child), following in zip(children, [*keys[1:], end], strict=True):
+            yield from self._walk(self._page(child), name, key, following, depth + 1)
 
     def _check_freelist(self) -> None:
         # etcd runs without a freelist. Every page that no tree reaches is then free.
@@ -105,14 +123,17 @@ class BboltReader:
     def _page(self, number: int) -> _Page:
         size = self.meta.page_bytes
         self._reach(number, 1)
-        data = self._read(size, number * size).ljust(size, b"\0")
+        # Most pages overflow as far as the one before, and then one read is enough.
+        data = self._read(self._last_page_bytes, number * size).ljust(size, b"\0")
         own_number, kind, count, overflow = HEADER.unpack_from(data)
         if own_number != number:
             raise BadSnapshot(f"page {number} claims to be page {own_number}")
         if overflow:
             self._reach(number + 1, overflow)
-            data += self._read(overflow * size, (number + 1) * size)
-        return _Page(number, kind, count, data)
+        self._last_page_bytes = whole_bytes = (1 + overflow) * size
+        if len(data) < whole_bytes:
+            data = self._read(whole_bytes, number * size)
+        return tuple.__new__(_Page, (number, kind, count, data[:whole_bytes]))
 
     def _reach(self, first: int, count: int) -> None:
         if first + count > len(self._reached):
@@ -122,21 +143,61 @@ class BboltReader:
         self._reached[first : first + count] = b"\1" * count
 
 
-def _entries(page: _Page) -> list[tuple[int, bytes, bytes]]:
-    """Returns (flags, key, value) for a leaf, and (child page, key, b"") for a branch."""
-    data, end = page.data, HEADER.size + page.elements * ELEMENT_BYTES
-    if page.kind not in (pages.LEAF, pages.BRANCH) or end > len(data):
-        raise BadSnapshot(f"page {page.number} is neither a branch nor a leaf")
-    entries = []
-    for position in range(HEADER.size, end, ELEMENT_BYTES):
-        if page.kind == pages.LEAF:
-            number, offset, key_bytes, value_bytes = pages.LEAF_ELEMENT.unpack_from(data, position)
-        else:
-            offset, key_bytes, number = pages.BRANCH_ELEMENT.unpack_from(data, position)
-            value_bytes = 0
+def _records(leaf: _Page, name: bytes | None) -> list[Record]:
+    """`name` is that of the leaf's bucket. With None it is the file's root, which holds buckets."""
+    data, records = leaf.data, []
+    position, end, size = HEADER.size, _end_of_elements(leaf), len(data)
+    wanted_flag = pages.IS_BUCKET if name is None else 0
+    for flags, offset, key_bytes, value_bytes in pages.LEAF_ELEMENT.iter_unpack(data[position:end]):
         key_start = position + offset
         key_end = key_start + key_bytes
-        if key_start < end or key_end + value_bytes > len(data):
-            raise BadSnapshot(f"a record of page {page.number} lies outside it")
-        entries.append((number, data[key_start:key_end], data[key_end : key_end + value_bytes]))
-    return entries
+        value_end = key_end + value_bytes
+        if key_start < end or value_end > size:
+            raise _outside(leaf)
+        if flags & pages.IS_BUCKET != wanted_flag:
+            if name is None:
+                raise _not_a_bucket(data[key_start:key_end])
+            raise BadSnapshot(f"its bucket {name!r} holds another, and etcd's never do")
+        records.append((data[key_start:key_end], data[key_end:value_end]))
+        position += ELEMENT_BYTES
+    return records
+
+
+def _children(branch: _Page) -> list[tuple[bytes, int]]:
+    """The first key and the page of each."""
+    data, end, children = branch.data, _end_of_elements(branch), []
+    for position in range(HEADER.size, end, ELEMENT_BYTES):
+        offset, key_bytes, child = pages.BRANCH_ELEMENT.unpack_from(data, position)
+        key_start = position + offset
+        if key_start < end or key_start + key_bytes > len(data):
+            raise _outside(branch)
+        children.append((data[key_start : key_start + key_bytes], child))
+    if not children:
+        raise _no_leaf(branch)
+    return children
+
+
+def _end_of_elements(page: _Page) -> int:
+    end = HEADER.size + page.elements * ELEMENT_BYTES
+    if page.kind not in (pages.LEAF, pages.BRANCH) or end > len(page.data):
+        raise BadSnapshot(f"page {page.number} is neither a branch nor a leaf")
+    return end
+
+
+def _check_order(page: _Page, keys: list[bytes], start: bytes, end: bytes | None) -> None:
+    if keys and (
+        keys[0] < start or (end is not None and keys[-1] >= end) or any(map(ge, keys, keys[1:]))
+    ):
+        raise BadSnapshot(f"the keys of page {page.number} are out of order")
+
+
+def _outside(page: _Page) -> BadSnapshot:
+    return BadSnapshot(f"a record of page {page.number} lies outside it")
+
+
+def _no_leaf(branch: _Page) -> BadSnapshot:
+    return BadSnapshot(f"the branch at page {branch.number} leads to no leaf")
+
+
+def _not_a_bucket(name: bytes) -> BadSnapshot:
+    return BadSnapshot(f"the entry {name!r} at its root is not a bucket")

@@ -1,10 +1,12 @@
 """What etcd keeps in its database, and under which names."""
 
+from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
 from petcd.api.pb.kv_pb2 import KeyValue
 from petcd.formats.bbolt import BadSnapshot
+from petcd.formats.bbolt.pages import Record
 
 ALARMS = b"alarm"
 AUTH = b"auth"
@@ -45,6 +47,11 @@ class Version(NamedTuple):
     kv: KeyValue
 
 
+# A Version's revision, place, key, create revision, version and lease, and its encoded KeyValue.
+# A deletion has a version of 0, and is encoded as a watcher gets it.
+FlatVersion = tuple[int, int, bytes, int, int, int, bytes]
+
+
 def revision_key(revision: int, place: int = 0) -> bytes:
     return _REVISION.pack(revision, b"_", place)
 
@@ -59,12 +66,6 @@ def parse_revision(key: bytes) -> tuple[int, int]:
 
 def parse_version(key: bytes, value: bytes) -> Version:
     """`kv` is empty in the record that `etcdutl snapshot restore --bump-revision` leaves."""
-    # A sound put takes this way, which saves a restore two calls for each record.
-    if len(key) == _REVISION.size:
-        (revision, separator, place), kv = _REVISION.unpack(key), KeyValue.FromString(value)
-        is_whole = kv.mod_revision == revision >= kv.create_revision > 0 and kv.version > 0
-        if is_whole and separator == b"_" and 0 <= place < 2**31 and revision > 1 and kv.key:
-            return tuple.__new__(Version, (revision, place, False, kv))
     deleted = key[_REVISION.size :] == DELETION_MARK
     revision, place = parse_revision(key[:-1] if deleted else key)
     kv = KeyValue.FromString(value)
@@ -72,3 +73,21 @@ def parse_version(key: bytes, value: bytes) -> Version:
     if value and not (kv.key and whole and revision > 1):
         raise BadSnapshot(f"the record of revision {revision} is not a version of a key")
     return Version(revision, place, deleted, kv)
+
+
+def flat_versions(records: Iterator[Record]) -> Iterator[FlatVersion]:
+    """Checks each as `parse_version` does. For a sound put it takes half the time."""
+    parse, unpack, put_bytes = KeyValue.FromString, _REVISION.unpack, _REVISION.size
+    for name, value in records:
+        if len(name) == put_bytes:
+            revision, separator, place = unpack(name)
+            kv = parse(value)
+            key, created, number = kv.key, kv.create_revision, kv.version
+            is_whole = kv.mod_revision == revision >= created > 0 and number > 0 and key
+            if is_whole and separator == b"_" and 0 <= place < 2**31 and revision > 1:
+                yield revision, place, key, created, number, kv.lease, kv.SerializeToString()
+                continue
+        # What passes here is a deletion, or the empty record of a bump.
+        revision, place, _, kv = parse_version(name, value)
+        encoded = KeyValue(key=kv.key, mod_revision=revision).SerializeToString()
+        yield revision, place, kv.key, 0, 0, 0, encoded

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import stat
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -60,7 +61,7 @@ class SnapshotSummary:
     size_bytes: int
     #: The size of the keys and values in all buckets.
     content_bytes: int
-    #: What `etcdutl snapshot status` prints.
+    #: What `etcdutl snapshot status` prints. A restore has no use for it, and gets 0.
     hash: int
     #: Empty unless etcd 3.6 or later wrote it.
     storage_version: str
@@ -74,7 +75,7 @@ class SnapshotFile:
     def __init__(self, path: Path, descriptor: int, progress: Progress) -> None:
         self.path = path
         self._descriptor = descriptor
-        self._progress = progress
+        self.progress = progress
         size_bytes = os.fstat(descriptor).st_size
         self.has_digest = size_bytes % _SECTOR_BYTES == DIGEST_BYTES
         self._size_bytes = size_bytes - DIGEST_BYTES * self.has_digest
@@ -93,16 +94,25 @@ class SnapshotFile:
         """Reads a whole bucket into memory, so it is only for the small ones."""
         return dict(self._reader().bucket(name))
 
-    def check_digest(self) -> None:
+    def last_revision(self) -> int:
+        """The `revision` of a sound file's summary, from a few pages."""
+        record = self._reader().last_record(schema.KEY)
+        changed = schema.parse_version(*record).revision if record and record[0] else 1
+        return max(changed, *self.compactions())
+
+    def require_digest(self) -> None:
         if not self.has_digest:
             raise BadSnapshot(
                 "it does not end in a SHA-256 digest. It is cut off, unless it is etcd's "
                 "member/snap/db: then restore it with --skip-hash-check, from its place in etcd's "
                 "data directory, since the last writes may be only in the log there"
             )
+
+    def check_digest(self, progress: Progress = unreported) -> None:
+        self.require_digest()
         digest, size = hashlib.sha256(), self._size_bytes
         for offset in range(0, size, _CHUNK_BYTES):
-            self._progress("checking the digest", offset, size)
+            progress("checking the digest", offset, size)
             digest.update(os.pread(self._descriptor, min(_CHUNK_BYTES, size - offset), offset))
         if digest.digest() != os.pread(self._descriptor, DIGEST_BYTES, size):
             raise BadSnapshot("it is damaged: its content does not match its SHA-256 digest")
@@ -114,7 +124,7 @@ class SnapshotFile:
             yield name, (b"", b"")
             for count, record in enumerate(records):
                 if count % _REPORT_EVERY_RECORDS == 0:
-                    self._progress(stage, done_bytes, total_bytes)
+                    self.progress(stage, done_bytes, total_bytes)
                 done_bytes += len(record[0]) + len(record[1])
                 yield name, record
 
@@ -130,33 +140,27 @@ class SnapshotFile:
     def summarise(
         self,
         stage: str = "checking the records",
-        on_version: Callable[[schema.Version], None] | None = None,
+        take_versions: Callable[[Iterator[schema.FlatVersion]], None] | None = None,
         on_record: Callable[[bytes, Record], None] | None = None,
     ) -> SnapshotSummary:
         """Checks every page and record on the way.
 
-        A restore passes the callbacks, which saves it a second pass. They get each version of a
-        key, and each record of another bucket with that bucket's name, once it has been checked.
+        A restore passes the callbacks, which saves it a second pass. They get the versions of all
+        keys, and each record of another bucket with that bucket's name, once it has been checked.
         """
         meta, (finished, scheduled) = self.bucket(schema.META), self.compactions()
         counter = _KeyCounter(finished, scheduled)
-        checksum, content_bytes, report_at, names, alarms = 0, 0, 0, set(), set()
-        for name, records in self.buckets():
+        tally = _Tally(partial(self._report, stage), with_checksum=not take_versions)
+        names, alarms = set(), set()
+        for name, stored in self.buckets():
             names.add(name)
-            checksum = crc32c(name, checksum)
+            records = tally.through(name, stored)
+            if name == schema.KEY:
+                versions = counter.through(records)
+                if take_versions:
+                    take_versions(versions)
+                deque(versions, maxlen=0)
             for key, value in records:
-                if content_bytes >= report_at:
-                    self._progress(stage, content_bytes, self.expected_bytes)
-                    report_at = content_bytes + _REPORT_EVERY_BYTES
-                checksum = crc32c(key + value if key else name, checksum)
-                content_bytes += len(key) + len(value)
-                if not key:
-                    continue
-                if name == schema.KEY:
-                    counter.add(version := schema.parse_version(key, value))
-                    if on_version and value:
-                        on_version(version)
-                    continue
                 if name == schema.ALARMS:
                     alarm = rpc_pb2.AlarmMember.FromString(key)
                     alarms.add((alarm.memberID, alarm.alarm))
@@ -178,19 +182,48 @@ class SnapshotFile:
             is_swept=finished >= scheduled,
             keys=counter.keys,
             size_bytes=self.meta.size_bytes,
-            content_bytes=content_bytes,
-            hash=checksum,
+            content_bytes=tally.content_bytes,
+            hash=tally.checksum,
             storage_version=meta.get(schema.STORAGE_VERSION, b"").decode(errors="replace"),
             alarms=frozenset(alarms),
             skipped=tuple(range(it.start, it.stop) for it in skips.ranges),
         )
+
+    def _report(self, stage: str, done_bytes: int) -> None:
+        self.progress(stage, done_bytes, max(done_bytes, self.expected_bytes))
+
+
+class _Tally:
+    """Adds up the size of all records, and etcdutl's hash of them."""
+
+    def __init__(self, report: Callable[[int], None], *, with_checksum: bool) -> None:
+        self._report = report
+        self._with_checksum = with_checksum
+        self.checksum = self.content_bytes = 0
+
+    def through(self, name: bytes, records: Iterator[Record]) -> Iterator[Record]:
+        """Yields those that have a key."""
+        done_bytes, report_at, with_checksum = self.content_bytes, 0, self._with_checksum
+        if with_checksum:
+            self.checksum = crc32c(name, self.checksum)
+        for record in records:
+            if done_bytes >= report_at:
+                self._report(done_bytes)
+                report_at = done_bytes + _REPORT_EVERY_BYTES
+            key, value = record
+            done_bytes += len(key) + len(value)
+            if with_checksum:
+                self.checksum = crc32c(key + value if key else name, self.checksum)
+            if key:
+                yield record
+        self.content_bytes = done_bytes
 
 
 class _KeyCounter:
     """Counts the live keys. It remembers keys only where a compaction was left unfinished."""
 
     def __init__(self, finished: int, scheduled: int) -> None:
-        self.revision, self._place = 1, -1
+        self.revision = 1
         self.compacted = max(finished, scheduled)
         self._swept = finished >= scheduled
         self._counted = 0
@@ -200,22 +233,29 @@ class _KeyCounter:
     def keys(self) -> int:
         return self._counted + len(self._unswept)
 
-    def add(self, version: schema.Version) -> None:
-        revision, place, deleted, kv = version
-        # bbolt's order does not rule this out, since DELETION_MARK makes the two keys differ.
-        if (revision, place) == (self.revision, self._place):
-            raise BadSnapshot(f"it is damaged: two records have one place in revision {revision}")
-        self.revision, self._place = revision, place
-        if not kv.key:
-            return
-        if self.revision > self.compacted:
-            self._counted += -1 if deleted else kv.version == 1
-        elif self._swept:
-            self._counted += not deleted
-        elif deleted:
-            self._unswept.discard(kv.key)
-        else:
-            self._unswept.add(kv.key)
+    def through(self, records: Iterator[Record]) -> Iterator[schema.FlatVersion]:
+        """Checks and counts each record of the KEY bucket, and yields those that are versions."""
+        last_revision, last_place, counted, compacted = 1, -1, 0, self.compacted
+        for version in schema.flat_versions(records):
+            revision, place, key, _, number, _, _ = version
+            # bbolt's order does not rule this out, since DELETION_MARK makes the two keys differ.
+            if place == last_place and revision == last_revision:
+                raise BadSnapshot(
+                    f"it is damaged: two records have one place in revision {revision}"
+                )
+            last_revision, last_place = revision, place
+            if not key:
+                continue
+            if revision > compacted:
+                counted += number == 1 if number else -1
+            elif self._swept:
+                counted += number > 0
+            elif number:
+                self._unswept.add(key)
+            else:
+                self._unswept.discard(key)
+            yield version
+        self.revision, self._counted = last_revision, counted
 
 
 @contextmanager
@@ -252,5 +292,5 @@ def verify(
     """Blocks, and raises BadSnapshot. If the file has a digest, it is always checked."""
     with opened(path, progress) as file:
         if need_digest or file.has_digest:
-            file.check_digest()
+            file.check_digest(progress)
         return file.summarise()

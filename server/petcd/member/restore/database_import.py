@@ -15,7 +15,6 @@ from petcd.state.machine import StateMachine
 from petcd.state.membership import QUOTAS_VERSION, SKIPS_VERSION
 from petcd.state.mvcc.loader import Loader
 from petcd.state.slices import finish
-from petcd.storage.buffer import Buffer
 from petcd.storage.protocols import META
 
 # This leaves room in 63 bits for the revisions of later writes.
@@ -48,6 +47,7 @@ class DatabaseImport:
             self.warnings.append("etcd has keys of the v2 API, which petcd does not carry over")
 
     def fill(self, machine: StateMachine) -> None:
+        self._check_bump()
         summary = self._load(machine)
         if self._requests:
             self._replay(machine)
@@ -57,7 +57,7 @@ class DatabaseImport:
         bumped = [range(store.revision + 1, self.revision)] if self._bump_revision else []
         skipped = [*summary.skipped, *bumped]
         compacted = self.revision if self._bump_revision else store.compacted
-        Loader(store, lambda: _commit(store.buffer)).finish(self.revision, compacted)
+        Loader(store).finish(self.revision, compacted, self._report_sweep)
         if self._bump_revision is None or skipped:
             pending_from = self.revision + 1 if self._bump_revision is None else 0
             store.skips.replace(skipped, pending_from)
@@ -65,13 +65,24 @@ class DatabaseImport:
         if self._file.bucket(schema.QUOTAS):
             machine.membership.version = QUOTAS_VERSION
         store.save()
-        _commit(store.buffer)
+        store.buffer.drain()
         store.buffer.database.flush()
+
+    def _report_sweep(self) -> None:
+        self._file.progress("removing compacted versions", 0, 0)
+
+    def _check_bump(self) -> None:
+        revision = self._file.last_revision()
+        if not 0 <= (self._bump_revision or 0) <= MAX_REVISION - revision:
+            raise RestoreError(
+                f"cannot bump revision {revision} by {self._bump_revision}: "
+                f"the sum must be between it and {MAX_REVISION}"
+            )
 
     def _load(self, machine: StateMachine) -> SnapshotSummary:
         buffer = machine.buffer
         rows = buffer.tables[META]
-        loader = Loader(machine.store, lambda: _commit(buffer), self._file.compactions()[0])
+        loader = Loader(machine.store, self._file.compactions()[0])
         auth = {schema.AUTH_ENABLED: b"\0", schema.AUTH_REVISION: b""}
 
         def add_record(name: bytes, record: Record) -> None:
@@ -81,19 +92,14 @@ class DatabaseImport:
             elif name in ROW_PREFIXES and not self._is_dropped(name, key):
                 rows[ROW_PREFIXES[name] + key] = value
                 if len(rows) > _BATCH_ROWS:
-                    _commit(buffer)
+                    buffer.drain()
 
-        summary = self._file.summarise("restoring", loader.add, add_record)
-        if not 0 <= (self._bump_revision or 0) <= MAX_REVISION - summary.revision:
-            raise RestoreError(
-                f"cannot bump revision {summary.revision} by {self._bump_revision}: "
-                f"the sum must be between it and {MAX_REVISION}"
-            )
+        summary = self._file.summarise("restoring", loader.load, add_record)
         self.keys, self.alarms = summary.keys, set(summary.alarms)
         auth_revision = max(int.from_bytes(auth[schema.AUTH_REVISION][-8:]), 1)
         enabled = auth[schema.AUTH_ENABLED] == b"\1"
         rows[STATUS_KEY] = STATUS.pack(enabled, auth_revision)
-        loader.finish(summary.revision, summary.compacted)
+        loader.finish(summary.revision, summary.compacted, self._report_sweep)
         for lease in loader.leases_in_use():
             row = ROW_PREFIXES[schema.LEASES] + lease.to_bytes(8, signed=True)
             # etcd keeps such keys for ever, and so must we. A member cannot run without the lease.
@@ -111,18 +117,12 @@ class DatabaseImport:
 
     def _replay(self, machine: StateMachine) -> None:
         machine.store.save()
-        _commit(machine.buffer)
+        machine.buffer.drain()
         # Only a machine that is loaded anew knows the keys, leases and users just written.
         loaded = finish(StateMachine.load(machine.buffer.database))
         replay = WalReplay(loaded, self.alarms)
         for index, request in self._requests.items():
             replay.apply(index, request)
-            _commit(loaded.buffer)
+            loaded.buffer.drain()
         self.keys, self.alarms = len(loaded.store.index.records), replay.alarms
         machine.store = loaded.store
-
-
-def _commit(buffer: Buffer) -> None:
-    # `commit` refuses while RocksDB's memtables are full, and `flush` waits until they are not.
-    while not buffer.commit():
-        buffer.database.flush()

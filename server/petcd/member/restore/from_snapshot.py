@@ -1,7 +1,7 @@
 """Makes a data directory, for a member of a new cluster, from one of etcd's snapshots or ours."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,9 +13,10 @@ from petcd.formats.etcd.wal_entries import EtcdLog
 from petcd.member.identity import Identity, founders
 from petcd.member.restore import from_etcd_dir
 from petcd.member.restore.database_import import DatabaseImport, RestoreError
+from petcd.member.restore.digest_check import checking_digest
 from petcd.node import founding
 from petcd.storage.directory import DRAFT, DirectoryError, DirectoryLock, create_member
-from petcd.storage.protocols import StorageError
+from petcd.storage.protocols import Disk, StorageError
 
 # These do not make a directory non-empty. Storage systems put them on a fresh volume, or a restore
 # that was killed left them.
@@ -59,11 +60,13 @@ class Restored:
 def restore(plan: RestorePlan, progress: Progress = unreported) -> Restored:
     """Blocks. Raises BadSnapshot for a fault of the file, and RestoreError for any other."""
     try:
-        with opened(plan.snapshot, progress) as file, preparing(plan):
-            if not plan.skip_hash_check:
-                file.check_digest()
+        with (
+            opened(plan.snapshot, progress) as file,
+            preparing(plan),
+            nullcontext(_passes) if plan.skip_hash_check else checking_digest(file) as check,
+        ):
             log = _etcd_log(plan, file)
-            restored = found(plan, file, log)
+            restored = found(plan, file, log, check)
     except wal.BadWal as error:
         raise RestoreError(
             f"cannot apply etcd's log to {plan.snapshot}: {error}. "
@@ -84,14 +87,25 @@ def preparing(founder: Founder) -> Iterator[None]:
         raise RestoreError(str(error)) from error
 
 
-def found(founder: Founder, file: SnapshotFile, log: EtcdLog | None = None) -> Restored:
+def _passes() -> None:
+    """The check of a caller that has none."""
+
+
+def found(
+    founder: Founder,
+    file: SnapshotFile,
+    log: EtcdLog | None = None,
+    last_check: Callable[[], None] = _passes,
+) -> Restored:
+    """The member is kept only if `last_check` raises nothing."""
     own, members = founders(founder.cluster, founder.token, founder.name)
     imported = DatabaseImport(file, log, founder.bump_revision, founder.drop_managed_users)
-    create_member(
-        founder.data_dir,
-        lambda disk: founding.found(disk, own.new_local(), members, imported.fill),
-        founder.wal_dir,
-    )
+
+    def write(disk: Disk) -> None:
+        founding.found(disk, own.new_local(), members, imported.fill, file.progress)
+        last_check()
+
+    create_member(founder.data_dir, write, founder.wal_dir)
     warnings = [
         f"the snapshot was taken under a {name} alarm, which is not carried over"
         for name, kind in sorted(AlarmType.items())

@@ -1,9 +1,12 @@
 """RocksDB as a Database. Every fault of rocksdict that we know of is worked around here."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from threading import Lock
+from threading import Event, Lock
 from typing import Any
 
 import rocksdict
@@ -18,6 +21,9 @@ _TABLES = {"default": 16 << 10, "versions": 4 << 10, "keys": 16 << 10}
 _BLOCK_CACHE_BYTES = 64 << 20
 _FLUSH_POLL_S = 0.005
 _CHECKPOINT_OPEN_FILES = 20
+_READ_ALL_BYTES = 1 << 20
+# This is the size of the files that RocksDB's compactions make.
+_INGESTED_FILE_BYTES = 64 << 20
 
 
 def _options(block_bytes: int, cache: rocksdict.Cache) -> rocksdict.Options:
@@ -95,6 +101,13 @@ class Rocks:
         self._on_fault(error)
         return error
 
+    @contextmanager
+    def _faults(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise self._fault(action, error) from error
+
     def get(self, table: int, key: bytes) -> bytes | None:
         try:
             return self._tables[table].get(key)
@@ -128,6 +141,37 @@ class Rocks:
         except Exception as error:
             raise self._fault("read", error) from error
         return rows
+
+    def read_all(self, table: int, take: Callable[[bytes], None]) -> None:
+        def begin(chunk: bytes, begun: Event) -> None:
+            begun.set()
+            take(chunk)
+
+        with ThreadPoolExecutor(1) as thread:
+            taken = thread.submit(lambda: None)
+            for chunk in self._chunks(table):
+                taken.result()
+                taken = thread.submit(begin, chunk, begun := Event())
+                # Reading holds the GIL, which `take` needs to begin even if it then releases it.
+                begun.wait()
+            taken.result()
+
+    def _chunks(self, table: int) -> Iterator[bytes]:
+        once = rocksdict.ReadOptions()
+        once.fill_cache(False)  # type: ignore[call-arg]
+        once.set_readahead_size(_READ_ALL_BYTES)
+        with self._faults("read"):
+            cursor = self._tables[table].iter(once)
+            cursor.seek_to_first()
+            while cursor.valid():
+                parts: list[bytes] = []
+                room_bytes = _READ_ALL_BYTES
+                while room_bytes > 0 and cursor.valid():
+                    parts += cursor.key(), (value := cursor.value())
+                    room_bytes -= len(value)
+                    cursor.next()
+                yield b"".join(parts)
+            cursor.status()
 
     def seek_many(self, table: int, starts: list[bytes]) -> list[Row | None]:
         rows: list[Row | None] = []
@@ -165,6 +209,32 @@ class Rocks:
                 return False
             raise self._fault("write to", error) from error
         return True
+
+    def ingest(self, table: int, rows: Iterable[Row]) -> None:
+        """Writes table files and hands them over, which skips the write-ahead log and memtable."""
+        options = _options([*_TABLES.values()][table], rocksdict.Cache(0))
+        options.set_bottommost_compression_type(rocksdict.DBCompressionType.none())
+        moving = rocksdict.IngestExternalFileOptions()
+        moving.set_move_files(True)
+        # While `rows` makes its next row, it may ingest into another table.
+        draft, rest = self._path / f"ingest-{table}.tmp", iter(rows)
+        for first in rest:
+            writer, room_bytes = rocksdict.SstFileWriter(options), _INGESTED_FILE_BYTES
+            with self._faults("write to"):
+                writer.open(str(draft))
+            for key, value in chain([first], rest):
+                # What `rows` raises is no fault of the database.
+                try:
+                    writer[key] = value
+                except Exception as error:
+                    raise self._fault("write to", error) from error
+                if (room_bytes := room_bytes - len(value)) < 0:
+                    break
+            with self._faults("write to"):
+                writer.finish()
+                self._tables[table].ingest_external_file([str(draft)], moving)
+                # Where a file cannot be linked, RocksDB has copied it.
+                draft.unlink(missing_ok=True)
 
     def sync(self) -> None:
         try:
