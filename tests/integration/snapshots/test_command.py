@@ -3,8 +3,10 @@
 import fcntl
 import os
 import pty
+import re
 import struct
 import subprocess
+import sys
 import termios
 from contextlib import closing, suppress
 
@@ -161,3 +163,19 @@ def test_a_terminal_gets_a_progress_bar(source, tmp_path):
     assert b"saving:" in shown
     assert b"restoring:" in shown
     assert b"%|" in shown
+
+
+def test_a_log_gets_lines_of_progress(source, tmp_path):
+    at_once = (
+        "from petcd.cli import main; from petcd.cli.console import progress; "
+        "progress._LINE_EVERY_S = -1; raise SystemExit(main.main())"
+    )
+    shown = ""
+    for args in (["save", "db", f"--endpoints={source.client_url}"], ["restore", "db"]):
+        command, env = [sys.executable, "-c", at_once, "snapshot", *args], clean_environment()
+        shown += subprocess.run(
+            command, capture_output=True, text=True, check=True, cwd=tmp_path, env=env
+        ).stderr
+    assert all(re.fullmatch(r"[a-z ]+: [\d.]+ k?B of [\d.]+ kB", it) for it in shown.splitlines())
+    stages = {it.partition(":")[0] for it in shown.splitlines()}
+    assert stages == {"saving", "restoring", "hashing the data"}

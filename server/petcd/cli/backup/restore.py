@@ -9,8 +9,8 @@ from petcd.backup.restoring import outputs
 from petcd.backup.restoring.fetch import Fetched, fetched
 from petcd.backup.restoring.plan import Target
 from petcd.cli.backup.places import archive_of
-from petcd.cli.backup.progress import ProgressReport
 from petcd.cli.console.formatting import as_json
+from petcd.cli.console.progress import ProgressReport
 from petcd.cli.console.streams import print_lines
 from petcd.cli.console.syntax import BadSyntax, CommandLine
 from petcd.cli.snapshot.main import FOUNDER_FLAGS

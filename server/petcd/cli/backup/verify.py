@@ -10,9 +10,9 @@ from petcd.backup import documents
 from petcd.backup.archive import Archive
 from petcd.backup.restoring.verify import Witness, ask_source, rehearse
 from petcd.cli.backup.places import archive_of
-from petcd.cli.backup.progress import ProgressReport
 from petcd.cli.backup.source import reaching
 from petcd.cli.console.formatting import as_json
+from petcd.cli.console.progress import ProgressReport
 from petcd.cli.console.streams import print_lines
 from petcd.cli.console.syntax import CommandLine
 from petcd.config import ConfigError

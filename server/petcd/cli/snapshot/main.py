@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from petcd.cli.console.progress import ProgressReport
 from petcd.cli.console.streams import print_error, print_lines
 from petcd.cli.console.syntax import BadSyntax, Command, Flag, Program, switch
 from petcd.cli.ctl.global_flags import access_flags
@@ -91,7 +92,7 @@ def _report(args: Sequence[str]) -> str:
     if len(line.operands) != 1:
         raise BadSyntax(f"snapshot {line.command.name} takes one FILE")
     file = Path(line.operands[0])
-    with closing(output.ProgressBar()) as progress:
+    with closing(ProgressReport()) as progress:
         # `save` needs grpcio and `restore` needs RocksDB, which are slow to import.
         if line.command.name == "save":
             from petcd.cli.snapshot.save import save
