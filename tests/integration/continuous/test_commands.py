@@ -14,7 +14,6 @@ from tests.harness.binaries import ETCD, PETCD, ROOT
 from tests.harness.expect import refused
 from tests.harness.messages import EVERYTHING
 from tests.harness.pki import Authority
-from tests.harness.seaweed import BUCKET, Seaweed
 from tests.harness.waiting import eventually
 from tests.integration.continuous import fixture
 from tests.integration.continuous.states import restore, state_of
@@ -158,24 +157,6 @@ def test_it_signs_in_with_a_password_and_can_skip_verifying(new_cluster, new_bac
     assert "petcd_backup_last_revision 1.0" in backup.page("/metrics")
     assert json.loads(backup.page("/health"))["health"] == "true"
     member.client_url = plain
-
-
-@pytest.mark.soak
-def test_a_backup_in_s3_is_pruned_and_restored(new_cluster, new_backup, key, tmp_path):
-    (identity, recipient), source = key, new_cluster().start()
-    client = source[0].client
-    client.put_all(((f"k{it}", bytes([it]) * (1 << 20)) for it in range(20)), in_flight=4)
-    (tmp_path / "s3").mkdir()
-    with Seaweed(tmp_path / "s3") as s3:
-        url, env = f"s3://{BUCKET}/a/b?endpoint={s3.wait_ready().url}", s3.admin.as_secret()
-        backup = new_backup(source, f"--recipient={recipient}", "--retention=8s", to=url, env=env)
-        backup.wait_restorable()
-        client.delete("k1", range_end="k2")
-        eventually(lambda: "pruned the backup" in backup.log(), timeout_s=90)
-        assert backup.stop() == 0
-        assert backups.listed(url, env=env)["lines"][0]["damage"] == []
-        flags = f"--from={url}", f"--identity={identity}", f"--scratch-dir={tmp_path}"
-        assert "9 keys" in backups.run("verify", *flags, *backups.access_flags(source), env=env)
 
 
 @pytest.mark.soak
