@@ -56,6 +56,9 @@ class Call:
     def metadata(self, name):
         return self._metadata.get(name)
 
+    def charge_to(self, user):
+        """There is no connection to charge."""
+
     def send(self, message):
         if not self.ended:
             self._on_message(self._method.response.FromString(message))

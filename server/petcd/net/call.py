@@ -40,6 +40,9 @@ class Call(Protocol):
     def metadata(self, name: bytes) -> bytes | None:
         """The value of a request header, by its lower-case name."""
 
+    def charge_to(self, user: str) -> None:
+        """From now on, the time and memory that its connection takes count as this user's."""
+
     def reply(self, message: bytes) -> None:
         """Send the only message and end the call with OK."""
 
@@ -117,6 +120,9 @@ class HttpChannel(Protocol):
     @property
     def congested(self) -> bool:
         """Whether the client reads too slowly. If so, write nothing until `Stream.on_writable`."""
+
+    def charge_to(self, user: str) -> None:
+        """See `Call.charge_to`."""
 
     def respond(self, response: HttpResponse) -> None:
         """After `begin`, this only ends the answer, and `response` is not sent."""

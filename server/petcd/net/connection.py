@@ -13,6 +13,7 @@ from petcd.config.urls import Url
 from petcd.net.call import Routes
 from petcd.net.limits import handshake_limit
 from petcd.net.limits.memory_budget import ConnectionBudget, MemoryBudget
+from petcd.net.limits.pacing import PACED, PacedTransport
 from petcd.net.limits.settings import Limits
 
 _HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
@@ -123,6 +124,15 @@ class ClientConnection(asyncio.Protocol):
         self._session = session
         if not self.closing:
             self.transport.set_protocol(session)
+
+    def charge_to(self, user: str) -> None:
+        if user != self.budget.user and not self.closing:
+            self.budget.user = user
+            self.paced.charge_to(user)
+
+    @property
+    def paced(self) -> PacedTransport:
+        return cast(PacedTransport, self.transport.get_extra_info(PACED))
 
     @property
     def remote_address(self) -> str:

@@ -8,6 +8,9 @@ for others of its own kind, and never for a longer one to end.
 Some work does not queue, but counts against the same budget. Most reads need only one slice, so a
 read's first slice runs at once. Writes wait behind a long entry, and behind a sweep near the quota,
 so those run a slice in every turn and call `charge`.
+
+Where users share the cluster, each one's reads have a `ReadShare`: a small scheduler of their own,
+whose turns are the slices of one queue. So a user gains nothing by sending many reads.
 """
 
 from collections import deque
@@ -24,6 +27,9 @@ from petcd.state.slices import Sliced
 TURN_S = 0.02
 # First slices get only part of a turn, so a flood of short reads cannot starve the queues.
 FIRST_SLICES_S = 0.01
+# What one user's reads get of a turn, and by how much their slices are shorter than others.
+SHARE_S = 0.001
+SHARE_SLICE_DIVISOR = 5
 MAX_READS = 20_000
 # The limit for each queue of scans, since a scan holds a few megabytes.
 MAX_JOBS = 64
@@ -47,17 +53,20 @@ class Read:
     done: Callable[[list[bytes]], None]
     fail: Callable[[errors.EtcdError], None]
     pin: int = 0
+    slice_divisor: int = 1
 
     def step(self) -> bool:
         try:
             if self.wanted():
-                self.store.effort = 0
+                self.store.effort, self.store.slice_divisor = 0, self.slice_divisor
                 next(self.work)
                 return True
         except StopIteration as stopped:
             self.done(stopped.value)
         except errors.EtcdError as error:
             self.fail(error)
+        finally:
+            self.store.slice_divisor = 1
         self.store.pins.remove(self.pin)
         return False
 
@@ -71,6 +80,18 @@ class Scheduler:
         self._reads_by_size: dict[int, JobQueue] = {}
         self._spent_s = 0.0
         self._turn_due = False
+        self._turn_s = TURN_S
+        self._soon: Callable[[Callable[[], None]], None] = runtime.soon
+        self._shares: dict[str, ReadShare] = {}
+
+    def share_of(self, user: str) -> "ReadShare":
+        if user not in self._shares:
+            self._shares[user] = ReadShare(self._runtime, self)
+        return self._shares[user]
+
+    @property
+    def may_start_read(self) -> bool:
+        return self._spent_s < FIRST_SLICES_S
 
     def read(self, read: Read) -> None:
         """Every revision that is readable now stays so until the read has ended."""
@@ -89,14 +110,14 @@ class Scheduler:
         self._spent_s += spent_s
         if not self._turn_due:
             self._turn_due = True
-            self._runtime.soon(self._turn)
+            self._soon(self._turn)
 
     def activate(self, queue: "JobQueue") -> None:
         self._rotation[queue] = None
         self.charge(0)
 
     def _start_reads(self) -> None:
-        while self._new_reads and self._spent_s < FIRST_SLICES_S:
+        while self._new_reads and self.may_start_read:
             began_s, read = self._runtime.now_s(), self._new_reads.popleft()
             if read.step():
                 size = read.effort().bit_length() // _QUEUE_BITS
@@ -114,13 +135,40 @@ class Scheduler:
             if queue.steps:
                 self._rotation[queue] = None
             self._spent_s += self._runtime.now_s() - began_s
-            if self._spent_s >= TURN_S:
+            if self._spent_s >= self._turn_s:
                 break
         self._spent_s, self._turn_due = 0.0, False
         if self._new_reads:
             self._start_reads()
         if self._rotation:
             self.charge(0)
+
+
+class ReadShare(Scheduler):
+    """One user's reads. Their time counts against the budget of the `whole` too."""
+
+    def __init__(self, runtime: Runtime, whole: Scheduler) -> None:
+        super().__init__(runtime)
+        self._whole = whole
+        self._turn_s = SHARE_S
+        self._soon = JobQueue(whole).submit
+        self._in_turn = False
+
+    @property
+    def may_start_read(self) -> bool:
+        return self._spent_s < SHARE_S and (self._in_turn or self._whole.may_start_read)
+
+    def read(self, read: Read) -> None:
+        read.slice_divisor = SHARE_SLICE_DIVISOR
+        began_s = self._runtime.now_s()
+        super().read(read)
+        self._whole.charge(self._runtime.now_s() - began_s)
+        self.charge(0)
+
+    def _turn(self) -> None:
+        self._in_turn = True
+        super()._turn()
+        self._in_turn = False
 
 
 class JobQueue:

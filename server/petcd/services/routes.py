@@ -14,6 +14,7 @@ from petcd.services.guards.admission import Admission
 from petcd.services.guards.interceptor import Interceptor, TenantHandler
 from petcd.services.guards.prefix_limits import PrefixLimits
 from petcd.services.guards.relay import Relay
+from petcd.services.guards.write_shares import WriteShares
 from petcd.services.http import health
 from petcd.services.rpc import concurrency
 from petcd.services.rpc.auth import AuthService
@@ -52,10 +53,20 @@ def client_routes(node: Node, standby: StandbyMember) -> Routes:
     interceptor = Interceptor(config, replica, read_index, runtime, access)
     relay, standby_problem = Relay(standby, access), partial(status.problem, standby.context)
     limits = PrefixLimits(replica, runtime, node.prefix_history)
+    shares = WriteShares(replica, proposals, runtime, access, node.timeout_s)
     admission = Admission(
-        config, replica, proposals, runtime, node.disk, compactor.for_quota, access, relay, limits
+        config,
+        replica,
+        proposals,
+        runtime,
+        node.disk,
+        compactor.for_quota,
+        access,
+        relay,
+        limits,
+        shares,
     )
-    long_reads = LongReads(replica, node.scheduler)
+    long_reads = LongReads(replica, node.scheduler, access)
     kv = KVService(
         config, replica, read_index, long_reads, compactor, stats, access, admission, relay
     )

@@ -169,6 +169,7 @@ def test_no_frames_raise_or_leave_memory_counted(frames, changes, sizes):
             budget=ConnectionBudget(MemoryBudget(), int),
             remote_address="",
             abort=int,
+            charge_to=len,
             transport=SimpleNamespace(write=len, is_closing=bool),
             set_reading=int,
             close=lambda: closed.append(True),

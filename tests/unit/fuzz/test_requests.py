@@ -6,8 +6,11 @@ from hypothesis import strategies as st
 
 from petcd.api.methods import METHODS, Kind
 from petcd.api.pb import rpc_pb2 as pb
+from petcd.api.pb.auth_pb2 import Permission
+from tests.harness.messages import EVERYTHING
 from tests.simulation.calls import Call
 from tests.simulation.cluster import Cluster
+from tests.simulation.test_shares import with_tenants
 from tests.unit.fuzz.properties import for_any
 
 # A member that has been added and never starts takes the quorum away, as it should.
@@ -82,3 +85,32 @@ def test_any_requests_are_answered_and_replayed(seed):
     cluster.await_leader()
     cluster.clock.run(1)
     assert contents(host) == before
+
+
+@for_any(st.integers(0, 2**32), examples=2)
+def test_no_request_of_a_tenant_changes_what_is_not_its_own(seed):
+    rng, cluster = Random(seed), with_tenants("u", size=1)
+    host = cluster.await_leader()
+
+    def as_root(name, request):
+        return host.call(name, request, common_name="root")
+
+    def of_others():
+        machine = host.node.machine
+        kvs = as_root("KV.Range", pb.RangeRequest(**EVERYTHING)).kvs
+        leases = {it: machine.leases.by_id[it].keys.copy() for it in SMALL}
+        theirs = [kv for kv in kvs if not kv.key.startswith(b"a")]
+        return theirs, leases, machine.store.compacted, machine.auth.revision
+
+    own = Permission(permType="READWRITE", key=b"a", range_end=b"b")
+    as_root("Auth.RoleGrantPermission", pb.AuthRoleGrantPermissionRequest(name="u", perm=own))
+    for lease in SMALL:
+        as_root("Lease.LeaseGrant", pb.LeaseGrantRequest(ID=lease, TTL=10**6))
+    as_root("KV.Put", pb.PutRequest(key=b"b", lease=SMALL[0]))
+    before = of_others()
+    for name in rng.choices(NAMES, k=200):
+        method = METHODS[name]
+        call = AsUser(host, name, method.request(**fields(method.request.DESCRIPTOR, rng)))
+        cluster.clock.run(0.1, until=lambda call=call: call.ended)
+        assert host.running, f"{name}: {host.runtime.cause!r}"
+    assert of_others() == before

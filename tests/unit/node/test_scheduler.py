@@ -43,9 +43,10 @@ class Loop:
         queue = queue or JobQueue(self.scheduler)
         queue.run(self.work(name, slices, slice_s), self.ended.append)
 
-    def read(self, name, slices, slice_s, wanted=lambda: True):
+    def read(self, name, slices, slice_s, wanted=lambda: True, user=None):
         work, end = self.work(name, slices, slice_s), self.ended.append
-        self.scheduler.read(Read(self.store, work, lambda: 1000 * slices, wanted, end, end))
+        chosen = self.scheduler.share_of(user) if user else self.scheduler
+        chosen.read(Read(self.store, work, lambda: 1000 * slices, wanted, end, end))
 
 
 @pytest.fixture
@@ -151,3 +152,25 @@ def test_jobs_beyond_the_limit_are_refused_until_one_ends(loop):
     loop.turn()
     loop.job("admitted", 1, 0.001, scans)
     assert loop.ended == [0, "admitted"]
+
+
+def test_many_reads_gain_a_user_no_time(loop):
+    slice_s = 1.1 * scheduler.SHARE_S
+    for number in range(200):
+        loop.read("noisy", 4 ** (number % 4), slice_s, user="noisy")
+    loop.read("quiet", 5, slice_s, user="quiet")
+    assert loop.slices == ["noisy", "quiet"]
+    for _ in range(4):
+        slices = loop.turn()
+        assert (slices.count("quiet"), slices.count("noisy") <= 2) == (1, True)
+    assert "quiet" in loop.ended
+
+
+def test_the_reads_of_many_users_keep_to_the_budget_and_all_end(loop):
+    slice_s = TURN_S / 10
+    for number in range(100):
+        loop.read(number, 3, slice_s, user=f"user{number}")
+    assert loop.time_s <= FIRST_SLICES_S + slice_s
+    while loop.due:
+        assert len(loop.turn()) * slice_s <= TURN_S + 2 * slice_s
+    assert sorted(loop.ended) == list(range(100))

@@ -84,6 +84,9 @@ class _Rpc:
     def metadata(self, name: bytes) -> bytes | None:
         return self.headers.get(name)
 
+    def charge_to(self, user: str) -> None:
+        self._transport.charge_to(user)
+
     def send(self, message: bytes) -> None:
         if self.ended:
             return

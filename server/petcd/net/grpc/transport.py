@@ -53,6 +53,9 @@ class Http2Transport(Protocol):
     def congested(self) -> Callable[[int], bool]:
         """Whether a stream should send no more for now."""
 
+    def charge_to(self, user: str) -> None:
+        """See `Call.charge_to`."""
+
     def has_room(self, size_bytes: int, *, streamed: bool) -> bool:
         """Whether a message of more than a frame may be queued for the client.
 

@@ -39,6 +39,7 @@ class RequestHandler:
         self, connection: ClientConnection, request: HttpRequest, writer: ResponseWriter
     ) -> None:
         self.ended = False
+        self.charge_to = connection.charge_to
         self._budget = connection.budget
         self._held_bytes = 0
         self._routes = connection.routes

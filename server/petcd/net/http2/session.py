@@ -76,7 +76,7 @@ class Http2Session(Session):
         self._deferred: deque[Callable[[], None]] = deque()
         self._reported_bytes = 0
         self._stalled_input_bytes = 0
-        self._flush_due = False
+        self._flush_due = self._slice_due = False
         self._closed = False
         self._closing_when_idle = False
         self._user_agent = b""
@@ -422,6 +422,9 @@ class Http2Session(Session):
 
     # Called by the streams: see `Http2Transport`.
 
+    def charge_to(self, user: str) -> None:
+        self._connection.charge_to(user)
+
     def has_room(self, size_bytes: int, *, streamed: bool) -> bool:
         queued = self._sender.queued_bytes
         self._report_unread(queued)
@@ -500,7 +503,7 @@ class Http2Session(Session):
         if queued or self._reported_bytes:
             self._report_unread(queued)
             if sender.has_next_slice:
-                self._flush_soon()
+                self._send_next_slice_soon()
         if self._closing_when_idle and not self._streams:
             self.hang_up()
             return
@@ -508,6 +511,18 @@ class Http2Session(Session):
             self._start_deferred()
         if self._awaiting_room:
             self._wake_streams()
+
+    def _send_next_slice_soon(self) -> None:
+        """Long answers go out in their user's time, or each connection would get a slice a turn."""
+        if not self.budget.user:
+            self._flush_soon()
+        elif not self._slice_due:
+            self._slice_due = True
+            self._connection.paced.defer(self._send_next_slice)
+
+    def _send_next_slice(self) -> None:
+        self._slice_due = False
+        self._flush()
 
     def _write_out(self) -> None:
         if (output := self._sender.take()) and not (self._closed or self._transport.is_closing()):

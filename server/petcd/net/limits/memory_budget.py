@@ -14,6 +14,8 @@ SHARE_BYTES = 16 << 20
 """A connection may take at most this much of RESERVE_BYTES."""
 MAX_HELD_BYTES = 512 << 20
 """The most that one connection's unfinished and deferred requests may take."""
+USER_SHARE = 0.5
+"""Where users share the cluster, each one's connections are held to this part of MAX_BYTES."""
 STALLED_AFTER_S = 5.0
 """A connection has stalled if it has not released `_PROGRESS_BYTES` for this long."""
 
@@ -62,6 +64,8 @@ class ConnectionBudget:
 
     def __init__(self, memory: MemoryBudget, hang_up: Callable[[], None]) -> None:
         self.hang_up = hang_up
+        self.user = ""
+        """Whom the connection is charged to, if users share the cluster."""
         self.held_bytes = 0
         self.request_bytes = 0
         """The part of `held_bytes` that is requests, which may use the reserve."""
@@ -73,8 +77,11 @@ class ConnectionBudget:
 
     @property
     def exhausted(self) -> bool:
-        """Whether the port as a whole is above MAX_BYTES."""
-        return self._memory.total_bytes > MAX_BYTES
+        """Whether the port as a whole is above MAX_BYTES, or this user is above its share."""
+        memory, share_bytes = self._memory, USER_SHARE * MAX_BYTES
+        if self.user and share_bytes < memory.total_bytes <= MAX_BYTES:
+            return sum(it.held_bytes for it in memory.holders if it.user == self.user) > share_bytes
+        return memory.total_bytes > MAX_BYTES
 
     def hold_request(self, owner: object, size_bytes: int) -> None:
         """Counts this in place of what `owner` held before. Without room, raises an EtcdError."""
@@ -121,7 +128,7 @@ class ConnectionBudget:
             memory.holders.add(self)
         else:
             memory.holders.discard(self)
-        if self.exhausted:
+        if memory.total_bytes > MAX_BYTES:
             memory.watch()
 
     def note_progress(self) -> None:

@@ -82,15 +82,20 @@ class Access:
         auth = self._replica.machine.auth
         return checks.require_user(auth, self.caller(call)) if auth.enabled else EVERYTHING
 
-    def tenant_rights(self, call: Call) -> Rights | None:
-        """The caller's rights if it is a tenant. Other checks see that it is signed in."""
+    def sharing_user(self, call: Call) -> str:
+        """The caller's name if users share the cluster, or else "". It refuses nobody."""
         auth = self._replica.machine.auth
-        if not (auth.tenants and auth.enabled):
-            return None
+        if not auth.is_shared:
+            return ""
         try:
             user = self.caller(call).user
         except errors.InvalidAuthToken:
-            return None
+            return ""
+        return user if user in auth.users else ""
+
+    def tenant_rights(self, call: Call) -> Rights | None:
+        """The caller's rights if it is a tenant. Other checks see that it is signed in."""
+        auth, user = self._replica.machine.auth, self.sharing_user(call)
         return auth.rights_of(auth.users[user]) if user in auth.tenants else None
 
     def require_signed_in(self, call: Call) -> None:
@@ -107,6 +112,9 @@ class Access:
         auth = self._replica.machine.auth
         if auth.enabled:
             checks.require_root(auth, self.caller(call))
+
+    def has_token(self, call: Call) -> bool:
+        return bool(_token(call))
 
     def has_unknown_token(self, call: Call) -> bool:
         """Whether the call has a token that another member may have issued a moment ago."""
@@ -134,7 +142,7 @@ class StreamCaller:
 
     @property
     def has_token(self) -> bool:
-        return bool(_token(self.call))
+        return self._access.has_token(self.call)
 
     def caller(self) -> Caller:
         """Call it only while auth is enabled. Raises unless the user is still signed in."""

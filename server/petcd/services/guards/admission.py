@@ -18,6 +18,7 @@ from petcd.services.guards.access import Access
 from petcd.services.guards.held_writes import HeldWrites
 from petcd.services.guards.prefix_limits import PrefixLimits
 from petcd.services.guards.relay import Relay, Write
+from petcd.services.guards.write_shares import WriteShares
 from petcd.state.auth.checks import CHECKED_WHEN_APPLIED
 from petcd.state.standby import NotWritable
 from petcd.state.waiter import Callbacks, Waiter
@@ -39,6 +40,7 @@ class Admission:
     _access: Access
     _relay: Relay
     _prefix_limits: PrefixLimits
+    _shares: WriteShares
 
     def __post_init__(self) -> None:
         self._max_request_bytes = self._config.max_request_bytes
@@ -105,6 +107,8 @@ class Admission:
             operation, request = state_pb2.AS_USER, signed.SerializeToString()
         if cost_bytes and machine.store.peak_bytes + cost_bytes >= self._limit_bytes:
             self._propose_near_limit(operation, request, call, cost_bytes, waiter or call)
+        elif caller is not None:
+            self._shares.submit(operation, request, call, waiter or call)
         else:
             call.proposed = True
             self._proposals.submit(operation, request, waiter or call)
@@ -125,8 +129,7 @@ class Admission:
 
         def submit() -> None:
             if not call.ended:
-                call.proposed = True
-                self._proposals.submit(operation, request, waiter)
+                self._shares.submit(operation, request, call, waiter)
 
         live_keys_fit = self._replica.machine.store.live_bytes + cost_bytes < self._quota_bytes
         if self._disk_full or not (held and live_keys_fit):

@@ -154,12 +154,17 @@ class Interceptor:
     def _check_caller(self, name: str, call: Call) -> Rights | None:
         """Returns the caller's rights if it is a tenant."""
         self._check_certificate(call)
+        if user := self._access.sharing_user(call):
+            call.charge_to(user)
         if name in _FOR_USERS:
             self._access.require_signed_in(call)
         elif name not in _CHECKED_BY_HANDLER:
             self._access.require_root(call)
-        if rights := self._access.tenant_rights(call):
-            self._check_tenant(name, call, rights)
+        auth = self._replica.machine.auth
+        if user not in auth.tenants:
+            return None
+        rights = auth.rights_of(auth.users[user])
+        self._check_tenant(name, call, rights)
         return rights
 
     def _check_certificate(self, call: Call) -> None:

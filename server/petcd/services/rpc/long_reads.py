@@ -5,13 +5,15 @@ from collections.abc import Callable
 from petcd.net.call import LONG_MESSAGE_BYTES, Call
 from petcd.node.replica import Replica
 from petcd.node.scheduler import Read, Scheduler
+from petcd.services.guards.access import Access
 from petcd.state.slices import Sliced
 
 
 class LongReads:
-    def __init__(self, replica: Replica, scheduler: Scheduler) -> None:
+    def __init__(self, replica: Replica, scheduler: Scheduler, access: Access) -> None:
         self._replica = replica
         self._scheduler = scheduler
+        self._access = access
 
     def serve(self, call: Call, work: Sliced, effort: Callable[[], int]) -> None:
         """`work` gives the response without its header, and `effort` estimates all of `work`."""
@@ -24,4 +26,6 @@ class LongReads:
                 call.send_parts([header, *parts])
                 call.finish()
 
-        self._scheduler.read(Read(store, work, effort, lambda: not call.ended, answer, call.fail))
+        user = self._access.sharing_user(call)
+        scheduler = self._scheduler.share_of(user) if user else self._scheduler
+        scheduler.read(Read(store, work, effort, lambda: not call.ended, answer, call.fail))

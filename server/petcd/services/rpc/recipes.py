@@ -63,6 +63,9 @@ class DelegatedCall(Delegated):
         self.common_name = outer.common_name
         self._resume = resume
 
+    def charge_to(self, user: str) -> None:
+        """Does nothing, since the outer call has been charged."""
+
     def _end(self, outcome: bytes | errors.EtcdError) -> None:
         if not self.ended:
             self.ended = True

@@ -142,4 +142,17 @@ def require_operation(
     elif operation == state_pb2.DELETE_RANGE:
         require_delete(rights, DeleteRangeRequest.FromString(request))
     else:
-        require_txn(rights, TxnRequest.FromString(request), lease_keys)
+        require_txn(rights, TxnRequest.FromString(request), _once_each(lease_keys))
+
+
+def _once_each(lease_keys: LeaseKeys) -> LeaseKeys:
+    """Many puts of a Txn may name one lease, whose many keys need to be checked only once."""
+    seen: set[int] = set()
+
+    def unseen_keys(lease: int) -> Iterable[bytes]:
+        if lease in seen:
+            return ()
+        seen.add(lease)
+        return lease_keys(lease)
+
+    return unseen_keys

@@ -35,10 +35,6 @@ def _decoded(hashed_password: str) -> bytes:
         raise errors.Status(errors.Code.UNKNOWN, NO_PASSWORD) from None
 
 
-def _is_tenant(user: User) -> bool:
-    return tenants.ROLE in user.roles and ROOT not in user.roles
-
-
 class AuthStore:
     def __init__(self, buffer: Buffer) -> None:
         self._rows = buffer.tables[META]
@@ -58,7 +54,23 @@ class AuthStore:
         # A user may have lost a right. `Node` clears this once it has had open calls rechecked.
         self.narrowed = False
         self._rights: dict[str, Rights] = {}
-        self.tenants = {name for name, user in self.users.items() if _is_tenant(user)}
+        self.tenants: set[str] = set()
+        self._not_root: set[str] = set()
+        for name, user in self.users.items():
+            self._classify(name, user)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether users share the cluster: there is a tenant, or two users who are not root."""
+        return self.enabled and (len(self._not_root) > 1 or bool(self.tenants))
+
+    def _classify(self, name: str, user: User | None) -> None:
+        self.tenants.discard(name)
+        self._not_root.discard(name)
+        if user and ROOT not in user.roles:
+            self._not_root.add(name)
+            if tenants.ROLE in user.roles:
+                self.tenants.add(name)
 
     def rights_of(self, user: User) -> Rights:
         name = user.name.decode()
@@ -112,7 +124,7 @@ class AuthStore:
             self._rows[STATUS_KEY] = STATUS.pack(self.enabled, self.revision)
             # Any of the passwords may have changed, so everybody must sign in again.
             self.sessions += [(name, None) for name in self.users]
-        users, self.users, self.tenants = self.users, {}, set()
+        users, self.users = self.users, {}
         for role in self.roles.values():
             self._rows[ROLES_PREFIX + role.name] = None
         self.roles = {}
@@ -123,6 +135,7 @@ class AuthStore:
         for name, user in users.items():
             self._rows[USERS_PREFIX + user.name] = self._rows[_SINCE_PREFIX + user.name] = None
             self.password_since.pop(name, None)
+            self._classify(name, None)
         self._rights.clear()
         self.narrowed = True
 
@@ -146,12 +159,8 @@ class AuthStore:
         self._rows[STATUS_KEY] = STATUS.pack(self.enabled, self.revision)
 
     def _save_user(self, user: User) -> bool:
-        name = user.name.decode()
-        self.users[name] = user
-        if _is_tenant(user):
-            self.tenants.add(name)
-        else:
-            self.tenants.discard(name)
+        self.users[user.name.decode()] = user
+        self._classify(user.name.decode(), user)
         self._rows[USERS_PREFIX + user.name] = user.SerializeToString()
         return True
 
@@ -200,7 +209,7 @@ class AuthStore:
         name = self.user(request.name).name
         self._rows[USERS_PREFIX + name] = self._rows[_SINCE_PREFIX + name] = None
         del self.users[request.name]
-        self.tenants.discard(request.name)
+        self._classify(request.name, None)
         self.password_since.pop(request.name, None)
         self.sessions.append((request.name, None))
         return True

@@ -44,6 +44,11 @@ def is_own(rights: Rights, lease: int, lease_keys: LeaseKeys) -> bool:
 
 def require_own(rights: Rights, lease_keys: LeaseKeys, operation: int, request: bytes) -> None:
     """Refuses a write that names another's lease, whether or not that lease exists."""
+    if not all(is_own(rights, lease, lease_keys) for lease in named_by(operation, request)):
+        raise errors.LeaseNotFound
+
+
+def named_by(operation: int, request: bytes) -> set[int]:
     leases: set[int] = set()
     if operation == state_pb2.PUT:
         leases = {PutRequest.FromString(request).lease}
@@ -51,8 +56,8 @@ def require_own(rights: Rights, lease_keys: LeaseKeys, operation: int, request: 
         leases = set(_leases_in(TxnRequest.FromString(request)))
     elif operation == state_pb2.LEASE_REVOKE:
         leases = {LeaseRevokeRequest.FromString(request).ID}
-    if not all(is_own(rights, lease, lease_keys) for lease in leases if lease):
-        raise errors.LeaseNotFound
+    leases.discard(0)
+    return leases
 
 
 def _leases_in(request: TxnRequest) -> Iterator[int]:

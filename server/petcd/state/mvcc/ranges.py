@@ -21,6 +21,10 @@ _MORE, _COUNT = b"\x18\x01", b"\x20"
 _SORT_FIELDS = {RangeRequest.VERSION: VERSION, RangeRequest.CREATE: CREATE, RangeRequest.MOD: MOD}
 
 
+def slice_keys(store: Store) -> int:
+    return SLICE_KEYS // store.slice_divisor or 1
+
+
 def read_key(store: Store, request: RangeRequest, revision: int) -> bytes:
     """Serves a request without `range_end`, which never needs more than one slice."""
     key = request.key
@@ -52,7 +56,7 @@ def read(
     found: list[Row] = []
     start: bytes | None = span.start
     while left and start is not None:
-        page, start = store.page(Span(start, span.end), revision, min(left, SLICE_KEYS))
+        page, start = store.page(Span(start, span.end), revision, min(left, slice_keys(store)))
         left -= len(page)
         found += _filter(request, page) if _is_filtered(request) else page
         if left:
@@ -97,11 +101,11 @@ def _keys_to_visit(request: RangeRequest, count: int) -> int:
 def _encode(store: Store, found: list[Row], keys_only: bool = False) -> Iterator[list[bytes]]:
     """Encodes each row as a KeyValue, framed as field 2, a slice at a time."""
     done = 0
-    while chunk := found[done : done + SLICE_KEYS]:
+    while chunk := found[done : done + slice_keys(store)]:
         if keys_only:
             fields = [_without_value(key, record) for key, record in chunk]
         else:
-            records, room_bytes = [], SLICE_BYTES
+            records, room_bytes = [], SLICE_BYTES // store.slice_divisor
             for _, record in chunk:
                 records.append(record)
                 room_bytes -= RECORD.unpack(record)[SIZE]

@@ -55,6 +55,8 @@ class Store:
         self.buffer = buffer
         self.leases = LeaseTable(buffer)
         self.counts = Counts()
+        # While a read runs, its slices are this many times shorter than usual.
+        self.slice_divisor = 1
         self._versions = buffer.tables[VERSIONS]
         self._keys = buffer.tables[KEYS]
         stored = buffer.get(META, _COUNTERS_KEY)
@@ -119,7 +121,7 @@ class Store:
 
     def slice_exhausted(self) -> bool:
         """Whether a slice of work is done. If so, the next one begins."""
-        if self.effort < SLICE_EFFORT:
+        if self.effort * self.slice_divisor < SLICE_EFFORT:
             return False
         self.effort = 0
         return True

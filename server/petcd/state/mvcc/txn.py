@@ -117,7 +117,7 @@ def _holds_throughout(store: Store, compare: Compare, at: int) -> Generator[None
     span, any_key = Span.of(compare.key, compare.range_end), False
     start = None if span.is_empty else span.start
     while start is not None:
-        page, start = store.page(Span(start, span.end), at, ranges.SLICE_KEYS)
+        page, start = store.page(Span(start, span.end), at, ranges.slice_keys(store))
         for _, record in page:
             any_key = True
             if not _holds(store, compare, record):

@@ -61,6 +61,9 @@ class GatewayCall:
             value = self._headers.get("host")
         return None if value is None else value.encode("latin-1")
 
+    def charge_to(self, user: str) -> None:
+        self._channel.charge_to(user)
+
     def reply(self, message: bytes) -> None:
         self.send(message)
         self.finish()
