@@ -17,6 +17,7 @@ from benchmarks.workloads import (
     maintenance,
     mass_delete,
     million,
+    neighbour,
     quotas,
     resume,
     slow_environment,
@@ -92,6 +93,10 @@ def _rows() -> Iterator[Row]:
     for name in mass_delete.ROWS:
         yield Row(name, "s", _TWICE, partial(mass_delete.rounds, name))
     yield Row("list-beside-long", "ms", _TWICE, listing.beside_long_reads)
+    a_fifth = Target(0.2, at_least=False, relative=True)
+    for members in (1, 3):
+        name = f"neighbour-{members}m"
+        yield Row(name, "ms", a_fifth, partial(neighbour.rounds, name, members))
     yield Row("tls-crowd", "s", _TWICE, tls_crowd.rounds)
     yield Row("idle-cpu", "% of a core", _own_at_most(2), idle.empty_member)
     yield Row("idle-rss", "MiB", _own_at_most(100), idle.empty_member)

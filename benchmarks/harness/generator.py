@@ -71,7 +71,7 @@ class Call:
 
 
 class Connection(asyncio.Protocol):
-    def __init__(self, url: str, generator: "LoadGenerator") -> None:
+    def __init__(self, url: str, generator: "LoadGenerator", token: str) -> None:
         scheme, authority, *_ = urlsplit(url)
         self._headers = {
             name: (
@@ -81,6 +81,7 @@ class Connection(asyncio.Protocol):
                 (b":authority", authority.encode()),
                 (b"content-type", b"application/grpc"),
                 (b"te", b"trailers"),
+                *([(b"token", token.encode())] if token else []),
             )
             for name, method in METHODS.items()
         }
@@ -173,12 +174,12 @@ class LoadGenerator:
         self.loop.run_until_complete(asyncio.sleep(0))
         self.loop.close()
 
-    def connect(self, member: Member) -> Connection:
+    def connect(self, member: Member, token: str = "") -> Connection:
         url = urlsplit(member.client_url)
         context = member.tls and member.tls.for_ssl()
         if context:
             context.set_alpn_protocols(["h2"])
-        connection = Connection(member.client_url, self)
+        connection = Connection(member.client_url, self, token)
         self.loop.run_until_complete(
             self.loop.create_connection(lambda: connection, url.hostname, url.port, ssl=context)
         )

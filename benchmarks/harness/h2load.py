@@ -13,6 +13,7 @@ from tests.harness.binaries import ROOT
 H2LOAD = ROOT / ".cache/h2load/bin/h2load"
 _MAX_CONNECTIONS = 4
 _SILENCE_S = 30
+_GRPC = {"content-type": "application/grpc", "te": "trailers"}
 _UNIT_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
 _SUMMARY = re.compile(
     r"finished in (?P<time>[\d.]+)(?P<unit>s|ms|us),.*"
@@ -31,12 +32,27 @@ class Summary:
 
 def call(url: str, message: bytes, count: int, in_flight: int, per_s: float = 0) -> Summary:
     """`per_s` limits the rate."""
-    headers = {"content-type": "application/grpc", "te": "trailers"}
-    return post(url, headers, PREFIX.pack(0, len(message)) + message, count, in_flight, per_s)
+    return post(url, _GRPC, _framed(message), count, in_flight, per_s)
+
+
+def flood(url: str, message: bytes, token: str, in_flight: int, duration_s: float) -> Summary:
+    """The calls that are in flight after `duration_s` are dropped."""
+    limit = f"--duration={round(duration_s * 1e3)}ms"
+    return _run(url, {**_GRPC, "token": token}, _framed(message), limit, in_flight)
+
+
+def _framed(message: bytes) -> bytes:
+    return PREFIX.pack(0, len(message)) + message
 
 
 def post(
     url: str, headers: Mapping[str, str], body: bytes, count: int, in_flight: int, per_s: float = 0
+) -> Summary:
+    return _run(url, headers, body, f"--requests={count}", in_flight, per_s)
+
+
+def _run(
+    url: str, headers: Mapping[str, str], body: bytes, limit: str, in_flight: int, per_s: float = 0
 ) -> Summary:
     connections = min(in_flight, _MAX_CONNECTIONS)
     with tempfile.NamedTemporaryFile() as file:
@@ -44,7 +60,7 @@ def post(
         file.flush()
         command = [
             H2LOAD,
-            f"--requests={count}",
+            limit,
             f"--clients={connections}",
             f"--max-concurrent-streams={in_flight // connections}",
             f"--connection-inactivity-timeout={_SILENCE_S}",

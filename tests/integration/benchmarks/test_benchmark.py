@@ -38,6 +38,7 @@ def test_a_small_round_of_a_row_on_cost_passes_its_checks(tmp_path, name):
         "backup-replay",
         "snapshot-restore",
         "quotas-1000",
+        "neighbour-1m",
     ],
 )
 def test_a_small_round_of_a_features_row_passes_its_checks(tmp_path, name):
