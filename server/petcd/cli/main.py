@@ -50,6 +50,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: list[str]) -> int:
+    # Requests and restores make no reference cycles, and with the default thresholds the collector
+    # would scan each of their objects many times.
+    gc.set_threshold(50_000, 10, 10)
     if arguments[:1] == ["ctl"]:
         from petcd.cli.ctl import main as ctl
 

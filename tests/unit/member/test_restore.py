@@ -80,8 +80,7 @@ def test_a_copy_is_the_same_now_and_after_more_compactions(
     plan, load, monkeypatch, tmp_path, seed, forgetful
 ):
     if forgetful:
-        monkeypatch.setattr(loader, "_UNSORTED_BYTES", 10_000)
-        monkeypatch.setattr(loader, "_REMEMBERED_BYTES", 1000)
+        monkeypatch.setattr(loader, "_PENDING_BYTES", 10_000)
         monkeypatch.setattr(database, "_INGESTED_FILE_BYTES", 10_000)
     original = load(plan)
     change(original, seed)

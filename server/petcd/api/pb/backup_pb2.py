@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from petcd.api.pb import revisions_pb2 as petcd_dot_api_dot_pb_dot_revisions__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19petcd/api/pb/backup.proto\x12\x0cpetcd.backup\x1a\x1cpetcd/api/pb/revisions.proto\"\xd5\x01\n\x07Segment\x12-\n\trevisions\x18\x01 \x03(\x0b\x32\x1a.petcd.revisions.Revisions\x12/\n\x0cobservations\x18\x02 \x03(\x0b\x32\x19.petcd.backup.Observation\x12\x38\n\nlease_ttls\x18\x03 \x03(\x0b\x32$.petcd.backup.Segment.LeaseTtlsEntry\x1a\x30\n\x0eLeaseTtlsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x03\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"\xcf\x01\n\x0bObservation\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12\x0f\n\x07unix_ms\x18\x02 \x01(\x03\x12%\n\x04\x61uth\x18\x03 \x01(\x0b\x32\x15.petcd.revisions.AuthH\x00\x12)\n\x06leases\x18\x04 \x01(\x0b\x32\x17.petcd.revisions.LeasesH\x00\x12-\n\nall_leases\x18\x05 \x01(\x0b\x32\x17.petcd.revisions.LeasesH\x00\x12\x13\n\tcompacted\x18\x06 \x01(\x03H\x00\x42\x07\n\x05\x66oundb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19petcd/api/pb/backup.proto\x12\x0cpetcd.backup\x1a\x1cpetcd/api/pb/revisions.proto\"\xb9\x01\n\x07Segment\x12\x11\n\trevisions\x18\x01 \x03(\x0c\x12/\n\x0cobservations\x18\x02 \x03(\x0b\x32\x19.petcd.backup.Observation\x12\x38\n\nlease_ttls\x18\x03 \x03(\x0b\x32$.petcd.backup.Segment.LeaseTtlsEntry\x1a\x30\n\x0eLeaseTtlsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x03\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"\xcf\x01\n\x0bObservation\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12\x0f\n\x07unix_ms\x18\x02 \x01(\x03\x12%\n\x04\x61uth\x18\x03 \x01(\x0b\x32\x15.petcd.revisions.AuthH\x00\x12)\n\x06leases\x18\x04 \x01(\x0b\x32\x17.petcd.revisions.LeasesH\x00\x12-\n\nall_leases\x18\x05 \x01(\x0b\x32\x17.petcd.revisions.LeasesH\x00\x12\x13\n\tcompacted\x18\x06 \x01(\x03H\x00\x42\x07\n\x05\x66oundb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,9 +35,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SEGMENT_LEASETTLSENTRY']._loaded_options = None
   _globals['_SEGMENT_LEASETTLSENTRY']._serialized_options = b'8\001'
   _globals['_SEGMENT']._serialized_start=74
-  _globals['_SEGMENT']._serialized_end=287
-  _globals['_SEGMENT_LEASETTLSENTRY']._serialized_start=239
-  _globals['_SEGMENT_LEASETTLSENTRY']._serialized_end=287
-  _globals['_OBSERVATION']._serialized_start=290
-  _globals['_OBSERVATION']._serialized_end=497
+  _globals['_SEGMENT']._serialized_end=259
+  _globals['_SEGMENT_LEASETTLSENTRY']._serialized_start=211
+  _globals['_SEGMENT_LEASETTLSENTRY']._serialized_end=259
+  _globals['_OBSERVATION']._serialized_start=262
+  _globals['_OBSERVATION']._serialized_end=469
 # @@protoc_insertion_point(module_scope)

@@ -47,8 +47,10 @@ class Segment(_message.Message):
     OBSERVATIONS_FIELD_NUMBER: _builtins.int
     LEASE_TTLS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def revisions(self) -> _containers.RepeatedCompositeFieldContainer[_revisions_pb2.Revisions]:
-        """Whole revisions, without a gap."""
+    def revisions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """Whole revisions, without a gap. Each is a petcd.revisions.Revisions, which is left encoded so
+        that the other fields are cheap to read.
+        """
 
     @_builtins.property
     def observations(self) -> _containers.RepeatedCompositeFieldContainer[Global___Observation]: ...
@@ -59,7 +61,7 @@ class Segment(_message.Message):
     def __init__(
         self,
         *,
-        revisions: _abc.Iterable[_revisions_pb2.Revisions] | None = ...,
+        revisions: _abc.Iterable[_builtins.bytes] | None = ...,
         observations: _abc.Iterable[Global___Observation] | None = ...,
         lease_ttls: _abc.Mapping[_builtins.int, _builtins.int] | None = ...,
     ) -> None: ...

@@ -4,11 +4,13 @@ import hashlib
 import os
 import secrets
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
 from petcd.formats.bbolt import writer
 from petcd.formats.bbolt.pages import Record
+from petcd.formats.etcd import schema
 from petcd.formats.etcd.snapshot_file import Progress, SnapshotFile
 from petcd.net.x509 import pem
 from petcd.system.fsync import sync_directory, sync_file, write_private
@@ -33,12 +35,18 @@ def write_snapshot(source: SnapshotFile, path: Path, progress: Progress) -> None
 
 
 def _write_database(source: SnapshotFile, file: IO[bytes], progress: Progress) -> None:
-    body = writer.body_in_order((name, _batches(records)) for name, records in source.buckets())
+    later = map(schema.record_of, source.later_versions())
+    body = writer.body_in_order(
+        (name, _batches(chain(records, later) if name == schema.KEY else records))
+        for name, records in source.buckets()
+    )
     file.seek(writer.HEAD_BYTES)
     try:
         while True:
             file.write(next(body))
-            progress("writing the snapshot", file.tell(), max(file.tell(), source.expected_bytes))
+            # `later_versions` reports on the rest.
+            if file.tell() <= source.meta.size_bytes:
+                progress("copying the base", file.tell(), source.meta.size_bytes)
     except StopIteration as stopped:
         file.seek(0)
         file.write(writer.head(stopped.value))

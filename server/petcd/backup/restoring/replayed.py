@@ -5,22 +5,26 @@ memory is needed for the keys that do not change.
 """
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import IO
 
 from petcd.api.pb.backup_pb2 import Segment
-from petcd.api.pb.kv_pb2 import Event, KeyValue
+from petcd.api.pb.kv_pb2 import Event
+from petcd.api.pb.revisions_pb2 import Revisions
 from petcd.api.pb.state_pb2 import Lease
 from petcd.backup.errors import BackupError
 from petcd.backup.restoring.observed import Observed
 from petcd.formats.bbolt.pages import Record
 from petcd.formats.etcd import schema
+from petcd.formats.etcd.schema import FlatVersion
 from petcd.formats.etcd.snapshot_file import Progress, SnapshotFile
 
 # The versions of this many keys are remembered, to check that each event goes on from the last.
 _CHECKED_KEYS = 100_000
+_DELETE = Event.DELETE
 
 
 class Spool:
@@ -28,14 +32,19 @@ class Spool:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self.sizes: list[int] = []
+        self._sizes: list[int] = []
 
     def add(self, encoded: bytes) -> None:
-        self.sizes.append(self._file.write(encoded))
+        self._sizes.append(self._file.write(encoded))
 
-    def __iter__(self) -> Iterator[Segment]:
+    def events(self, report: Callable[[int, int], None]) -> Iterator[list[Event]]:
+        """Yields them in batches, and reports the bytes done and in all."""
         self._file.seek(0)
-        return (Segment.FromString(self._file.read(it)) for it in self.sizes)
+        total_bytes = sum(self._sizes)
+        for size_bytes in self._sizes:
+            report(self._file.tell(), total_bytes)
+            for batch in Segment.FromString(self._file.read(size_bytes)).revisions:
+                yield Revisions.FromString(batch).events[:]
 
 
 class Replayed(SnapshotFile):
@@ -44,7 +53,6 @@ class Replayed(SnapshotFile):
     ) -> None:
         """`base` is the descriptor of the base's file."""
         super().__init__(Path(), base, progress)
-        self.expected_bytes += sum(spool.sizes)
         self._spool = spool
         self._observed = observed
         self._revision = revision
@@ -52,9 +60,9 @@ class Replayed(SnapshotFile):
         self._leased: dict[bytes, int] = {}
         auth, meta = observed.auth, super().bucket(schema.META)
         self._replaced: dict[bytes, dict[bytes, bytes]] = {}
-        self._base_compacted = max(0, *self.compactions())
+        self._base_revision = super().last_revision()
         # Whoever opens the snapshot finishes a compaction that is scheduled.
-        if observed.compacted > self._base_compacted:
+        if observed.compacted > max(0, *self.compactions()):
             meta[schema.SCHEDULED_COMPACTION] = schema.revision_key(observed.compacted)
         self._replaced = {
             schema.META: meta,
@@ -81,12 +89,10 @@ class Replayed(SnapshotFile):
         self._replaced[schema.QUOTAS] = quotas
         added = [(schema.QUOTAS, iter(()))] if is_new else []
         for name, records in heapq.merge(super().buckets(), added, key=itemgetter(0)):
-            if name == schema.KEY:
-                yield name, self._versions(records)
-            elif name == schema.LEASES or name in self._replaced:
+            if name == schema.LEASES or name in self._replaced:
                 for _ in records:
                     pass
-                # LEASES sorts after KEY, so `_leased` is complete by now.
+                # LEASES sorts after KEY, so `later_versions` has completed `_leased` by now.
                 rows = self._leases() if name == schema.LEASES else self._replaced[name]
                 yield name, iter(sorted(rows.items()))
             else:
@@ -98,43 +104,44 @@ class Replayed(SnapshotFile):
             for lease, ttl_s in self._observed.leases(self._leased.values()).items()
         }
 
-    def _versions(self, stored: Iterator[Record]) -> Iterator[Record]:
-        record = schema.revision_key(1), b""
-        for record in stored:
-            yield record
-        yield from self._events(max(schema.parse_version(*record).revision, self._base_compacted))
-
-    def _events(self, after: int) -> Iterator[Record]:
-        revision, place, target, leased = after, 0, self._revision, self._leased
+    def later_versions(self) -> Iterator[FlatVersion]:
+        after, target, leased = self._base_revision, self._revision, self._leased
+        revision, place = after, 0
         versions: dict[bytes, tuple[int, int]] = {}
-        for segment in self._spool:
+        for events in self._spool.events(partial(self.progress, "replaying the segments")):
             if len(versions) > _CHECKED_KEYS:
                 versions.clear()
-            for event in (event for batch in segment.revisions for event in batch.events[:]):
+            for event in events:
                 kv = event.kv
                 key, mod = kv.key, kv.mod_revision
                 if not after < mod <= target:
                     continue
-                if mod == revision:
-                    place += 1
-                elif mod == revision + 1:
+                if mod == revision + 1:
                     revision, place = mod, 0
+                elif mod == revision:
+                    place += 1
                 else:
                     raise _unfit(f"revision {mod} follows {revision}")
-                name, known = schema.revision_key(mod, place), versions.get(key)
-                if event.type == Event.DELETE:
+                if not key:
+                    raise _unfit(f"revision {mod} changes no key")
+                if event.type == _DELETE:
                     versions[key] = 0, 0
                     leased.pop(key, None)
-                    yield name + schema.DELETION_MARK, KeyValue(key=key).SerializeToString()
+                    yield schema.flat_deletion(mod, place, key)
                     continue
-                versions[key] = given = kv.create_revision, kv.version
-                if known and given != (known[0] or mod, known[1] + 1):
+                known = versions.get(key)
+                versions[key] = created, number = kv.create_revision, kv.version
+                if (
+                    (created != (known[0] or mod) or number != known[1] + 1)
+                    if known
+                    else not (mod >= created > 0 and number > 0)
+                ):
                     raise _unfit(f"revision {mod} changes another version of {key[:200]!r}")
                 if lease := kv.lease:
                     leased[key] = lease
                 elif leased:
                     leased.pop(key, None)
-                yield name, kv.SerializeToString()
+                yield mod, place, key, created, number, lease, kv.SerializeToString()
         if revision != target:
             raise _unfit(f"they end at revision {revision}, and not at {target}")
 

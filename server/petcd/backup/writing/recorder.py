@@ -153,7 +153,8 @@ class Recorder:
             ttls = await leases.granted_ttls(self._clock, await self.source.session(), unknown)
             self._ttls |= dict.fromkeys(unknown, 0) | ttls
         self._used |= used
-        self._round_bytes += self._add(Segment(revisions=parts, lease_ttls=ttls))
+        encoded = [it.SerializeToString() for it in parts]
+        self._round_bytes += self._add(Segment(revisions=encoded, lease_ttls=ttls))
         revision = last.events[-1].kv.mod_revision
         events = [it for it in last.events[-_REMEMBERED_EVENTS:] if it.kv.mod_revision == revision]
         self._last_events = [] if last.part or len(events) == _REMEMBERED_EVENTS else events

@@ -33,10 +33,7 @@ def _raise_file_limit() -> None:
 def run(serve: Serve) -> None:
     """Runs `serve` on a new event loop. It is given an event that SIGTERM and SIGINT set."""
     _raise_file_limit()
-    # Requests make no reference cycles, and with the default thresholds the collector would scan
-    # each request in flight many times.
     gc.freeze()
-    gc.set_threshold(50_000, 10, 10)
     gc.enable()
     # The thread that syncs the log needs the GIL to start a sync. With the default interval it
     # would wait until the event loop is idle.

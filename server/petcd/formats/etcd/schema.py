@@ -89,5 +89,16 @@ def flat_versions(records: Iterator[Record]) -> Iterator[FlatVersion]:
                 continue
         # What passes here is a deletion, or the empty record of a bump.
         revision, place, _, kv = parse_version(name, value)
-        encoded = KeyValue(key=kv.key, mod_revision=revision).SerializeToString()
-        yield revision, place, kv.key, 0, 0, 0, encoded
+        yield flat_deletion(revision, place, kv.key)
+
+
+def flat_deletion(revision: int, place: int, key: bytes) -> FlatVersion:
+    encoded = KeyValue(key=key, mod_revision=revision).SerializeToString()
+    return revision, place, key, 0, 0, 0, encoded
+
+
+def record_of(version: FlatVersion) -> Record:
+    revision, place, key, _, number, _, encoded = version
+    if number:
+        return revision_key(revision, place), encoded
+    return revision_key(revision, place) + DELETION_MARK, KeyValue(key=key).SerializeToString()

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -19,6 +20,7 @@ from petcd.formats.bbolt.pages import Record
 from petcd.formats.bbolt.reader import BboltReader
 from petcd.formats.checksum import crc32c
 from petcd.formats.etcd import schema
+from petcd.formats.etcd.schema import FlatVersion
 
 DIGEST_BYTES = hashlib.sha256().digest_size
 _SECTOR_BYTES = 512
@@ -80,8 +82,6 @@ class SnapshotFile:
         self.has_digest = size_bytes % _SECTOR_BYTES == DIGEST_BYTES
         self._size_bytes = size_bytes - DIGEST_BYTES * self.has_digest
         self.meta = self._reader().meta
-        #: About what `records` will give, for showing progress.
-        self.expected_bytes = self.meta.size_bytes
 
     def _reader(self) -> BboltReader:
         return BboltReader(partial(os.pread, self._descriptor), self._size_bytes)
@@ -93,6 +93,10 @@ class SnapshotFile:
     def bucket(self, name: bytes) -> dict[bytes, bytes]:
         """Reads a whole bucket into memory, so it is only for the small ones."""
         return dict(self._reader().bucket(name))
+
+    def later_versions(self) -> Iterator[FlatVersion]:
+        """Those that go on from the KEY bucket, as a backup's segments do. Read them next."""
+        return iter(())
 
     def last_revision(self) -> int:
         """The `revision` of a sound file's summary, from a few pages."""
@@ -140,7 +144,7 @@ class SnapshotFile:
     def summarise(
         self,
         stage: str = "checking the records",
-        take_versions: Callable[[Iterator[schema.FlatVersion]], None] | None = None,
+        take_versions: Callable[[Iterator[FlatVersion]], None] | None = None,
         on_record: Callable[[bytes, Record], None] | None = None,
     ) -> SnapshotSummary:
         """Checks every page and record on the way.
@@ -150,13 +154,18 @@ class SnapshotFile:
         """
         meta, (finished, scheduled) = self.bucket(schema.META), self.compactions()
         counter = _KeyCounter(finished, scheduled)
-        tally = _Tally(partial(self._report, stage), with_checksum=not take_versions)
+        tally = _Tally(
+            lambda done_bytes: self.progress(stage, done_bytes, self.meta.size_bytes),
+            with_checksum=not take_versions,
+        )
         names, alarms = set(), set()
         for name, stored in self.buckets():
             names.add(name)
             records = tally.through(name, stored)
             if name == schema.KEY:
-                versions = counter.through(records)
+                versions = counter.through(
+                    chain(schema.flat_versions(records), self.later_versions())
+                )
                 if take_versions:
                     take_versions(versions)
                 deque(versions, maxlen=0)
@@ -188,9 +197,6 @@ class SnapshotFile:
             alarms=frozenset(alarms),
             skipped=tuple(range(it.start, it.stop) for it in skips.ranges),
         )
-
-    def _report(self, stage: str, done_bytes: int) -> None:
-        self.progress(stage, done_bytes, max(done_bytes, self.expected_bytes))
 
 
 class _Tally:
@@ -233,10 +239,10 @@ class _KeyCounter:
     def keys(self) -> int:
         return self._counted + len(self._unswept)
 
-    def through(self, records: Iterator[Record]) -> Iterator[schema.FlatVersion]:
-        """Checks and counts each record of the KEY bucket, and yields those that are versions."""
+    def through(self, versions: Iterator[FlatVersion]) -> Iterator[FlatVersion]:
+        """Yields all but the empty record of a bump."""
         last_revision, last_place, counted, compacted = 1, -1, 0, self.compacted
-        for version in schema.flat_versions(records):
+        for version in versions:
             revision, place, key, _, number, _, _ = version
             # bbolt's order does not rule this out, since DELETION_MARK makes the two keys differ.
             if place == last_place and revision == last_revision:

@@ -9,6 +9,7 @@ KEYS:     key, location (newest first) -> a *record*: all about that version but
 A deletion is a version too, with a `version` of 0.
 """
 
+from collections.abc import Iterator, Mapping, Sequence
 from struct import Struct
 
 from petcd.api.encoding import unframed, varint
@@ -35,6 +36,7 @@ KV_TAG = b"\x12"
 VERSION_OVERHEAD_BYTES = 64
 
 _NEWEST_FIRST = Struct(">qi")
+_INVERTED = bytes(reversed(range(256)))
 _END_OF_KEY = b"\0\x01"
 _PAST_KEY = b"\0\x02"
 ALL_KEYS_END = b"\xff" * 4
@@ -73,6 +75,14 @@ def row_start(key: bytes) -> bytes:
 def row_of(key: bytes, revision: int, place: int) -> bytes:
     escaped = key.replace(b"\0", b"\0\xff")
     return b"".join((b"k", escaped, _END_OF_KEY, _NEWEST_FIRST.pack(~revision, ~place)))
+
+
+def key_rows(records: Mapping[bytes, Sequence[bytes]]) -> Iterator[tuple[bytes, bytes]]:
+    """The rows of KEYS in their order, from each key's records, which come oldest first."""
+    for key in sorted(records):
+        start = row_start(key) + _END_OF_KEY
+        for record in reversed(records[key]):
+            yield start + record[:LOCATION_BYTES].translate(_INVERTED), record
 
 
 def row_at(key: bytes, revision: int) -> bytes:

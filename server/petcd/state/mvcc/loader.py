@@ -21,10 +21,12 @@ from petcd.state.mvcc.store import Store
 from petcd.state.mvcc.sweeper import Sweeper
 from petcd.storage.protocols import KEYS, VERSIONS, Row
 
-# The rows of KEYS wait in memory to be sorted, and the links to save searches, up to these sizes.
-_UNSORTED_BYTES = 48 << 20
-_REMEMBERED_BYTES = 32 << 20
-_ENTRY_OVERHEAD_BYTES = 200
+# The records for KEYS wait in memory until they take this much, with what Python adds to each.
+_PENDING_BYTES = 64 << 20
+_KEY_OVERHEAD_BYTES = 200
+_RECORD_BYTES = 90
+# Only a deletion's record ends in a version and a lease of 0.
+_DELETED = bytes(16)
 _SLICE_ROWS = 2000
 
 
@@ -47,19 +49,23 @@ class Loader:
 
         Most of a restore's time goes here, so it is one loop over local names.
         """
-        # Rows of KEYS, each joined with its record, which sorts them just the same.
-        unsorted: list[bytes] = []
-        # The link that the next version of each key gets. It has every key of `unsorted`.
-        links: dict[bytes, bytes] = {}
-        unsorted_bytes = remembered_bytes = used_bytes = 0
-        forgot_some = False
-        pack, row_of = RECORD.pack, layout.row_of
+        # The records of each key that KEYS does not have yet, oldest first.
+        pending: dict[bytes, list[bytes]] = {}
+        pending_bytes = used_bytes = 0
+        stored_some, pack = False, RECORD.pack
         for revision, place, key, created, number, lease, encoded in versions:
-            key_bytes, encoded_bytes = len(key), len(encoded)
-            if (link := links.get(key)) is None:
-                remembered_bytes += key_bytes + _ENTRY_OVERHEAD_BYTES
+            encoded_bytes = len(encoded)
+            size = encoded_bytes + len(key) + VERSION_OVERHEAD_BYTES
+            used_bytes += size
+            record = pack(revision, place, size, created, number, lease)
+            if records := pending.get(key):
+                link = NO_LINK if records[-1].endswith(_DELETED) else records[-1][:LINK_BYTES]
+                records.append(record)
+            else:
+                pending[key] = [record]
+                pending_bytes += len(key) + _KEY_OVERHEAD_BYTES
                 # A search costs several times as much as all the rest, and most versions need none.
-                may_replace = forgot_some and number != 1 and revision > self._swept
+                may_replace = stored_some and number != 1 and revision > self._swept
                 link = self._search(key, revision) if may_replace else NO_LINK
             if not number and link is NO_LINK:
                 link = layout.LINK_TO_NOTHING
@@ -67,32 +73,17 @@ class Loader:
                 self._first_linked = revision
             if lease:
                 self._has_leases = True
-            size = encoded_bytes + key_bytes + VERSION_OVERHEAD_BYTES
-            used_bytes += size
-            record = pack(revision, place, size, created, number, lease)
-            links[key] = record[:LINK_BYTES] if number else NO_LINK
-            unsorted.append(row_of(key, revision, place) + record)
             yield record[:LOCATION_BYTES], link + KV_TAG + varint(encoded_bytes) + encoded
-            unsorted_bytes += key_bytes + _ENTRY_OVERHEAD_BYTES
-            if unsorted_bytes > _UNSORTED_BYTES:
-                self._store_keys(unsorted)
-                unsorted_bytes = 0
-                if remembered_bytes > _REMEMBERED_BYTES:
-                    links.clear()
-                    remembered_bytes, forgot_some = 0, True
-        self._store_keys(unsorted)
+            if (pending_bytes := pending_bytes + _RECORD_BYTES) > _PENDING_BYTES:
+                self._database.ingest(KEYS, layout.key_rows(pending))
+                pending, pending_bytes, stored_some = {}, 0, True
+        self._database.ingest(KEYS, layout.key_rows(pending))
         self._store.used_bytes += used_bytes
         self._has_versions = used_bytes > 0
 
     def _search(self, key: bytes, revision: int) -> bytes:
         record = history.record_at(self._store.buffer, key, revision)
         return record[:LINK_BYTES] if record else NO_LINK
-
-    def _store_keys(self, unsorted: list[bytes]) -> None:
-        unsorted.sort()
-        cut = -RECORD.size
-        self._database.ingest(KEYS, ((it[:cut], it[cut:]) for it in unsorted))
-        unsorted.clear()
 
     def finish(self, revision: int, compacted: int, on_step: Callable[[], None]) -> None:
         """Also completes the compaction, which the source may have only begun."""
