@@ -5,9 +5,6 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Event
 
-from google.protobuf.message import DecodeError
-
-from petcd.formats.bbolt import BadSnapshot
 from petcd.formats.etcd.snapshot_file import SnapshotFile
 
 
@@ -34,7 +31,7 @@ def checking_digest(file: SnapshotFile) -> Iterator[Callable[[], None]]:
             check = thread.submit(file.check_digest, stop_if_ended)
             file.progress = report_unless_failed
             yield check.result
-        except (BadSnapshot, DecodeError):
+        except Exception:
             # A wrong digest is the cause of whatever else is wrong.
             check.result()
             raise
