@@ -1,7 +1,6 @@
 """The continuous backup, and the disasters of the runbook that it is for."""
 
 import contextlib
-import json
 import shutil
 import time
 from datetime import UTC, datetime
@@ -216,7 +215,6 @@ def test_restores_in_place_from_a_volume(cluster, namespace, operator, tmp_path)
     until(lambda: set_aside() == [None] * 3)
     old = node.volume_folder(cluster, "example-0") / "member.set-aside-1"
     assert kept_value(old, tmp_path, "k") == b"bad"
-    print("STORED", json.dumps(namespace.get("etcdclusters,etcdrestores,cm")))
     with pytest.raises(CommandFailed, match="only keepOldData"):
         namespace.patch("etcdrestore/r", {"spec": {"revision": 1}})
     namespace.patch("etcdrestore/r", {"spec": {"keepOldData": False}})

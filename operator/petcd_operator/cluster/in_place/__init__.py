@@ -55,7 +55,9 @@ def _orders(restores: list[InPlaceRestore], seen: Observation) -> RestoreOrders:
     preparing = {each.uid for each in restores if not each.finished}
     if seen.recovery and seen.recovery.restore:
         preparing.add(seen.recovery.token)
-    done = [each for each in restores if each.old_cluster_id in seen.retired]
+    # One that failed before its switch names the same old cluster as a later one, and has no say.
+    founded = (seen.cluster_id, seen.recovery.cluster_id if seen.recovery else 0, *seen.retired)
+    done = [each for each in restores if each.new_cluster_id and each.new_cluster_id in founded]
     kept = {each.old_cluster_id for each in done if each.spec.keep_old_data}
     released = {each.old_cluster_id for each in done if each.status.phase == "Restored"} - kept
     return RestoreOrders(tuple(sorted(preparing)), tuple(sorted(kept)), tuple(sorted(released)))

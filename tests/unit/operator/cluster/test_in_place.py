@@ -9,6 +9,7 @@ import pytest
 from petcd.formats.tickets import RestoreOrders
 from petcd_operator import names
 from petcd_operator.backup.restore_record import InPlaceRestore
+from petcd_operator.cluster import in_place
 from petcd_operator.cluster.in_place import checks
 from petcd_operator.cluster.plan import steps
 from petcd_operator.crd.standby import StandbyStatus
@@ -129,16 +130,31 @@ def test_deleting_it_cancels_it_only_until_the_old_members_stop(phase, is_restor
     assert (life.world.resource.cluster_id != life.old.id) is is_restored
 
 
+def test_only_the_restore_that_replaced_a_cluster_keeps_or_releases_its_data():
+    def finished(phase, new_id, keeps):
+        status = {"phase": phase, "oldClusterID": "a", "clusterID": new_id}
+        return resource(status, revision=1, keepOldData=keeps)
+
+    seen, failed = healthy(cluster_id=0xB, retired=(0xA,)), finished("Failed", "f", True)
+    for keeps, orders in (True, {"kept": (0xA,)}), (False, {"released": (0xA,)}):
+        restores = [failed, finished("Restored", "b", keeps)]
+        assert in_place._orders(restores, seen) == RestoreOrders(**orders)
+
+
 NOW = datetime(2027, 1, 5, 10, tzinfo=UTC)
 FORMED = ClusterStatus(clusterID="c1")
 
 
-def refusal(seen=None, spec=None, status=FORMED, now=NOW, **asked):
+def resource(status, **asked):
     metadata = {"name": "r", "uid": "0a", "generation": 1, "resourceVersion": "1"}
     metadata["creationTimestamp"] = NOW.isoformat()
-    body = {"metadata": metadata, "spec": {"clusterName": "e", **(asked or {"revision": 5})}}
-    seen = seen or healthy()
-    return checks.refusal(InPlaceRestore(None, body), spec or scenes.spec(), status, seen, now)
+    body = {"metadata": metadata, "spec": {"clusterName": "e", **asked}, "status": status}
+    return InPlaceRestore(None, body)
+
+
+def refusal(seen=None, spec=None, status=FORMED, now=NOW, **asked):
+    restore = resource({}, **asked or {"revision": 5})
+    return checks.refusal(restore, spec or scenes.spec(), status, seen or healthy(), now)
 
 
 def healthy(release="0.2.0", **fields):
