@@ -1,7 +1,8 @@
 """What an earlier operator left in Kubernetes, this one reads whole.
 
 Each release adds stored/VERSION.json: `kubectl get etcdclusters,etcdbackups,pvc,cm -o json`, of a
-restored cluster that uses the fields that are new.
+restored cluster that uses the fields that are new. stored/in-place/ has the same, with etcdrestores,
+of a cluster with a continuous backup that was restored in place.
 """
 
 import asyncio
@@ -11,7 +12,9 @@ from pathlib import Path
 import pytest
 
 from petcd import __version__
+from petcd.formats.tickets import RestoreOrders
 from petcd_operator.backup.record import Backup
+from petcd_operator.backup.restore_record import InPlaceRestore
 from petcd_operator.blueprint import draft, store
 from petcd_operator.cluster.observe import volume_annotations
 from petcd_operator.crd import schema
@@ -21,7 +24,7 @@ from petcd_operator.names import Names
 STORED = Path(__file__).with_name("stored")
 
 
-@pytest.fixture(params=sorted(STORED.iterdir()), ids=lambda path: path.stem)
+@pytest.fixture(params=sorted(STORED.glob("*.json")), ids=lambda path: path.stem)
 def stored(request):
     items = json.loads(request.param.read_text())["items"]
     return lambda kind: [each for each in items if each["kind"] == kind]
@@ -81,3 +84,16 @@ def test_a_backup_opens_whole_and_leads_to_its_file(stored):
     assert_holds(backup.spec.to_json(), body["spec"])
     assert_holds(backup.status.to_json(), body["status"])
     assert (backup.usable, backup.status.source is not None) == (True, True)
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("in-place/*")), ids=lambda path: path.stem)
+def test_a_restore_in_place_opens_whole_and_still_keeps_its_old_data(path):
+    found = {each["metadata"]["name"]: each for each in json.loads(path.read_text())["items"]}
+    cluster, restore = Resource(None, found["example"]), InPlaceRestore(None, found["r"])
+    for read, declared in (cluster, schema.cluster_schema()), (restore, schema.restore_schema()):
+        assert_declared(declared, read.body)
+        assert_holds(read.spec.to_json(), read.body["spec"])
+        assert_holds(read.status.to_json(), read.body["status"])
+    assert cluster.status.past_restores == [restore.digest]
+    listed = found["example-retired"]["data"]["cluster-ids"].encode()
+    assert RestoreOrders.decode(listed).kept == (restore.old_cluster_id,)
