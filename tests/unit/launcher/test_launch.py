@@ -20,6 +20,7 @@ from petcd.formats.tickets import (
     ClusterState,
     Phase,
     Report,
+    RestoreOrders,
     Ticket,
     digest,
     retired_list,
@@ -305,3 +306,26 @@ def test_a_retention_of_the_users_own_turns_quota_compaction_off(tmp_path, extra
         "e-0", "uid", "http://e-0:1", "http://e-0:2", shared, own, tmp_path, tmp_path
     )
     assert member_config.write(launch, ticket=None).quota_compaction is expected
+
+
+def test_a_ticket_puts_prepared_data_in_the_place_of_a_retired_cluster(new_pod, tmp_path):
+    pod = new_pod("a")
+    old, url = pod.found(), pod.peer_port.url
+    snapshot = tmp_path / "saved"
+    save = [PETCD, "snapshot", "save", snapshot, f"--endpoints={pod.client_port.url}"]
+    subprocess.run(save, check=True)
+    pod.client.put("k", "later")
+    flags = ["--name=a", f"--initial-cluster=a={url}", f"--initial-advertise-peer-urls={url}"]
+    flags += [f"--data-dir={pod.data}/prepared-0a", "--initial-cluster-token=0a"]
+    subprocess.run([PETCD, "snapshot", "restore", snapshot, *flags], check=True)
+    assert pod.wait_for(Phase.RUNNING).prepared == ("0a",)
+
+    orders = RestoreOrders(("0a",), kept=(old.cluster_id,))
+    (pod.folder / "retired").write_text(retired_list([old.cluster_id]) + orders.encode())
+    member_id, nonce = identity.member_id([url], "0a"), pod.wait_for(Phase.REMOVED).nonce
+    ids = (identity.cluster_id([member_id]), member_id)
+    pod.deliver(Ticket(nonce, ClusterState.RESTORED, f"a={url}", "0a", *ids).encode())
+    assert pod.wait_for(Phase.RUNNING).prepared == ()
+    assert eventually(lambda: pod.client.kv("k"), despite=errors.EtcdError).value == b"v"
+    (kept,) = eventually(lambda: pod.wait_for(Phase.RUNNING).set_aside)
+    assert (kept.directory, kept.keep_until_s) == ("member.set-aside-1", 0)

@@ -1,8 +1,8 @@
 """What an earlier operator left in Kubernetes, this one reads whole.
 
 Each release adds stored/VERSION.json: `kubectl get etcdclusters,etcdbackups,pvc,cm -o json`, of a
-restored cluster that uses the fields that are new. stored/in-place/ has the same, with etcdrestores,
-of a cluster with a continuous backup that was restored in place.
+restored cluster that uses the fields that are new. stored/in-place/ has the same, with
+etcdrestores, of a cluster with a continuous backup that was restored in place.
 """
 
 import asyncio
