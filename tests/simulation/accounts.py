@@ -24,15 +24,16 @@ def recount(store, prefix):
 
 def check(machine, before=None):
     """Returns what every member must agree on, which is also `before` for the next check."""
-    now = {}
+    # A standby may replay what an earlier quota has let through.
+    now, enforces = {}, not machine.standby.relays
     for account in machine.store.accounts.all:
         keys, live_bytes, stored_bytes = recount(machine.store, account.prefix)
         kept = account.keys, account.live_bytes, account.counting or account.stored_bytes
         found = keys, live_bytes, account.counting or stored_bytes
         Check.ACCOUNTS.require(kept == found, "%r has %s, not %s", account.prefix, found, kept)
-        policy = machine.auth.revision, account.prefix, account.limit_bytes
+        policy = enforces, machine.auth.revision, account.prefix, account.limit_bytes
         now[policy] = keys
-        if account.limit_bytes and keys > (before or {}).get(policy, keys):
+        if enforces and account.limit_bytes and keys > (before or {}).get(policy, keys):
             fits = live_bytes <= account.limit_bytes + _SLACK_BYTES_PER_KEY * keys
             Check.QUOTAS.require(fits, "%r has grown to %d bytes", account.prefix, live_bytes)
     return now

@@ -25,6 +25,11 @@ class KeyPrefixer:
                 errors.Code.PERMISSION_DENIED,
                 "grpc-proxy: a snapshot would hold the keys outside --namespace; ask a member",
             )
+        if self._prefix and method.service.endswith(".Quotas"):
+            raise errors.Status(
+                errors.Code.PERMISSION_DENIED,
+                "grpc-proxy: quotas and usage would reach outside --namespace; ask a member",
+            )
         if not (self._prefix and method.service.endswith(_SERVICES_WITH_KEYS)):
             return encoded
         request = method.request.FromString(encoded)

@@ -92,6 +92,11 @@ def test_a_lock_of_the_same_name_outside_is_another_lock(client, member):
     member.client.call("Lock.Unlock", key=outside.key)
 
 
+def test_usage_does_not_show_the_other_keys(client):
+    with refused(Code.PERMISSION_DENIED):
+        client.call("Quotas.Usage", depth=1)
+
+
 def test_a_snapshot_does_not_show_the_other_keys(client):
     with refused(Code.PERMISSION_DENIED) as caught:
         client.stream("Maintenance.Snapshot").receive()

@@ -59,6 +59,7 @@ class Plan:
     requests_per_s: float
     leases: bool
     auth: bool
+    quotas: bool
     # The method of `Disaster` that is then run on a second pair.
     disaster: str | None
 
@@ -99,6 +100,7 @@ class Plan:
             requests_per_s=rng.choice([5, 10, 25]),
             leases=rng.random() < 0.5,
             auth=auth,
+            quotas=seed % 5 == 2,
             disaster=DISASTERS[seed // 3 % len(DISASTERS)] if seed % 3 == 0 else None,
         )
 

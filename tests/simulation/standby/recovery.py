@@ -37,6 +37,7 @@ def difference(source, standby):
         "history": lambda it: _history(it, compacted),
         "leases": lambda it: {each.id: each.ttl_s for each in it.leases.by_id.values()},
         "users": lambda it: (it.auth.enabled, it.auth.revision, it.auth.users, it.auth.roles),
+        "quotas": lambda it: it.quotas.listed(),
     }
     return next((name for name, view in views.items() if view(ours) != view(theirs)), None)
 

@@ -19,6 +19,7 @@ from tests.simulation.standby.recovery import Recovery
 from tests.simulation.traffic import auth
 from tests.simulation.traffic.keys import Keys
 from tests.simulation.traffic.leases import Leases
+from tests.simulation.traffic.quotas import Quotas
 
 
 def simulate(seed):
@@ -45,6 +46,8 @@ def _run(pair, plan):
         PairAuth(clients, keys)
     leases = Leases(clients, keys) if plan.leases else None
     lasting_leases = LastingLeases(clients)
+    if plan.quotas:
+        Quotas(clients, keys)
     keys.start(plan.requests_per_s)
     Stragglers(clients, keys)
     watches = MovingWatches(clients)

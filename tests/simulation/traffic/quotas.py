@@ -3,7 +3,6 @@
 from petcd.api import errors
 from petcd.api.pb import quota_pb2
 from petcd.api.pb import rpc_pb2 as pb
-from petcd.state.errors import Refused
 from petcd.state.mvcc import layout
 from tests.simulation import accounts
 from tests.simulation.checks import Check
@@ -35,7 +34,7 @@ class Quotas:
         name, request = "Quotas.Set", quota_pb2.QuotaSetRequest(quota=quota)
         if choice < 0.35:
             name, request = "Quotas.Remove", quota_pb2.QuotaRemoveRequest(prefix=quota.prefix)
-        self._clients.call(host, name, request, lambda _: None, expected=(Refused,))
+        self._clients.call(host, name, request, lambda _: None, expected=(errors.Status,))
 
     def _ask_usage(self, host, prefix):
         def answered(response):

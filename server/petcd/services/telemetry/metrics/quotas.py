@@ -25,9 +25,9 @@ class QuotaCollector:
 
     def collect(self) -> Iterator[Metric]:
         accounts = self._replica.machine.store.accounts.all
-        yield gauge("petcd_quota_prefixes", "The prefixes that have a quota.", len(accounts))
         if not accounts:
             return
+        yield gauge("petcd_quota_prefixes", "The prefixes that have a quota.", len(accounts))
         nearest = heapq.nlargest(MAX_PREFIXES, accounts, key=self._nearness)
         shown: Series[Account] = {(printable(it.prefix),): it for it in nearest}
         values: tuple[tuple[str, str, Callable[[Account], int | None]], ...] = (
