@@ -746,7 +746,7 @@ spec:
                       can be added to a running cluster.
                   time:
                     maxLength: 40
-                    pattern: ^[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(:[0-9]{2}){2}(\.[0-9]+)?(Z|[-+][0-9]{2}:[0-9]{2})$
+                    pattern: ^2[0-9]{3}(-[0-9]{2}){2}T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                     type: string
                     description: Restore this moment from the continuous backup, such as `2027-01-05T10:00:00Z`.
                       No later write is included.
@@ -2396,7 +2396,7 @@ spec:
                   has lost its quorum or is corrupt, and is refused for any other.
               time:
                 maxLength: 40
-                pattern: ^[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(:[0-9]{2}){2}(\.[0-9]+)?(Z|[-+][0-9]{2}:[0-9]{2})$
+                pattern: ^2[0-9]{3}(-[0-9]{2}){2}T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
                 description: Restore this moment from the continuous backup, such as `2027-01-05T10:00:00Z`.
                   No later write is included.
@@ -2508,6 +2508,10 @@ spec:
                   type: string
                 type: array
                 description: What may not be exactly as it was.
+              preparedTime:
+                type: string
+                description: When the new data was complete.
+                format: date-time
               completionTime:
                 type: string
                 description: When it became Ready, or failed.

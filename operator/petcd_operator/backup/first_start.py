@@ -82,6 +82,12 @@ async def restore_latest(
         return await _why_not_empty(kube, resource, blueprint, listing)
     if has_pod:
         return emptied(cluster)
+    start = listing.continuous.line_start if listing.continuous else None
+    is_passed = asked.line and start and start.line != asked.line
+    if is_passed and not _is_set(resource, RESTORE_AGAIN_ANNOTATION):
+        # A line that was chosen once must not be taken again, after the next loss.
+        what = _describe_continuous(schedule.destination, resource.name, listing)
+        return _later_backups(kube, resource, what, {"latest": True})
     identity = asked.identity_secret_name
     if listing.newest_file and not (asked.line or _is_continuous_later(listing)):
         latest = Origin(schedule.destination.file(listing.newest_file), identity)

@@ -152,6 +152,9 @@ def prepare_job(
     term = {"topologyKey": pods.HOSTNAME, "labelSelector": member}
     required = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
     template["spec"]["affinity"] = {"podAffinity": required}
+    # That node may have no room for a second pod of a member's size.
+    (container,) = template["spec"]["containers"]
+    container["resources"] = container["resources"] | pods.SMALL_REQUESTS
     name = f"{owner['name'][:42].replace('.', '-')}-prepare-{ordinal}-{token[:8]}"
     return _finite_job(name, {IN_PLACE_LABEL: cluster.cluster}, names.RESTORE_KIND, owner, template)
 

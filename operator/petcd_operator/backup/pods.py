@@ -21,7 +21,7 @@ CLUSTER_CA_DIR = "/etc/petcd/cluster-ca"
 _IDENTITY_DIR = "/etc/petcd/identity"
 _TLS_DIR = "/etc/petcd/client"
 SCRATCH_DIR = "/mnt/scratch"
-_RESOURCES = {"requests": {"cpu": "100m", "memory": "128Mi"}}
+SMALL_REQUESTS = {"requests": {"cpu": "100m", "memory": "128Mi"}}
 _INHERITED = (
     "automountServiceAccountToken",
     "enableServiceLinks",
@@ -129,7 +129,7 @@ def backup_template(
 ) -> Json:
     """A pod that runs the operator's `image`, with the resources of spec.backup."""
     schedule = blueprint.spec.backup
-    resources = _RESOURCES if not schedule or schedule.resources is None else schedule.resources
+    resources = SMALL_REQUESTS if not schedule or schedule.resources is None else schedule.resources
     pod = template(
         run | {"image": image, "resources": resources}, source, mounts, blueprint, cluster
     )

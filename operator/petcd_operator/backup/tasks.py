@@ -150,7 +150,7 @@ class SnapshotFacts(Model):
 
 
 class ContinuousFacts(Model):
-    """The latest point of a continuous backup. One that is damaged or has no base has none."""
+    """The latest point of a continuous backup. One without a base, or unreadable, has none."""
 
     revision: int | None = None
     time: str | None = None

@@ -39,6 +39,10 @@ async def _restoring(
     if any(volume.terminating for volume in seen.volumes.values()):
         await restore.stop(kube, resource)
         return Wait(Reason.WaitingForDeletion, "the earlier volumes are not gone yet")
+    if latest and (resource.spec.paused or not blueprint.spec.replicas):
+        # What is the latest is found out when the cluster is to start, which may be months away.
+        await restore.stop(kube, resource)
+        return None
     if resource.spec.paused:
         return Wait(Reason.Restoring, "the restore waits while the cluster is paused")
     if latest:

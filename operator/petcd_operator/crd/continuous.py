@@ -4,8 +4,9 @@ from pydantic import Field
 
 from petcd_operator.crd.model import DATE_TIME, INT64, OBJECT_NAME, Model
 
-# The API server's own check of a date-time lets more through.
-_RFC_3339 = r"^[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(:[0-9]{2}){2}(\.[0-9]+)?(Z|[-+][0-9]{2}:[0-9]{2})$"
+_CLOCK = "([01][0-9]|2[0-3]):[0-5][0-9]"
+# The API server's own check of a date-time lets through what Python cannot read.
+_RFC_3339 = rf"^2[0-9]{{3}}(-[0-9]{{2}}){{2}}T{_CLOCK}:[0-5][0-9](\.[0-9]+)?(Z|[-+]{_CLOCK})$"
 
 #: Rules for the types that extend `Point`, in CEL. The first holds if a point is named.
 POINT_CHOICES = "has(self.latest) && self.latest, has(self.time), has(self.revision)"

@@ -89,6 +89,9 @@ class RestoreStatus(Model):
     warnings: list[str] | None = None
     """What may not be exactly as it was."""
 
+    prepared_time: str | None = Field(default=None, json_schema_extra=DATE_TIME)
+    """When the new data was complete."""
+
     completion_time: str | None = Field(default=None, json_schema_extra=DATE_TIME)
     """When it became Ready, or failed."""
 

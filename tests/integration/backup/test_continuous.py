@@ -74,6 +74,19 @@ def test_refusals_name_the_fields_and_leave_nothing(pod, source, identity, new_c
     records = len(list(pod.volume.rglob("records/*.json")))
     segments[records - 1].unlink()
     assert "is missing. The latest point before it is" in refusal(identityFile=identity)
+    # An older snapshot must not look later than what the damage hides.
+    assert pod.find(pod.on_volume("a b/e-*.db"), "e")["continuous"]["revision"] == 3
+
+
+@pytest.mark.soak
+def test_the_ca_is_restored_though_the_backup_went_on_without_it(
+    pod, source, identity, new_cluster, tmp_path
+):
+    flags = f"--recipient={KEY.to_public()}", "--interval=100ms"
+    with Backup([source], pod.volume / "a b/e-continuous", tmp_path / "later", *flags) as backup:
+        backup.start().wait_restorable(source.client.put("k", "later").header.revision)
+    task = {"point": {"latest": True}, "identityFile": identity, "wantsCa": True}
+    assert "sealedCa" in pod.seed(new_cluster()[0], pod.on_volume("a b/e-continuous"), **task)
 
 
 @pytest.mark.soak
@@ -93,4 +106,4 @@ def test_a_backup_without_a_ca_is_restored_all_the_same(pod, identity, new_clust
         backup.start().wait_restorable()
     task = {"point": {"latest": True}, "identityFile": identity, "wantsCa": True}
     result = pod.seed(new_cluster()[0], pod.on_volume("e"), **task)
-    assert (result["succeeded"], "sealedCa" in result) == (True, False)
+    assert (result["succeeded"], result["caProblem"]) == (True, "the continuous backup holds none")

@@ -28,13 +28,15 @@ async def find(task: Find) -> ContinuousFacts | None:
     listing = await _backup("list", task.place.url(folder))
     if not listing["lines"]:
         return None
-    latest = listing["latest"] or {}
-    starts = [it["windows"][0]["from"] for it in listing["lines"] if it["windows"]]
+    lines = listing["lines"]
+    # What lies beyond damage counts too, so that an older snapshot is not restored in its place.
+    latest = (lines[-1]["end"] if lines[-1]["damage"] else listing["latest"]) or {}
+    starts = [it["windows"][0]["from"] | {"line": it["line"]} for it in lines if it["windows"]]
     return ContinuousFacts(
         line_start=Point.model_validate(starts[-1]) if starts else None,
         revision=latest.get("revision"),
         time=latest.get("time"),
-        is_encrypted=bool(listing["lines"][-1]["recipients"]),
+        is_encrypted=bool(lines[-1]["recipients"]),
     )
 
 

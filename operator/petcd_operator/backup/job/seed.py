@@ -112,12 +112,14 @@ async def _restore_point(task: Seed, store: SnapshotStore, stage: Path) -> Resul
     point = {"revision": found["revision"], "time": found["time"]}
     outcome = f"Restored revision {found['revision']} of {found['time']}, from {store.location}"
     result = _with_facts(Result(succeeded=True, message=outcome), stage, found["warnings"], **point)
-    return _with_ca(result, ca_dir, Path(task.identity_file)) if task.identity_file else result
+    if not (task.wants_ca and task.identity_file):
+        return result
+    return _with_ca(result, ca_dir, Path(task.identity_file))
 
 
 def _with_ca(result: Result, ca_dir: Path, identity_file: Path) -> Result:
     if not ca_dir.exists():
-        return result
+        return result.model_copy(update={"ca_problem": "the continuous backup holds none"})
     try:
         files = (ca_dir / "ca.crt", ca_dir / "ca.key")
         secret = Authority.from_bundle(*(it.read_bytes() for it in files)).secret()

@@ -13,6 +13,7 @@ from petcd_operator.backup import jobs, manifests, origins
 from petcd_operator.backup.continuous.writer import Writer
 from petcd_operator.backup.job_progress import Ended, ResultLost, Working
 from petcd_operator.backup.manifests import Origin
+from petcd_operator.backup.record import backups_of
 from petcd_operator.backup.restore_record import InPlaceRestore, restores_of
 from petcd_operator.blueprint import Blueprint
 from petcd_operator.cluster.in_place import checks
@@ -20,6 +21,7 @@ from petcd_operator.cluster.observation import Observation, PreparedRestore, maj
 from petcd_operator.crd.model import Json
 from petcd_operator.crd.reasons import Reason, Wait
 from petcd_operator.crd.spec import Spec
+from petcd_operator.crd.timestamps import timestamp
 from petcd_operator.kube.client import Kube
 from petcd_operator.kube.resource import Resource
 
@@ -100,7 +102,13 @@ class _Stage:
             return await restore.report(lost, size_bytes=None, **anew)
         if has_begun:
             return await restore.report(self._switching(), phase="Switching")
-        if wait := checks.why_not_switch(restore, spec, seen, ordinal):
+        if restore.spec.latest and (later := await self._later_backup(restore)):
+            return await restore.fail(
+                f"the continuous backup ends at {restore.status.time}, and EtcdBackup {later} is "
+                "later. Restore that by backupName, or name the revision that you want"
+            )
+        wait = checks.why_not_switch(restore, spec, seen, ordinal)
+        if wait := wait or checks.backup_catches_up(restore, seen, self.writer, now):
             return await restore.report(wait)
         self.prepared = PreparedRestore(restore.name, ordinal, restore.uid, restore.digest)
         return None
@@ -109,6 +117,14 @@ class _Stage:
     def _spec(self) -> Spec:
         """The spec in force, but `paused` holds even in an edit that is refused."""
         return self.blueprint.spec.model_copy(update={"paused": self.resource.spec.paused})
+
+    async def _later_backup(self, restore: InPlaceRestore) -> str | None:
+        """The snapshot with the highest revision, if that is above the one that was prepared."""
+        backups = (it for it in await backups_of(self.kube, self.resource.name) if it.usable)
+        revision, name = max(
+            ((it.status.revision or 0, it.name) for it in backups), default=(0, "")
+        )
+        return name if revision > (restore.status.revision or 0) else None
 
     async def _choose_pod(self, restore: InPlaceRestore) -> None:
         seen, origin = self.seen, await self._origin(restore)
@@ -162,7 +178,11 @@ class _Stage:
             return None
         match await jobs.follow(kube, job):
             case Ended(result) if result.seeded:
-                facts = {"revision": origin.revision, "time": origin.time}
+                facts = {
+                    "revision": origin.revision,
+                    "time": origin.time,
+                    "prepared_time": timestamp(),
+                }
                 facts |= result.seeded.model_dump(exclude_none=True)
                 prepared = Wait(Reason.Restoring, f"the new data is ready on {restore.status.pod}")
                 await restore.report(prepared, location=origin.source.location, **facts)

@@ -14,6 +14,8 @@ from petcd_operator.crd.status import ClusterStatus
 
 # How far the user's clock may be ahead of the operator's.
 _CLOCK_SKEW = timedelta(seconds=30)
+_BACKUP_PATIENCE = timedelta(seconds=90)
+_CAUGHT_UP_S = 10
 
 
 def refusal(
@@ -35,7 +37,9 @@ def refusal(
         return f"{what} is a standby or is fenced, and must not take writes beside another cluster"
     if old := next((pod for pod in seen.pods.values() if pod.runs_first_release), None):
         return f"{old.name} runs release 0.1.0, which cannot restore in place; upgrade it first"
-    if asked.latest and seen.leader and not seen.corrupt:
+    # A pod that serves has a quorum, whether or not the operator can ask it.
+    has_quorum = seen.leader or any(pod.serving for pod in seen.pods.values())
+    if asked.latest and has_quorum and not seen.corrupt:
         return f"{what} has a quorum, and holds later writes than its backup; name a time instead"
     if asked.time and datetime.fromisoformat(asked.time) > restore.created + _CLOCK_SKEW:
         return f"time {asked.time} had not come when the EtcdRestore was created; check its zone"
@@ -52,7 +56,10 @@ def pod_to_prepare_on(
         return wait
     fit = [pod for pod in seen.pods.values() if pod.ordinal < spec.replicas and _is_fit(seen, pod)]
     if not fit:
-        return _pending("no member's pod answers from a volume that it can use")
+        return _pending(
+            "no pod answers from a volume that it can use. If all their data is damaged, "
+            "delete one member's claim and then its pod"
+        )
     nodes = writer.node_addresses if writer else frozenset()
     on_volume = bool(spec.backup and spec.backup.destination.volume)
     # The backup's volume may be mountable on one node only. And the leader's disk is spared.
@@ -84,6 +91,20 @@ def why_not_switch(
             )
             return Wait(Reason.VolumeTooSmall, message, stalled=True)
     return None
+
+
+def backup_catches_up(
+    restore: InPlaceRestore, seen: Observation, writer: Writer | None, now: datetime
+) -> Wait | None:
+    """The switch waits a little for the continuous backup, with which alone it can be undone."""
+    assert restore.status.prepared_time
+    is_overdue = now - datetime.fromisoformat(restore.status.prepared_time) > _BACKUP_PATIENCE
+    if not (writer and seen.leader) or is_overdue:
+        return None
+    answer = writer.answer
+    if isinstance(answer, Answer) and answer.is_following and answer.lag_seconds < _CAUGHT_UP_S:
+        return None
+    return _pending("the continuous backup is storing the old cluster's last writes")
 
 
 def _is_fit(seen: Observation, pod: Pod) -> bool:

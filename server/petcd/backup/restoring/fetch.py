@@ -15,6 +15,7 @@ from petcd.backup.archive import Archive
 from petcd.backup.errors import BackupError, Damaged
 from petcd.backup.lines import Line
 from petcd.backup.points import Pin, Point, format_time
+from petcd.backup.records import FileName, Kind
 from petcd.backup.restoring.observed import Observed
 from petcd.backup.restoring.plan import UNWATCHED_MS, Plan, Step, Target, choose_line, plans
 from petcd.backup.restoring.replayed import Replayed, Spool
@@ -93,9 +94,14 @@ async def _fetch(
 
 async def _ca(line: Line) -> bytes:
     """The latest, whatever the target, since the clients' certificates are of today."""
-    if not (line.tail and line.tail.ca):
+    piece = line.tail.ca if line.tail else None
+    # If the backup went on without the CA, which may have been lost, an earlier record names it.
+    written = (it.number for it in map(FileName.parse, line.files) if it and it.kind is Kind.CA)
+    for number in sorted((it for it in written if it <= line.last_record), reverse=True):
+        piece = piece or (await line.read(number)).ca
+    if not piece:
         raise BackupError(f"line {line.number} has no CA; `petcd backup run` was not given one")
-    return await line.archive.read_bytes(line.tail.ca)
+    return await line.archive.read_bytes(piece)
 
 
 async def _fetch_base(

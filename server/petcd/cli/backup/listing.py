@@ -54,6 +54,7 @@ def _document(line: Line) -> Document:
         "sizeBytes": sum(line.files.values()),
         "recipients": tail.recipients if tail else [],
         "hasCA": bool(tail and tail.ca),
+        "end": tail and documents.point(tail.end),
         "windows": [documents.window(it) for it in line.windows],
         "gaps": [documents.window(it) for it in _gaps(line)],
         "bases": [{"file": it.piece.name, **documents.point(it.point)} for it in line.bases],

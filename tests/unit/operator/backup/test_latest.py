@@ -21,7 +21,7 @@ LATEST = CONTINUOUS | {"restore": {"latest": True}}
 
 
 def until(hour):
-    start = Point(revision=10, time=at(2).isoformat())
+    start = Point(revision=10, time=at(2).isoformat(), line=2)
     return ContinuousFacts(revision=99, time=at(hour).isoformat(), line_start=start)
 
 
@@ -72,6 +72,14 @@ def test_it_never_starts_empty_on_a_volume_that_lost_the_restored_data():
     assert check(kube, LATEST, **waiting).stalled
 
 
+@pytest.mark.parametrize("resting", [{"replicas": 0}, {"paused": True}])
+@pytest.mark.parametrize("found", [{}, {"continuous": until(6)}])
+def test_what_is_latest_is_not_settled_while_the_cluster_is_not_to_start(resting, found):
+    kube = searched(LATEST, **found)
+    assert (check(kube, LATEST | resting), kube.all("Job")) == (None, [])
+    assert check(kube, LATEST).reason == "LookingForBackups"
+
+
 def test_kept_volumes_go_before_the_backup():
     kube, kept = searched(LATEST, continuous=until(6)), Volume(0, "data-e-0", "u", VolumeMarks(1))
     assert check(kube, LATEST, volumes={0: replace(kept, terminating=True)})
@@ -88,6 +96,8 @@ def test_kept_volumes_go_before_the_backup():
         # A later line means that a cluster has gone on from an earlier restore.
         ({"time": "2026-01-01T01:00:00Z"}, "BackupsFound"),
         ({"revision": 9}, "BackupsFound"),
+        ({"latest": True, "line": 1}, "BackupsFound"),
+        ({"latest": True, "line": 2}, "Restoring"),
     ],
 )
 def test_any_other_manifest_waits_beside_later_history(asked, reason):

@@ -138,6 +138,13 @@ def test_path_stays_on_its_volume(path):
 def test_manual_shows_the_examples_as_they_are():
     text = (ROOT / "docs/kubernetes/backup.md").read_text()
     shown = re.findall(r"\(\.\./\.\./(manifests/\S+)\):\n\n```yaml\n(.*?)```", text, re.DOTALL)
-    assert len(shown) == text.count("```yaml") == 4
+    assert len(shown) == text.count("```yaml") == 6
     for path, block in shown:
         assert (ROOT / path).read_text().partition("\n")[2] == block
+
+
+def test_a_restore_in_place_fits_on_the_node_of_a_large_member():
+    large = {"requests": {"memory": "64Gi"}, "limits": {"memory": "64Gi"}}
+    origin = manifests.Origin(Destination.model_validate(VOLUME).file("e.db"))
+    job = manifests.prepare_job(origin, blueprint(resources=large), NAMES, 1, OWNER)
+    assert pod(job)["containers"][0]["resources"] == large | pods.SMALL_REQUESTS

@@ -1,20 +1,30 @@
 """Restores in place, by the real reconciler in the model of its world."""
 
+import asyncio
 import random
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from pydantic import ValidationError
 
 from petcd.formats.tickets import RestoreOrders
 from petcd_operator import names
+from petcd_operator.backup.continuous.writer import Writer
+from petcd_operator.backup.job_progress import Working
 from petcd_operator.backup.restore_record import InPlaceRestore
 from petcd_operator.cluster import in_place
 from petcd_operator.cluster.in_place import checks
 from petcd_operator.cluster.plan import steps
 from petcd_operator.crd.standby import StandbyStatus
 from petcd_operator.crd.status import ClusterStatus
+from petcd_operator.crd.timestamps import timestamp
+from petcd_operator.kube.resource import Resource
 from tests.unit.operator import scenes
+from tests.unit.operator.backup.kube import FakeKube
+from tests.unit.operator.backup.samples import backup
+from tests.unit.operator.backup.test_continuous import answer
+from tests.unit.operator.backup.test_manifests import blueprint
 from tests.unit.operator.world import faults
 from tests.unit.operator.world.invariants import Judge
 from tests.unit.operator.world.life import Life
@@ -162,7 +172,7 @@ def healthy(release="0.2.0", **fields):
     pods = {
         n: replace(it, report=replace(it.report, release=release)) for n, it in seen.pods.items()
     }
-    return replace(seen, pods=pods, **fields)
+    return replace(seen, **{"pods": pods} | fields)
 
 
 @pytest.mark.parametrize(
@@ -174,6 +184,7 @@ def healthy(release="0.2.0", **fields):
         ({"seen": healthy(standby=StandbyStatus(state="Following"))}, "is a standby"),
         ({"seen": healthy("0.1.0")}, "runs release 0.1.0"),
         ({"latest": True}, "has a quorum"),
+        ({"latest": True, "seen": healthy(leader=None)}, "has a quorum"),
         ({"time": "2027-01-05T10:00:00-01:00"}, "check its zone"),
         ({"now": NOW + timedelta(hours=2)}, "nothing was changed"),
     ],
@@ -185,4 +196,33 @@ def test_it_is_refused_by_name(case, cause):
 def test_it_is_not_refused_otherwise():
     assert refusal() is None
     assert refusal(time="2027-01-05T10:00:00+01:00") is None
-    assert refusal(healthy(leader=None), latest=True) is None
+    assert refusal(scenes.unformed(), latest=True) is None
+
+
+@pytest.mark.parametrize("time", ["2027-01-05T10:00:00+30:00", "0000-01-05T10:00:00Z"])
+def test_the_schema_refuses_a_time_that_would_end_the_clusters_pass(time):
+    with pytest.raises(ValidationError, match="pattern"):
+        resource({}, time=time)
+
+
+def test_the_switch_waits_only_a_little_for_a_backup_that_is_behind():
+    restore = resource({"preparedTime": NOW.isoformat()}, revision=5)
+
+    def waits(said, after_s=0):
+        now = NOW + timedelta(seconds=after_s)
+        return bool(checks.backup_catches_up(restore, healthy(), Writer(said), now))
+
+    assert (waits(answer()), waits(answer(lagSeconds=50))) == (False, True)
+    assert (waits(Working("")), waits(Working(""), after_s=100)) == (True, False)
+
+
+@pytest.mark.parametrize(("snapshot_revision", "phase"), [(5, "Preparing"), (6, "Failed")])
+def test_the_latest_is_not_a_continuous_backup_that_a_snapshot_has_passed(snapshot_revision, phase):
+    kube, seen = FakeKube(), healthy(leader=None, pods={})
+    kube.put_backup(backup(snapshot_revision))
+    cluster = Resource(kube, kube.put("EtcdCluster", "e", spec={}, status=FORMED.to_json()))
+    status = {"phase": "Preparing", "pod": "e-0", "sizeBytes": 1, "revision": 5}
+    spec, created = {"clusterName": "e", "latest": True}, {"creationTimestamp": timestamp()}
+    body = kube.put("EtcdRestore", "r", spec=spec, status=status, metadata=created)
+    asyncio.run(in_place.advance(kube, cluster, blueprint(), seen, None))
+    assert body["status"]["phase"] == phase
