@@ -7,15 +7,14 @@ from weakref import WeakSet
 from petcd.config.checks import security, standby
 from petcd.config.settings import Config
 from petcd.config.urls import Url
+from petcd.net import dialling
 from petcd.net.http2.client import GrpcClient
 from petcd.net.tls.factory import TlsFactory
 from petcd.revisions.errors import Unreachable
 from petcd.revisions.link import Link
-from petcd.system import resolver
 from petcd.system.coroutines import Future
 from petcd.system.tasks import TaskSet
 
-_LOOK_UP_TIMEOUT_S = _CONNECT_TIMEOUT_S = 3.0
 # macOS lacks the first of these options.
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 4}
 
@@ -60,15 +59,9 @@ class NetworkDialer:
     async def _connect(self, url: Url) -> GrpcClient:
         authority = "localhost" if url.is_unix else url.address
         client = GrpcClient("https" if url.is_tls else "http", authority)
-        protocol = self._tls.dialling(client, url.tls_name) if url.is_tls else client
-        if url.is_unix:
-            async with asyncio.timeout(_CONNECT_TIMEOUT_S):
-                await asyncio.get_running_loop().create_unix_connection(lambda: protocol, url.host)
-        else:
-            hosts = await resolver.addresses_to_dial(url.host, _LOOK_UP_TIMEOUT_S)
-            made = await resolver.connect(lambda: protocol, hosts, url.port, _CONNECT_TIMEOUT_S)
-            if not made[0].is_closing():
-                _probe_while_idle(made[0])
+        transport = await dialling.connect(client, url, await dialling.look_up(url), self._tls)
+        if not (url.is_unix or transport.is_closing()):
+            _probe_while_idle(transport)
         return client
 
     async def close(self) -> None:

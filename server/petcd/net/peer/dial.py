@@ -9,11 +9,9 @@ from google.protobuf.message import DecodeError
 from petcd.api.pb.peer_pb2 import Hello, Welcome
 from petcd.config.settings import Config
 from petcd.config.urls import Url, is_ip
+from petcd.net import dialling
 from petcd.net.peer.connection import MAX_FRAME_BYTES, PeerConnection
 from petcd.net.tls.factory import TlsFactory
-from petcd.system import resolver
-
-_LOOK_UP_TIMEOUT_S = _CONNECT_TIMEOUT_S = 3.0
 
 
 class PeerDialer:
@@ -45,7 +43,8 @@ class PeerDialer:
     async def _dial(
         self, url: Url, hosts: list[str], hello: Hello
     ) -> tuple[PeerConnection, Welcome]:
-        connection = await self._connect(url, hosts)
+        connection = PeerConnection()
+        await dialling.connect(connection, url, hosts, self._tls, self._source)
         try:
             connection.write(hello.SerializeToString())
             async with asyncio.timeout(self.read_timeout_s):
@@ -56,28 +55,10 @@ class PeerDialer:
         connection.limit_bytes = MAX_FRAME_BYTES
         return connection, welcome
 
-    async def _connect(self, url: Url, hosts: list[str]) -> PeerConnection:
-        connection = PeerConnection()
-        protocol: asyncio.Protocol = connection
-        if url.is_tls:
-            if not self._tls:
-                raise ValueError("there are no TLS settings")
-            protocol = self._tls.dialling(connection, url.tls_name)
-        if url.is_unix:
-            async with asyncio.timeout(_CONNECT_TIMEOUT_S):
-                await asyncio.get_running_loop().create_unix_connection(lambda: protocol, url.host)
-        else:
-            await resolver.connect(
-                lambda: protocol, hosts, url.port, _CONNECT_TIMEOUT_S, local_addr=self._source
-            )
-        return connection
-
 
 async def _resolve(text: str) -> tuple[Url, list[str]]:
     url = Url.parse(text)
-    if url.is_unix:
-        return url, []
-    return url, await resolver.addresses_to_dial(url.host, _LOOK_UP_TIMEOUT_S)
+    return url, await dialling.look_up(url)
 
 
 def _own_address(config: Config) -> tuple[str, int] | None:
