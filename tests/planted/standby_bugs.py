@@ -18,7 +18,7 @@ STANDBY_BUGS = {
             'await _alarm(session, "ACTIVATE", tag, pb.CORRUPT)',
             "pass",
         ),
-        Edit("standby.fence:prove", "first: Future[None] = Future()", "return"),
+        Edit("standby.fence:prove", "tasks = [", "return; tasks = ["),
         Edit(_DRAIN, "head.revision != final.revision", "False"),
     ],
     "standby: promotion before the drain": [

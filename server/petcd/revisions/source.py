@@ -13,7 +13,7 @@ from petcd.api.pb import rpc_pb2 as pb
 from petcd.revisions.errors import Denied, Diverged, Replaced, Unreachable
 from petcd.revisions.link import Dialer, Link
 from petcd.revisions.session import TIMEOUT_S, Head, Session
-from petcd.system.coroutines import Clock, Future, Task, settled, sleep
+from petcd.system.coroutines import Clock, Future, Task, first_and_stragglers, settled, sleep
 
 # A proposal that went to a leader which has died is never answered, so the wait starts short. It
 # doubles with each failure, for a source that is merely slow.
@@ -153,23 +153,11 @@ class Source:
         """
         expected = self.expected()
         tasks = {it: Task(self._clock, self._greet(it, expected)) for it in expected.endpoints}
-        first: Future[None] = Future()
-        last: Future[None] = Future()
-
-        def ended() -> None:
-            if all(task.done for task in tasks.values()):
-                last.reply(None)
-            if last.done or any(task.done and not task.error for task in tasks.values()):
-                first.reply(None)
-
-        for task in tasks.values():
-            task.when_done(ended)
+        # At first contact all are heard, in case they are not of one cluster.
+        wait_s = _STRAGGLERS_S if expected.cluster_id else 2.0
         members: list[Member] = []
         try:
-            ended()
-            await first
-            # At first contact all are heard, in case they are not of one cluster.
-            await settled(self._clock, last, _STRAGGLERS_S if expected.cluster_id else 2.0)
+            await first_and_stragglers(self._clock, tasks.values(), lambda it: not it.error, wait_s)
             answered = [task.result() for task in tasks.values() if task.done and not task.error]
             late = Unreachable("it is slow to answer")
             failures = {it: task.error or late for it, task in tasks.items()}

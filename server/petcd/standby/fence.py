@@ -7,6 +7,7 @@ first, that cannot replace CORRUPT. Both outlast restarts and elections.
 
 from collections.abc import Collection, Sequence
 from functools import partial
+from typing import Any
 
 from petcd.api import errors
 from petcd.api.fence import is_fence
@@ -14,7 +15,7 @@ from petcd.api.pb import rpc_pb2 as pb
 from petcd.rare_paths import mark
 from petcd.revisions.errors import SourceError
 from petcd.revisions.session import Session
-from petcd.system.coroutines import Clock, Future, Task, each, settled
+from petcd.system.coroutines import Clock, Future, Task, each, first_and_stragglers
 
 # Once one member has refused the probe, the others get this long before they count as down.
 _STRAGGLERS_S = 0.1
@@ -65,27 +66,19 @@ async def lift_strays(
         await lift(clock, session, tag)
 
 
+def _is_refusal(probe: Future[Any]) -> bool:
+    return isinstance(probe.error, errors.Corrupt)
+
+
 async def prove(clock: Clock, sessions: Sequence[Session]) -> None:
     """Raises NotFenced if any member takes a write, and another error if none refuses it."""
-    first: Future[None] = Future()
-    last: Future[None] = Future()
     tasks = [Task(clock, it.call("KV.Txn", _PROBE)) for it in sessions]
-
-    def ended() -> None:
-        if all(task.done for task in tasks):
-            last.reply(None)
-        if last.done or any(isinstance(task.error, errors.Corrupt) for task in tasks):
-            first.reply(None)
-
-    for task in tasks:
-        task.when_done(ended)
     try:
-        await first
-        await settled(clock, last, _STRAGGLERS_S)
+        await first_and_stragglers(clock, tasks, _is_refusal, _STRAGGLERS_S)
         for session, task in zip(sessions, tasks, strict=True):
             if task.done and not task.error:
                 raise NotFenced(f"{session.endpoint} still takes writes. Were its alarms cleared?")
-        if not any(isinstance(task.error, errors.Corrupt) for task in tasks):
+        if not any(map(_is_refusal, tasks)):
             raise SourceError(f"the fence cannot be proved: {tasks[0].error}")
     finally:
         for task in tasks:

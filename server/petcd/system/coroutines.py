@@ -5,7 +5,7 @@ leaves the callback that was running it, and so stops the member. A cancelled co
 its `finally` blocks run, and must not await.
 """
 
-from collections.abc import Callable, Coroutine, Generator, Iterable
+from collections.abc import Callable, Collection, Coroutine, Generator, Iterable
 from typing import Any, Generic, Protocol, TypeVar
 
 from petcd.api import errors
@@ -113,6 +113,29 @@ async def settled(clock: Clock, future: Future[Any], timeout_s: float) -> bool:
         clock.later(timeout_s, lambda: woken.reply(None))
         await woken
     return future.done
+
+
+async def first_and_stragglers(
+    clock: Clock,
+    futures: Collection[Future[T]],
+    counts: Callable[[Future[T]], bool],
+    stragglers_s: float,
+) -> None:
+    """Waits until all are done, or for `stragglers_s` after the first outcome that `counts`."""
+    first: Future[None] = Future()
+    last: Future[None] = Future()
+
+    def look() -> None:
+        if all(it.done for it in futures):
+            last.reply(None)
+        if last.done or any(it.done and counts(it) for it in futures):
+            first.reply(None)
+
+    for future in futures:
+        future.when_done(look)
+    look()
+    await first
+    await settled(clock, last, stragglers_s)
 
 
 async def sleep(clock: Clock, delay_s: float) -> None:
