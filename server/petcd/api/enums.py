@@ -1,4 +1,4 @@
-"""Refuses unknown enum numbers, which protobuf lets through and code would take for another."""
+"""The API's enums: their names in messages, and the refusal of unknown numbers."""
 
 from typing import Any
 
@@ -7,8 +7,16 @@ from google.protobuf.message import Message
 from petcd.api.errors import Code, Status
 
 
+def in_words(name: str) -> str:
+    """HANDING_BACK reads as "handing back"."""
+    return name.lower().replace("_", " ")
+
+
 def require_known(message: Message, *names: str) -> None:
-    """Raises an EtcdError that names the field and its values."""
+    """Raises an EtcdError that names the field and its values.
+
+    protobuf lets an unknown number through, and code would take it for another.
+    """
     for name in names:
         field: Any = message.DESCRIPTOR.fields_by_name[name]
         given = getattr(message, name)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from petcd.api import errors
+from petcd.api.enums import in_words
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb import standby_pb2
 from petcd.api.pb.standby_pb2 import Check
@@ -92,7 +93,7 @@ async def role(session: Session) -> Check:
     state = (await standby_status(session)).state
     if state in (standby_pb2.NONE, standby_pb2.PROMOTED):
         return passed("role", "the other cluster is no standby")
-    name = standby_pb2.State.Name(state).lower().replace("_", " ")
+    name = in_words(standby_pb2.State.Name(state))
     return failed("role", f"the other cluster is a standby, or is becoming one: it is {name}")
 
 

@@ -13,6 +13,7 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 from petcd.api import errors, fence
+from petcd.api.enums import in_words
 from petcd.api.pb.revisions_pb2 import Change
 from petcd.api.pb.rpc_pb2 import CORRUPT
 from petcd.api.pb.standby_pb2 import (
@@ -141,7 +142,7 @@ class StandbyState:
 
     def _require(self, *states: State.ValueType) -> None:
         if self.record.state not in states:
-            name = State.Name(self.record.state).lower().replace("_", " ")
+            name = in_words(State.Name(self.record.state))
             raise Refused(
                 "this cluster is not a standby" if name == "none" else f"the standby is {name}"
             )
@@ -271,7 +272,7 @@ class StandbyState:
             same_target = kind != Attempt.HAND_BACK or record.endpoints == begin.endpoints
             if running.kind == kind and same_target:
                 return
-            name = Attempt.Kind.Name(running.kind).lower().replace("_", " ")
+            name = in_words(Attempt.Kind.Name(running.kind))
             raise Refused(f"a {name} is under way. Wait for it, or abort it")
         if kind == Attempt.HAND_BACK:
             self._require(NONE, PROMOTED)

@@ -4,6 +4,7 @@ import math
 import textwrap
 from collections.abc import Iterable, Iterator
 
+from petcd.api.enums import in_words
 from petcd.api.pb import standby_pb2 as pb
 from petcd.api.pb.standby_pb2 import Attempt, Check, StandbyStatusResponse
 from petcd.cli.console.formatting import size
@@ -38,7 +39,7 @@ _FENCE_LIMITS = (
 
 
 def state_name(status: StandbyStatusResponse) -> str:
-    return pb.State.Name(status.state).lower().replace("_", " ")
+    return in_words(pb.State.Name(status.state))
 
 
 def kind_name(attempt: Attempt) -> str:
