@@ -24,5 +24,12 @@ class Diverged(SourceError):
     """The source has the right cluster ID, but its history is not the one that we have."""
 
 
+class Restored(Diverged):
+    """It has diverged in a way that only a new start of its history explains."""
+
+    def __init__(self, evidence: str) -> None:
+        super().__init__(f"{evidence}. It must have been restored or founded anew")
+
+
 class Overtaken(SourceError):
     """The next revisions cannot be had from a watch, as after a compaction. A snapshot has them."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from petcd.api import errors
 from petcd.api.pb import rpc_pb2 as pb
-from petcd.revisions.errors import Denied, Diverged, Replaced, Unreachable
+from petcd.revisions.errors import Denied, Diverged, Replaced, Restored, Unreachable
 from petcd.revisions.link import Dialer, Link
 from petcd.revisions.session import TIMEOUT_S, Head, Session
 from petcd.system.coroutines import Clock, Future, Task, first_and_stragglers, settled, sleep
@@ -56,14 +56,12 @@ def _verify(head: Head, expected: Expected) -> None:
     if expected.cluster_id not in (0, head.cluster_id):
         raise Replaced(f"it is cluster {head.cluster_id:x}, not {expected.cluster_id:x}")
     if head.revision < expected.revision:
-        raise Diverged(
-            f"the source is at revision {head.revision}, though it had reached "
-            f"{expected.revision}. It must have been restored or founded anew"
+        raise Restored(
+            f"the source is at revision {head.revision}, though it had reached {expected.revision}"
         )
     if head.term < expected.term:
-        raise Diverged(
-            f"the source is in Raft term {head.term}, though it had reached {expected.term}. It "
-            "must have been restored or founded anew"
+        raise Restored(
+            f"the source is in Raft term {head.term}, though it had reached {expected.term}"
         )
 
 
@@ -195,9 +193,9 @@ class Source:
             _verify(head, expected)
             status = await session.call("Maintenance.Status", pb.StatusRequest())
             if status.raftIndex < expected.raft_index:
-                raise Diverged(
+                raise Restored(
                     f"the source is at Raft index {status.raftIndex}, though it had reached "
-                    f"{expected.raft_index}. It must have been restored or founded anew"
+                    f"{expected.raft_index}"
                 )
             on_failure.pop_all()
             return Member(session, head, status)

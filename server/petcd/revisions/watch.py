@@ -11,7 +11,7 @@ from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.kv_pb2 import Event
 from petcd.api.pb.revisions_pb2 import Change
 from petcd.revisions.batches import Batcher
-from petcd.revisions.errors import Diverged, Overtaken
+from petcd.revisions.errors import Overtaken, Restored
 from petcd.revisions.session import TIMEOUT_S, Responses, Session, parse
 
 # Of the revision that we have already, only this many events are compared.
@@ -117,7 +117,4 @@ class RevisionWatch:
     def _compare(self, event: Event) -> None:
         self._compared += 1
         if self._compared <= _COMPARED_EVENTS and not self._holds(event):
-            raise Diverged(
-                f"the source's revision {self._after} is not the one that it had before. It must "
-                "have been restored or founded anew"
-            )
+            raise Restored(f"the source's revision {self._after} is not the one that it had before")

@@ -20,7 +20,7 @@ from petcd.formats.etcd.snapshot_file import SnapshotSummary
 from petcd.rare_paths import mark
 from petcd.revisions import leases
 from petcd.revisions.batches import Batcher
-from petcd.revisions.errors import Diverged
+from petcd.revisions.errors import Diverged, Restored
 from petcd.revisions.snapshot import FetchedSnapshot
 from petcd.standby.context import Context
 from petcd.state.mvcc.layout import CREATE, RECORD
@@ -31,7 +31,6 @@ from petcd.system.coroutines import Task
 _GONE_PLACE = 1 << 30
 _COMPARED_VERSIONS = 1000
 _COMPARED_BYTES = 2 << 20
-_RESTORED = "It must have been restored or founded anew"
 
 
 class Seeding:
@@ -63,7 +62,7 @@ class Seeding:
     ) -> set[bytes]:
         """Returns our keys that were deleted in revisions that the source has compacted."""
         if summary.revision < after or any(after in it for it in summary.skipped):
-            raise Diverged(f"the source's snapshot lacks revision {after}. {_RESTORED}")
+            raise Restored(f"the source's snapshot lacks revision {after}")
         if after == 1:
             return set()
         mark("standby: seeds again")
@@ -77,9 +76,8 @@ class Seeding:
             for version in some:
                 self._compare_version(version, summary, after, gone, differing)
         if lacking := differing or (gone if summary.compacted <= after else None):
-            raise Diverged(
-                f"the source lacks the standby's last change of the key {min(lacking)[:200]!r}. "
-                f"{_RESTORED}"
+            raise Restored(
+                f"the source lacks the standby's last change of the key {min(lacking)[:200]!r}"
             )
         return gone
 
