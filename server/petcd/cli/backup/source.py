@@ -54,6 +54,7 @@ async def reaching(line: CommandLine) -> AsyncIterator[SourceAccess]:
         allowed_hostnames=(),
         server_name="" if flags.insecure_discovery else flags.discovery_srv,
         trusts_any_server=flags.insecure_skip_tls_verify,
+        asks_for_http2=True,
     )
     dialer = NetworkDialer(TlsFactory(Config(), side), access.login_of(flags))
     runtime, task = LoopRuntime(), asyncio.current_task()

@@ -35,6 +35,8 @@ class TlsSide:
     #: The name that a dialled server's certificate must have. If empty, it is the dialled host.
     server_name: str = ""
     trusts_any_server: bool = False
+    #: It dials gRPC servers, which expect HTTP/2 to be named in the handshake.
+    asks_for_http2: bool = False
 
     @property
     def self_signed(self) -> bool:
@@ -95,6 +97,7 @@ def standby_side(config: Config) -> TlsSide:
         cert_auth=False,
         crl_file=None,
         allowed_hostnames=(),
+        asks_for_http2=True,
     )
 
 

@@ -42,7 +42,7 @@ class TlsEndpoint:
             context.use_key_pair(pair.chain, pair.key)
         if self.side.name == "client":
             context.serve_http()
-        elif self.side.name == "standby":
+        elif self.side.asks_for_http2:
             context.ask_for_http2()
         return context
 
