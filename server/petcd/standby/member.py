@@ -2,10 +2,8 @@
 
 import logging
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from functools import partial
 
-from petcd.api import errors
 from petcd.api.pb.peer_pb2 import Question, RelayedWrites
 from petcd.api.pb.standby_pb2 import ABORTING, FOLLOWING, Attempt, Seeding, State
 from petcd.api.pb.state_pb2 import Standby, StandbyStep
@@ -13,6 +11,7 @@ from petcd.revisions.errors import Replaced
 from petcd.standby import becoming, forcing, promotion
 from petcd.standby.barrier import Barrier
 from petcd.standby.context import Context
+from petcd.standby.duty import Duty
 from petcd.standby.following import Following
 from petcd.standby.hand_back.attempt import HandBack
 from petcd.standby.hand_back.history import HeldHistory
@@ -21,26 +20,10 @@ from petcd.state.waiter import Callbacks, Waiter
 from petcd.system.coroutines import Task, Work, sleep
 
 _REPORT_S = 0.5
-_FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 5.0
-# A failure counts as a problem once a duty has failed for this long.
-_PROBLEM_S = 2.0
 # A member that reaches the source asks to lead once the leader has not done so for this long.
 _CUT_OFF_ELECTION_TIMEOUTS = 5
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(eq=False)
-class _Duty:
-    name: str
-    # It runs while this is true, and starts anew when the value changes.
-    wanted: Callable[[], Hashable]
-    work: Callable[[], Work[None]]
-    key: Hashable = None
-    task: Task[None] | None = None
-    # Why its last run failed, and until when that is worth telling.
-    failure: str = ""
-    failure_ends_s: float = 0.0
 
 
 class StandbyMember:
@@ -56,9 +39,9 @@ class StandbyMember:
         self._state, self._relayed = context.record.state, context.standby.relays
         self._history = HeldHistory(context)
         self._duties = [
-            _Duty("becoming a standby", partial(becoming.is_due, context), self._become),
-            _Duty("asking the source", lambda: context.standby.relays, self.barrier.heartbeat),
-            _Duty("asking to lead", lambda: context.standby.relays, self._ask_to_lead),
+            Duty("becoming a standby", partial(becoming.is_due, context), self._become),
+            Duty("asking the source", lambda: context.standby.relays, self.barrier.heartbeat),
+            Duty("asking to lead", lambda: context.standby.relays, self._ask_to_lead),
             self._as_leader("reporting", lambda: context.standby.diverts_writes, self._report),
             self._as_leader("following", self._follows, following.revisions),
             self._as_leader("copying passwords", self._is_following, following.passwords),
@@ -90,7 +73,7 @@ class StandbyMember:
 
     def _as_leader(
         self, name: str, wanted: Callable[[], Hashable], work: Callable[[], Work[None]]
-    ) -> _Duty:
+    ) -> Duty:
         replica = self.context.replica
 
         def while_leading() -> Hashable:
@@ -99,7 +82,7 @@ class StandbyMember:
             leads = raft.leadership and replica.machine.applied.term == raft.term
             return (raft.term, key) if leads and (key := wanted()) else None
 
-        return _Duty(name, while_leading, work)
+        return Duty(name, while_leading, work)
 
     def _follows(self) -> bool:
         return self.context.standby.relays and not self.context.record.lost
@@ -127,12 +110,7 @@ class StandbyMember:
             self._state_changed()
         self._history.update()
         for duty in self._duties:
-            key = duty.wanted() or None
-            if key != duty.key:
-                if duty.task:
-                    duty.task.cancel()
-                duty.key, duty.failure = key, ""
-                duty.task = Task(context.runtime, self._persist(duty)) if key else None
+            duty.assign(context)
 
     def _state_changed(self) -> None:
         context = self.context
@@ -146,29 +124,6 @@ class StandbyMember:
         if not context.standby.diverts_writes:
             context.source.close()
             context.report.Clear()
-
-    async def _persist(self, duty: _Duty) -> None:
-        runtime = self.context.runtime
-        pause_s, logged = _FIRST_RETRY_S, ""
-        while True:
-            began_s = runtime.now_s()
-            try:
-                await duty.work()
-            except errors.EtcdError as error:
-                taken_s = runtime.now_s() - began_s
-                if began_s - pause_s > duty.failure_ends_s or taken_s > _LAST_RETRY_S:
-                    pause_s = _FIRST_RETRY_S
-                # The source's failures are told apart from this, and it paces its own dialling.
-                is_own = error is not self.context.source.failure
-                pause_s = min(2 * pause_s, _LAST_RETRY_S) if is_own else _FIRST_RETRY_S
-                if is_own and pause_s + taken_s >= _PROBLEM_S:
-                    duty.failure = f"{duty.name}: {error}"
-                duty.failure_ends_s = runtime.now_s() + pause_s + taken_s + _PROBLEM_S
-                if error.message != logged:
-                    logged = error.message
-                    fields = {"while": duty.name, "error": logged}
-                    log.warning("the standby will try again", extra={"fields": fields})
-            await sleep(runtime, pause_s)
 
     # Duties
 
@@ -190,10 +145,8 @@ class StandbyMember:
             report = Standby.Report()
             report.CopyFrom(context.report)
             report.unreachable, report.replaced = bool(failure), isinstance(failure, Replaced)
-            for duty in self._duties:
-                duty.failure = duty.failure if now_s < duty.failure_ends_s else ""
             causes = [f"the leader cannot reach the other cluster: {failure}"] if failure else []
-            causes += filter(None, (it.failure for it in self._duties))
+            causes += filter(None, (it.problem(now_s) for it in self._duties))
             report.problem = next(iter(causes), report.problem)
             if progress := self._following.seeding.progress:
                 stage, done_bytes, total_bytes = progress
