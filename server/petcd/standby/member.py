@@ -38,6 +38,7 @@ class StandbyMember:
         self._following = following = Following(context)
         self._state, self._relayed = context.record.state, context.standby.relays
         self._history = HeldHistory(context)
+        self._has_duties = False
         self._duties = [
             Duty("becoming a standby", partial(becoming.is_due, context), self._become),
             Duty("asking the source", lambda: context.standby.relays, self.barrier.heartbeat),
@@ -104,10 +105,13 @@ class StandbyMember:
 
     def _assign(self) -> None:
         context = self.context
-        if not (context.standby.in_use or context.config.standby_of):
-            return
         if context.record.state != self._state:
             self._state_changed()
+        had_duties = self._has_duties
+        self._has_duties = context.standby.has_duties or becoming.is_due(context)
+        # A promoted cluster comes here after every apply. One last round stops what still runs.
+        if not (self._has_duties or had_duties):
+            return
         self._history.update()
         for duty in self._duties:
             duty.assign(context)

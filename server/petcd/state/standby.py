@@ -94,6 +94,7 @@ class StandbyState:
         self.holds_writes = state in _PROMOTING or state == HANDING_BACK
         self.takes_writes = state in (NONE, PROMOTED, FEEDING)
         self.diverts_writes = state not in (NONE, PROMOTED)
+        self.has_duties = self.diverts_writes or self.record.attempt.fence_pending
 
     @property
     def running(self) -> Attempt | None:

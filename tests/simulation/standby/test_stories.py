@@ -7,6 +7,7 @@ from petcd.api.methods import METHODS
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb import standby_pb2
 from petcd.api.pb.standby_pb2 import FENCING, FOLLOWING, HOLDING, PROMOTED
+from petcd.standby.duty import Duty
 from tests.simulation.calls import Call
 from tests.simulation.clients import ROOT
 from tests.simulation.edits import Edit, edited
@@ -52,6 +53,14 @@ def swap_roles(pair):
         host.kill()
         host.start()
     await_same(pair)
+
+
+def test_a_promoted_cluster_spends_nothing_on_the_duties_of_a_standby(monkeypatch):
+    pair = following()
+    promote(pair)
+    monkeypatch.setattr(Duty, "assign", lambda duty, _: pytest.fail(f"{duty.name} was asked"))
+    pair.primary.leader().call("KV.Put", PUT)
+    pair.clock.run(1)
 
 
 def test_an_old_primary_drops_a_role_that_was_added_behind_its_fence():
