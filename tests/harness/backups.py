@@ -5,6 +5,7 @@ import subprocess
 import urllib.request
 
 from petcd.backup.points import parse_time
+from tests.harness import forking
 from tests.harness.binaries import PETCD, clean_environment
 from tests.harness.ports import Port
 from tests.harness.waiting import PATIENCE_S, eventually
@@ -14,14 +15,8 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 def attempt(*args, env=()):
     """`petcd backup ARGS...`"""
-    return subprocess.run(
-        [PETCD, "backup", *map(str, args)],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        env=clean_environment() | dict(env),
-        timeout=4 * PATIENCE_S,
-    )
+    command = [PETCD, "backup", *map(str, args)]
+    return forking.run(command, env=clean_environment() | dict(env), timeout_s=4 * PATIENCE_S)
 
 
 def run(*args, **options):
@@ -72,7 +67,7 @@ class Backup:
         assert not self.running
         own = f"--to={self.place}", f"--listen-metrics-url={self._port.url}"
         with self.log_path.open("ab") as log:
-            self.process = subprocess.Popen(
+            self.process = forking.Popen(
                 [PETCD, "backup", "run", *own, *self.flags],
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -9,9 +9,10 @@ import subprocess
 from urllib.parse import urlsplit
 
 from petcd.api.errors import EtcdError
+from tests.harness import forking
 from tests.harness.binaries import ETCD, SERVER, clean_environment
 from tests.harness.client import Client
-from tests.harness.ports import Port
+from tests.harness.ports import HOST, Port
 from tests.harness.waiting import PATIENCE_S, eventually
 
 _EXPERIMENTAL_IN_3_5 = {"watch-progress-notify-interval", "snapshot-catchup-entries"}
@@ -64,7 +65,7 @@ class Member:
         self.__dict__.pop("client", None)  # the old one would sit out a reconnection back-off
         with self.log_path.open("ab") as log:
             self._log_start = log.tell()
-            self.process = subprocess.Popen(
+            self.process = forking.Popen(
                 [*self.wrapper, self.binary, *(self._args() if args is None else args)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -92,6 +93,10 @@ class Member:
     def _wait(self, check):
         def answers():
             assert self.running, f"{self} exited with {self.process.returncode}:\n{self.log()}"
+            # A channel for each look would take the CPU that the member needs in order to start.
+            port = self._ports[0]
+            if self.client_url.endswith(f"//{HOST}:{port.number}") and not port.is_listened_on():
+                return False
             with Client(self.client_url, timeout_s=2, tls=self.tls) as client:
                 status = client.status()
                 self.id = status.header.member_id

@@ -5,6 +5,17 @@ import socket
 HOST = "127.0.0.1"
 
 
+def _bound(number):
+    bound = socket.socket()
+    try:
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        bound.bind((HOST, number))
+    except OSError:
+        bound.close()
+        raise
+    return bound
+
+
 class Port:
     """A reservation, until `release`.
 
@@ -13,11 +24,17 @@ class Port:
     """
 
     def __init__(self):
-        self._socket = socket.socket()
-        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self._socket.bind((HOST, 0))
+        self._socket = _bound(0)
         self.number = self._socket.getsockname()[1]
         self.url = f"http://{HOST}:{self.number}"
+
+    def is_listened_on(self):
+        """It makes no connection, which the server would count or log."""
+        try:
+            _bound(self.number).close()
+        except OSError:
+            return True
+        return False
 
     def release(self):
         self._socket.close()

@@ -1,8 +1,8 @@
 """Moving data between clusters, with whichever tools belong to each."""
 
 import json
-import subprocess
 
+from tests.harness import forking
 from tests.harness.binaries import ETCD, clean_environment
 from tests.harness.etcdctl import Etcdctl
 from tests.harness.waiting import PATIENCE_S
@@ -12,17 +12,10 @@ ETCDUTL = ETCD.with_name("etcdutl")
 KEEP = "--bump-revision=0"
 
 
-def attempt(tool, *args, env=(), stdin="", **options):
+def attempt(tool, *args, env=(), **options):
     """`TOOL snapshot ARGS...`"""
-    return subprocess.run(
-        [tool, "snapshot", *map(str, args)],
-        input=stdin,
-        capture_output=True,
-        text=True,
-        env=clean_environment() | dict(env),
-        timeout=4 * PATIENCE_S,
-        **options,
-    )
+    command, env = [tool, "snapshot", *map(str, args)], clean_environment() | dict(env)
+    return forking.run(command, env=env, timeout_s=4 * PATIENCE_S, **options)
 
 
 def run(tool, *args, **options):

@@ -51,6 +51,11 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _cheap_starts(forked_starts):
+    pass
+
+
 def _cluster_factory(tmp_path_factory):
     with ExitStack() as stack:
         yield lambda size=1, **options: stack.enter_context(

@@ -7,6 +7,7 @@ import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from tests.harness import forking
 from tests.harness.binaries import ETCDCTL, PETCD, clean_environment
 from tests.harness.waiting import PATIENCE_S
 
@@ -38,7 +39,7 @@ def words(target, line, *more):
 
 @contextmanager
 def started(program, target, line, *more, env=()):
-    with subprocess.Popen(
+    with forking.Popen(
         [*program, *words(target, line, *more)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

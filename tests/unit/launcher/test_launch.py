@@ -3,11 +3,9 @@
 import contextlib
 import shutil
 import subprocess
-import sys
 import time
 import urllib.error
 import urllib.request
-from pathlib import Path
 from random import Random
 
 import pytest
@@ -31,11 +29,12 @@ from petcd.member.identity import Identity
 from petcd.member.inspection import inspect
 from petcd.member.restore import from_survivor
 from petcd.state.mvcc.skips import clock_revision
+from tests.harness import forking
+from tests.harness.binaries import PETCD, clean_environment
 from tests.harness.client import Client
 from tests.harness.ports import Port
 from tests.harness.waiting import PATIENCE_S, eventually
 
-PETCD = Path(sys.executable).with_name("petcd")
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -68,7 +67,14 @@ class Pod:
         }
         with (self.folder / "log").open("w") as log:
             command = [PETCD, "launch", *(f"--{flag}={value}" for flag, value in flags.items())]
-            self.process = subprocess.Popen(command, cwd=self.folder, stderr=log)
+            self.process = forking.Popen(
+                command,
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=clean_environment(),
+            )
         return self
 
     def stop(self):
@@ -134,7 +140,7 @@ class Pod:
 
 
 @pytest.fixture
-def new_pod(tmp_path):
+def new_pod(tmp_path, forked_starts):
     with contextlib.ExitStack() as pods:
 
         def start(name, settings=(("auto-compaction-retention", "5h"),)):
