@@ -21,7 +21,7 @@ export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 .DELETE_ON_ERROR:
-.PHONY: help demo demo-down check check-host tools testbed test test-integration test-e2e soak simulate simulate-standby planted bench bench-operator release generate lock
+.PHONY: help demo demo-down check lint test-fast check-host tools testbed test test-integration test-e2e soak simulate simulate-standby planted bench bench-operator release generate lock
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-18s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -33,11 +33,17 @@ demo-down: ## Stop the demo
 	scripts/demo down
 
 check: $(VENV) ## Lint, types, layers and the fast tests
+	$(MAKE) --no-print-directory --jobs lint test-fast
+
+lint: $(VENV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2 tests/unit tests/simulation tests/planted
+	$(BIN)/mypy
+
+# Some tests wait, hence more workers than two cores need. The longest one is in the simulation.
+test-fast: $(VENV)
+	$(BIN)/pytest -n 3 --dist worksteal tests/simulation tests/unit tests/planted
 
 # The tools are fetched while the fast tests run. If either fails, make stops there.
 test: check-host ## Every test but the long ones

@@ -9,6 +9,7 @@ from petcd.api import errors
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.config.options import CompactionMode
 from tests.harness.messages import delete_op, get_op, prefix, put_op
+from tests.harness.soak import in_soak
 from tests.simulation.calls import Call
 from tests.simulation.clock import Runtime
 from tests.simulation.cluster import Cluster
@@ -89,15 +90,24 @@ def revisions_seen(stream, watch_id=0):
 
 HISTORY = 8000
 KEYS = 2000
+WATCHES = {
+    "one key": (1, False, {}),
+    "distinct keys": (1, True, {}),
+    "ranges": (50, True, {"prev_kv": True}),
+    "one range": (50, False, {"filters": [1]}),
+}
 
 
-@pytest.mark.parametrize("one_stream", [False, True])
 @pytest.mark.parametrize(
-    ("width", "distinct", "fields"),
-    [(1, False, {}), (1, True, {}), (50, True, {"prev_kv": True}), (50, False, {"filters": [1]})],
-    ids=["one key", "distinct keys", "ranges", "one range"],
+    ("watches", "one_stream"),
+    [
+        *(("one key", False), ("distinct keys", True), ("ranges", False), ("one range", True)),
+        *(in_soak("one key", True), in_soak("distinct keys", False)),
+        *(in_soak("ranges", True), in_soak("one range", False)),
+    ],
 )
-def test_resuming_watchers_share_their_reading(lone, width, distinct, fields, one_stream):
+def test_resuming_watchers_share_their_reading(lone, watches, one_stream):
+    width, distinct, fields = WATCHES[watches]
     rng = Random(0)
     numbers = [rng.randrange(KEYS) for _ in range(HISTORY)]
     history = list(zip(lone.put_each(numbers), numbers, strict=True))
@@ -173,7 +183,7 @@ GONE = 5000
 KEPT = range(1, 2 * GONE, GONE // 5)
 
 
-@pytest.mark.parametrize("afterwards", ["nothing", "compaction", "restart"])
+@pytest.mark.parametrize("afterwards", [in_soak("nothing"), "compaction", "restart"])
 @pytest.mark.parametrize("churn", ["before", "since", "still there"])
 def test_a_pinned_read_costs_its_own_keys_however_many_came_and_went(lone, churn, afterwards):
     others = range(0, 2 * GONE, 2)

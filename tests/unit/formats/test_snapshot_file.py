@@ -86,10 +86,11 @@ def test_one_good_meta_page_is_enough(path):
     assert verify(path).keys == 40
 
 
-def test_random_damage_without_a_digest_raises_nothing_else(path):
+@pytest.mark.parametrize("rounds", [300, pytest.param(1500, marks=pytest.mark.soak)])
+def test_random_damage_without_a_digest_raises_nothing_else(path, rounds):
     rng, refusals = Random(1), 0
     starts = [page * PAGE_BYTES for page, *_ in page_headers(GOOD)]
-    for _ in range(1500):
+    for _ in range(rounds):
         content = bytearray(GOOD[:-32])
         content[rng.choice(starts) + rng.randrange(300)] = rng.randrange(256)
         path.write_bytes(content)
@@ -97,4 +98,4 @@ def test_random_damage_without_a_digest_raises_nothing_else(path):
             verify(path, need_digest=False)
         except BadSnapshot:
             refusals += 1
-    assert refusals > 500
+    assert refusals > rounds / 3

@@ -1,6 +1,7 @@
 """Each property is two tests: `quick`, on fixed examples, and `long`, on new ones, for soak."""
 
 import functools
+import math
 import os
 import signal
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 _LONG_FACTOR = int(os.environ.get("PETCD_FUZZ_FACTOR", 15))
+_QUICK_FACTOR = 0.5
 # An example takes milliseconds. This is CPU time, so it finds a runaway and not a busy machine.
 _RUNAWAY_S = 5
 
@@ -37,8 +39,10 @@ def for_any(*strategies, examples=100):
     def decorate(check):
         @pytest.mark.parametrize("profile", ["quick", pytest.param("long", marks=pytest.mark.soak)])
         def test(profile):
+            factor = _QUICK_FACTOR if profile == "quick" else _LONG_FACTOR
+
             @settings(
-                max_examples=examples * (1 if profile == "quick" else _LONG_FACTOR),
+                max_examples=math.ceil(examples * factor),
                 derandomize=profile == "quick",
                 suppress_health_check=[HealthCheck.too_slow],
             )

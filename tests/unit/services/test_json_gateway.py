@@ -13,6 +13,7 @@ from petcd.api.pb import rpc_pb2 as pb
 from petcd.net.http.json_objects import ObjectReader
 from petcd.services.http.json_gateway.decoding import decode
 from petcd.services.http.json_gateway.encoding import encode
+from tests.unit.fuzz.properties import for_any
 
 KINDS = [kind for method in METHODS.values() for kind in (method.request, method.response)]
 
@@ -154,7 +155,7 @@ def test_flood_of_values_is_refused_unparsed():
 TRICKY = st.text('{}"\\é\n', max_size=6)
 
 
-@given(
+@for_any(
     st.lists(st.dictionaries(TRICKY, TRICKY | st.dictionaries(TRICKY, TRICKY))),
     st.sampled_from([b"", b"\r\n"]),
     st.integers(1, 9),

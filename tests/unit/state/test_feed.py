@@ -13,6 +13,7 @@ from petcd.state.slices import finish
 from petcd.state.watch import catch_up, events, feed, watchers
 from petcd.state.watch.feed import WatchFeed
 from petcd.state.watch.watchers import EventOptions, Watcher
+from tests.harness.soak import first_by_default
 from tests.simulation.disk import Database
 
 # The length of the last one takes two bytes to encode.
@@ -125,7 +126,7 @@ class World:
                 )
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", first_by_default(10, range(30)))
 def test_each_watcher_gets_its_events_once_and_in_order(seed, monkeypatch):
     rng = Random(seed)
     for module, name, values in _SMALL_LIMITS:

@@ -15,6 +15,7 @@ from petcd.state.slices import finish
 from petcd.state.watch.watchers import EventOptions, Watcher, WatcherIndex
 from petcd.storage.protocols import KEYS, VERSIONS
 from petcd.storage.rocks.database import Rocks
+from tests.harness.soak import first_by_default
 
 NAMES = [b"\0", b"\0\0", b"a", b"a\0", b"a\0\1", b"a\0\xff", b"a\1", b"a\xff", b"b", b"\xff\xff"]
 
@@ -55,7 +56,7 @@ def sweep(machine):
         assert machine.save()
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", first_by_default(6, range(20)))
 def test_every_revision_reads_as_it_was_written(database, seed):
     rng, states = Random(seed), [{}, {}]
     machine = finish(StateMachine.load(database))

@@ -22,6 +22,7 @@ from petcd.state.watch.watchers import EventOptions, Watcher
 from petcd.storage.protocols import KEYS, META, VERSIONS
 from petcd.storage.rocks.database import Rocks
 from tests.harness.messages import delete_op, get_op, put_op, txn_op
+from tests.harness.soak import first_by_default
 
 NAMES = [b"%02d" % n for n in range(12)]
 ALL = {"key": b"0", "range_end": b"9"}
@@ -130,7 +131,7 @@ def fill(value=b"v"):
 DELETE_ALL = (state_pb2.DELETE_RANGE, pb.DeleteRangeRequest(**ALL, prev_kv=True))
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", first_by_default(2, range(5)))
 def test_tiny_slices_give_what_one_slice_gives(new_replica, monkeypatch, seed):
     rng, whole, sliced = Random(seed), new_replica(), new_replica()
     entries = [[random_request(rng) for _ in range(rng.randint(1, 4))] for _ in range(40)]

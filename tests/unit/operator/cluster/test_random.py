@@ -15,6 +15,7 @@ from petcd_operator.cluster.observe import volumes
 from petcd_operator.cluster.plan import copies, layout, steps
 from petcd_operator.cluster.plan.rules import bootstrap, membership, move, recovery, rollout, upkeep
 from petcd_operator.kube.resource import Resource
+from tests.harness.soak import in_soak
 from tests.unit.operator.world import faults
 from tests.unit.operator.world.invariants import Broken
 from tests.unit.operator.world.life import live
@@ -230,7 +231,14 @@ def first_break(invariant, seeds):
     return None
 
 
-@pytest.mark.parametrize(("plant", "invariant", "first_seed"), PLANTED)
+# One each of planning, observing and executing.
+QUICK_PLANTS = (takes_silence_for_loss, reads_silence_as_empty, removes_in_bulk)
+
+
+@pytest.mark.parametrize(
+    ("plant", "invariant", "first_seed"),
+    [row if row[0] in QUICK_PLANTS else in_soak(*row) for row in PLANTED],
+)
 def test_a_planted_bug_is_caught_and_its_seed_told(monkeypatch, plant, invariant, first_seed):
     plant(monkeypatch.setattr)
     found = first_break(invariant, range(first_seed, first_seed + 200))
