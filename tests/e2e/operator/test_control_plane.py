@@ -15,6 +15,8 @@ from tests.e2e.operator.tools import example, until
 from tests.e2e.store.apiserver import ApiError, running_apiserver
 from tests.e2e.store.kubeadm import etcd_complaints
 
+pytestmark = pytest.mark.testbed
+
 CONFIG_MAPS = "/api/v1/namespaces/default/configmaps"
 
 
@@ -44,11 +46,20 @@ def names(api, query=""):
         return {each["metadata"]["name"] for each in api.get(CONFIG_MAPS + query)["items"]}
 
 
-@pytest.mark.testbed
-def test_an_api_server_keeps_its_files_and_flags_through_everything(namespace, tmp_path):
-    manifest, _ = example("control-planes/kubeadm.yaml")
+@pytest.fixture
+def manifest():
+    return example("control-planes/kubeadm.yaml")[0]
+
+
+@pytest.fixture
+def cluster(namespace, manifest):
     namespace.apply(manifest)
-    cluster = Cluster(namespace, "workload").settle()
+    return Cluster(namespace, "workload").settle()
+
+
+@pytest.fixture
+def files(cluster, namespace, tmp_path):
+    """What Cluster API hands to a Machine. kubeadm must accept it."""
     endpoints = cluster.status()["endpoints"]
     assert endpoints == f"https://{node.ADDRESS}:32379"
     found = namespace.items("secrets", "--selector=cluster.x-k8s.io/cluster-name=workload")
@@ -59,37 +70,58 @@ def test_an_api_server_keeps_its_files_and_flags_through_everything(namespace, t
     ca = {"ca.crt": cluster.secret("workload-etcd")["tls.crt"]}
     files = node.files_of(ca | cluster.secret("workload-apiserver-etcd-client"))
     assert etcd_complaints(shutil.which("kubeadm"), tmp_path, [endpoints], files) == []
+    return files
 
+
+@pytest.fixture
+def api(cluster, files, tmp_path):
+    store = [SimpleNamespace(client_url=cluster.status()["endpoints"])]
+    with running_apiserver(shutil.which("kube-apiserver"), tmp_path, store, files) as api:
+        yield api
+
+
+def renew_certificates(cluster, files):
     def serial():
         return node.served_certificate(cluster, "workload-0", files).serial_number
 
-    store, created = [SimpleNamespace(client_url=endpoints)], set()
-    with running_apiserver(shutil.which("kube-apiserver"), tmp_path, store, files) as api:
-        with creating_objects(api, created):
-            first = serial()
-            cluster.edit(tls={"certificateLifetime": "720h"})
-            cluster.settle()
-            assert serial() != first
-            cluster.edit(tls={"caGeneration": 2})
-            before = cluster.settle().processes()
+    first = serial()
+    cluster.edit(tls={"certificateLifetime": "720h"})
+    cluster.settle()
+    assert serial() != first
 
-            cluster.edit(extraArgs=["max-txn-ops=256"])
-            assert not cluster.settle().processes().items() & before.items()
 
-            leader = cluster.status()["leader"]
-            old_id = cluster.member_ids()[leader]
-            cluster.wipe_volumes(leader)
-            cluster.wait_for_new_id(leader, old_id)
-        assert names(api) == created
+def test_an_api_server_works_with_its_files_through_a_renewal(cluster, files, api):
+    created = set()
+    with creating_objects(api, created):
+        renew_certificates(cluster, files)
+    assert names(api) == created
 
-        backups.back_up(cluster, "b")
-        api.create(CONFIG_MAPS, "after-the-backup")
-        until(lambda: "after-the-backup" in names(api, "?resourceVersion=0"))
-        cluster.delete_with_volumes()
-        spec = manifest["spec"] | {"tls": {"caGeneration": 2}, "restore": {"backupName": "b"}}
-        cluster.create(**spec).settle()
-        assert cluster.status()["endpoints"] == endpoints
-        # From its cache, which must have noticed.
-        until(lambda: names(api, "?resourceVersion=0") == created)
-        api.create(CONFIG_MAPS, "after-the-restore")
-        assert names(api) == created | {"after-the-restore"}
+
+@pytest.mark.soak
+def test_an_api_server_keeps_its_files_and_flags_through_everything(cluster, manifest, files, api):
+    endpoints, created = cluster.status()["endpoints"], set()
+    with creating_objects(api, created):
+        renew_certificates(cluster, files)
+        cluster.edit(tls={"caGeneration": 2})
+        before = cluster.settle().processes()
+
+        cluster.edit(extraArgs=["max-txn-ops=256"])
+        assert not cluster.settle().processes().items() & before.items()
+
+        leader = cluster.status()["leader"]
+        old_id = cluster.member_ids()[leader]
+        cluster.wipe_volumes(leader)
+        cluster.wait_for_new_id(leader, old_id)
+    assert names(api) == created
+
+    backups.back_up(cluster, "b")
+    api.create(CONFIG_MAPS, "after-the-backup")
+    until(lambda: "after-the-backup" in names(api, "?resourceVersion=0"))
+    cluster.delete_with_volumes()
+    spec = manifest["spec"] | {"tls": {"caGeneration": 2}, "restore": {"backupName": "b"}}
+    cluster.create(**spec).settle()
+    assert cluster.status()["endpoints"] == endpoints
+    # From its cache, which must have noticed.
+    until(lambda: names(api, "?resourceVersion=0") == created)
+    api.create(CONFIG_MAPS, "after-the-restore")
+    assert names(api) == created | {"after-the-restore"}

@@ -101,6 +101,7 @@ def test_scaling_to_five_and_back_restarts_nobody(cluster, writer):
     until(lambda: sorted(cluster.volumes()) == [f"data-{pod}" for pod in PODS])
 
 
+@pytest.mark.soak
 def test_the_leader_comes_back_from_a_deleted_pod_under_its_id(cluster):
     ids = cluster.member_ids()
     cluster.delete_pods(cluster.status()["leader"])
@@ -222,6 +223,7 @@ def test_the_cluster_s_domain_is_found_without_being_named(cluster):
     assert cluster.status()["endpoints"].endswith(f".svc.{node.domain()}:2379")
 
 
+@pytest.mark.soak
 def test_scaling_to_zero_and_back_keeps_the_members(cluster):
     ids = cluster.member_ids()
     cluster.scale(0)
@@ -231,8 +233,9 @@ def test_scaling_to_zero_and_back_keeps_the_members(cluster):
     assert cluster.settle().member_ids() == ids
 
 
+@pytest.mark.soak
 @pytest.mark.testbed
-@pytest.mark.parametrize("writes", [60, pytest.param(2000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("writes", [60, 2000])
 def test_an_emptied_ordinal_0_never_forms_a_second_cluster(cluster, operator, writer, writes):
     """Only its container restarts, so any ticket of its earlier life is still there to replay."""
     old_id, uid = cluster.member_ids()["e-0"], cluster.processes()["e-0"][0]
