@@ -60,7 +60,7 @@ testbed: $(TINYPROXY)
 	tests/testbed/k8s install
 
 test-integration: $(VENV) $(INTEGRATION_TOOLS) ## Real processes, judged by etcdctl and a gRPC client
-	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder tests/integration
+	$(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder tests/integration
 
 test-e2e: $(VENV) $(ETCD) ## The operator and kube-apiserver, on a real Kubernetes
 	scripts/e2e

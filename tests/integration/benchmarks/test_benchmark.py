@@ -10,6 +10,7 @@ from benchmarks.harness.rig import Rig
 from benchmarks.harness.sample import Invalid
 from benchmarks.rows import ROWS
 from benchmarks.workloads import update
+from tests.harness.soak import first_by_default
 
 
 def test_a_small_round_of_updates_passes_its_checks(tmp_path):
@@ -20,7 +21,10 @@ def test_a_small_round_of_updates_passes_its_checks(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["resume-ranges", "churn-restart", "churn-ten", "mass-revoke", "list-beside-long"]
+    "name",
+    first_by_default(
+        2, ["mass-revoke", "churn-ten", "churn-restart", "resume-ranges", "list-beside-long"]
+    ),
 )
 def test_a_small_round_of_a_row_on_cost_passes_its_checks(tmp_path, name):
     (row,) = (row for row in ROWS if row.name == name)

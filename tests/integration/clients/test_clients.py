@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 from tests.harness.binaries import ROOT, clean_environment
+from tests.harness.soak import in_soak
 
 PYTHON = ROOT / ".cache/clients/bin/python"
 
 
-@pytest.fixture(scope="module", params=[(), ("root", "secret")], ids=["open", "auth"])
+@pytest.fixture(scope="module", params=[in_soak(()), ("root", "secret")], ids=["open", "auth"])
 def account(request):
     return request.param
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.harness.soak import in_soak
 from tests.integration.ctl.tools import etcdctl, twins_of
 
 CHANGES = (
@@ -51,10 +52,7 @@ CHANGES = (
 )
 
 
-@pytest.mark.parametrize(
-    "form",
-    ["simple", "json", "fields", pytest.param("protobuf", marks=pytest.mark.soak)],
-)
+@pytest.mark.parametrize("form", ["simple", "json", in_soak("fields"), in_soak("protobuf")])
 def test_each_command(ctl, new_cluster, form):
     ours, theirs = twins_of(new_cluster, flags={"bcrypt-cost": 4})
     failed = []

@@ -24,8 +24,11 @@ FLAGS = {
 # batch, even one that has since been deleted.
 ETCD_FLAGS = {"backend-batch-limit": 1}
 SOAK = pytest.mark.soak
-QUICK = [pytest.param(seed, 4_000, None, id=f"seed-{seed:02}") for seed in range(2)]
-LONG = [pytest.param(seed, 20_000, None, id=f"seed-{seed}", marks=SOAK) for seed in range(10, 60)]
+QUICK = [pytest.param(1, 4_000, None, id="seed-01")]
+LONG = [
+    pytest.param(0, 4_000, None, id="seed-00", marks=SOAK),
+    *(pytest.param(seed, 20_000, None, id=f"seed-{seed}", marks=SOAK) for seed in range(10, 60)),
+]
 # The third value is the server behind the gRPC proxy.
 PROXIED = [
     pytest.param(2, 2_000, SERVER, id="proxy-02"),

@@ -8,8 +8,8 @@ from tests.harness.messages import put_op
 from tests.harness.waiting import eventually
 from tests.integration.differential.configurations import draw
 
-QUICK = [pytest.param(seed, id=f"seed-{seed:03}") for seed in range(8)]
-LONG = [pytest.param(seed, id=f"seed-{seed:03}", marks=pytest.mark.soak) for seed in range(8, 400)]
+QUICK = [pytest.param(seed, id=f"seed-{seed:03}") for seed in range(4)]
+LONG = [pytest.param(seed, id=f"seed-{seed:03}", marks=pytest.mark.soak) for seed in range(4, 400)]
 
 LOGGED = (
     *("name", "heartbeat-interval", "election-timeout", "initial-election-tick-advance"),

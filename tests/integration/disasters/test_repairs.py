@@ -54,6 +54,7 @@ def test_defragment_gives_space_back_while_the_member_serves(new_cluster):
     assert max(client.status().dbSize, disk_bytes(member)) < 15e6
 
 
+@pytest.mark.soak
 def test_a_crash_during_defragment_applies_nothing_twice(new_cluster):
     cluster = new_cluster().start()
     member = cluster[0]

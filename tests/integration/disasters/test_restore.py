@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness import snapshots
+from tests.harness.soak import in_soak
 from tests.harness.waiting import eventually
 from tests.integration.disasters.leftovers import (
     LENIENT,
@@ -38,7 +39,7 @@ def restore(members, path, *flags):
         snapshots.restore_member(member, path, *flags)
 
 
-@pytest.mark.parametrize("stale_starts", ["first", "last"])
+@pytest.mark.parametrize("stale_starts", ["first", in_soak("last")])
 def test_two_restored_members_serve_on_and_the_stale_third_stops(
     new_cluster, tmp_path, stale_starts
 ):
@@ -108,6 +109,7 @@ def test_founders_restored_from_different_snapshots_never_form_one_cluster(new_c
     serve_on(alike, k="saved")
 
 
+@pytest.mark.soak
 def test_a_founder_that_was_wiped_but_not_restored_gets_the_restored_data(new_cluster, tmp_path):
     cluster = new_cluster(3).start()
     *restored, empty = cluster

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.unlike_etcd_3_5("does not notice, or panics")
 ROLLED_BACK = "has been rolled back to an older copy"
 
 
+@pytest.mark.soak
 def test_it_does_not_elect_a_member_that_lacks_writes_and_is_the_one_that_stops(new_cluster):
     cluster = new_cluster(3).start()
     healthy, (behind, old) = cluster.leader(), cluster.followers()

@@ -114,6 +114,7 @@ def blank(tmp_path):
         yield blank
 
 
+@pytest.mark.soak
 def test_check_mode_foresees_a_first_run_and_writes_nothing(blank):
     assert '+ETCD_NAME="h0"' in blank.run("--check", "--diff").output
     assert [path.name for path in blank.root.rglob("*")] == ["h0-data", "lost+found"]

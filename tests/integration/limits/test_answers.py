@@ -9,6 +9,7 @@ from petcd.api.errors import Code, EtcdError
 from petcd.api.pb import rpc_pb2 as pb
 from tests.harness.expect import refused
 from tests.harness.messages import get_op, prefix, put_op, txn_op
+from tests.harness.soak import in_soak
 from tests.harness.waiting import eventually
 from tests.harness.web import Web, b64
 from tests.integration.limits.loads import begin, fill
@@ -76,7 +77,7 @@ def test_one_connection_holds_a_bounded_amount(member, new_raw):
     raw.close()
 
 
-@pytest.mark.parametrize("protocol", ["grpc", "gateway"])
+@pytest.mark.parametrize("protocol", ["grpc", in_soak("gateway")])
 def test_all_connections_together_hold_a_bounded_amount(member, new_raw, cleanup, protocol):
     evicted = len(member.logged(EVICTED))
     # Together they ask for more than the member's cap on memory.

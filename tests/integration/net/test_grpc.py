@@ -131,6 +131,7 @@ def test_one_connection_carries_hundreds_of_streams(client):
     assert {stream.events(1)[0].kv.mod_revision for stream in streams} == {revision}
 
 
+@pytest.mark.soak
 def test_a_client_that_cancels_many_calls_keeps_its_connection(client):
     survivor = client.watch("k")
     for _ in range(1300):

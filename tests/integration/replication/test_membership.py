@@ -206,6 +206,7 @@ def test_the_strict_check_guards_the_quorum(new_cluster):
     assert set(roles(leader)) == {leader.id, healthy.id, unstarted.id}
 
 
+@pytest.mark.soak
 def test_the_strict_check_counts_only_started_voters(new_cluster):
     cluster = new_cluster(2).start()
     leader, follower = cluster.leader(), cluster.followers()[0]

@@ -6,6 +6,7 @@ from petcd.api import errors
 from tests.harness.client import HAS_LEADER
 from tests.harness.expect import refused
 from tests.harness.messages import EVERYTHING, prefix
+from tests.harness.soak import first_by_default
 from tests.harness.traffic import Traffic
 from tests.harness.waiting import eventually
 
@@ -31,9 +32,7 @@ def outrun_the_log(client, tag):
         client.put(f"{tag}/{n}", str(n))
 
 
-@pytest.mark.parametrize(
-    "size", [2, 7, *(pytest.param(size, marks=pytest.mark.soak) for size in (4, 5, 6))]
-)
+@pytest.mark.parametrize("size", first_by_default(1, [2, 4, 5, 6, 7]))
 def test_a_cluster_serves_with_a_majority_and_not_with_less(new_cluster, size):
     cluster = new_cluster(size).start()
     for member in cluster:

@@ -10,6 +10,7 @@ from tests.harness.expect import refused
 from tests.harness.messages import EVERYTHING, get_op, put_op
 from tests.harness.proxy import Proxy
 from tests.harness.snapshots import KEEP, restored, save
+from tests.harness.soak import in_soak
 from tests.integration.snapshots import history
 
 
@@ -99,7 +100,7 @@ def test_a_compaction_at_a_lost_revision_drops_the_history_before_it(lost, new_c
     assert compact_revision(client, lost.seen) == last
 
 
-@pytest.mark.parametrize("writes", [0, 3])
+@pytest.mark.parametrize("writes", [in_soak(0), 3])
 def test_the_skip_passes_through_snapshots_and_through_etcd(lost, new_cluster, tmp_path, writes):
     source = restored(new_cluster(binary=PETCD), lost.file)[0]
     first = source.client.revision()

@@ -9,6 +9,7 @@ from petcd.api import errors
 from petcd.api.errors import Code
 from tests.harness.expect import refused
 from tests.harness.messages import EVERYTHING
+from tests.harness.soak import in_soak
 from tests.harness.traffic import Traffic
 from tests.harness.waiting import eventually
 
@@ -21,7 +22,7 @@ def files(directory):
 
 
 @pytest.mark.unlike_etcd_3_5("waits for its streams, then dies of the signal")
-@pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("signal_number", [signal.SIGTERM, in_soak(signal.SIGINT)])
 def test_a_clean_stop_with_streams_open(new_cluster, signal_number):
     member = new_cluster().start()[0]
     watch, renewals = member.client.watch("idle"), member.client.stream("Lease.LeaseKeepAlive")
@@ -91,7 +92,7 @@ def test_the_revision_survives_a_compaction_that_leaves_no_record(new_cluster):
 
 
 @pytest.mark.parametrize("rounds", ROUNDS)
-@pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.parametrize("size", [in_soak(1), 3])
 def test_killing_all_members_under_load_loses_no_acknowledged_write(new_cluster, size, rounds):
     """https://github.com/etcd-io/etcd/issues/14370"""
     cluster = new_cluster(size, flags=SHORT_LOG).start()

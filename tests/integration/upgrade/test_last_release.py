@@ -5,6 +5,7 @@ import pytest
 from petcd.api import errors
 from tests.harness import snapshots
 from tests.harness.binaries import LAST_RELEASE, PETCD
+from tests.harness.soak import in_soak
 from tests.harness.traffic import Traffic
 from tests.harness.waiting import eventually
 from tests.integration.disasters.leftovers import LENIENT, kill, serve_on, start, stops, wipe
@@ -19,7 +20,7 @@ def hashes(cluster):
     return {member.client.call("Maintenance.HashKV", revision=revision).hash for member in cluster}
 
 
-@pytest.mark.parametrize("leader_goes", ["first", "last"])
+@pytest.mark.parametrize("leader_goes", [in_soak("first"), "last"])
 def test_a_cluster_rolls_forward_under_writes_and_loses_none(new_cluster, leader_goes):
     cluster = new_cluster(3, binary=LAST_RELEASE, flags=SHORT_LOG).start()
     lease = cluster[0].client.grant(600).ID
