@@ -173,9 +173,9 @@ class Roster:
             if ref not in self._outcomes:
                 if ref in last:
                     decided[ref] = last[ref]
-            elif self._outcomes[ref] or tenant.deleted or account is None:
+            elif self._outcomes[ref] or tenant.deleted:
                 decided[ref] = Decision(tenant.version, self._outcomes[ref])
-            else:
+            elif account:
                 problem = unable or usage.refusal(account)
                 able = None if isinstance(issuer, Wait) else issuer
                 decided[ref] = Decision(tenant.version, problem, True, able, usage.shown(account))

@@ -8,6 +8,7 @@ import pytest
 
 from tests.harness.binaries import SERVER
 from tests.harness.handshakes import GET_VERSION, shake_hands
+from tests.harness.http2 import Http2Client
 from tests.harness.pki import Authority, Credentials
 from tests.harness.proxy import Proxy
 from tests.harness.waiting import eventually
@@ -78,6 +79,18 @@ def test_expiry_closes_a_clients_connection_but_not_a_peers(start, pki):
         [cause] = causes(member)
         assert "expired at" in cause
         assert causes(member, "peer") == []
+
+
+def test_a_client_is_sent_away_before_its_certificate_expires_unless_it_has_no_newer(start, pki):
+    member = start({})
+    expiring, lasting = (pki.issue(None, days=seconds / 86_400) for seconds in (10, 13))
+    with (
+        Http2Client(member.client_url, expiring) as late,
+        Http2Client(member.client_url, lasting) as early,
+    ):
+        early.until(lambda: early.goaway)
+        late.ping()
+        assert (early.goaway, late.goaway, late.closed) == ((0, ""), None, False)
 
 
 def test_the_proxy_closes_a_revoked_clients_connection(server, pki, tmp_path):

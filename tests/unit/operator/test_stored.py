@@ -1,8 +1,8 @@
 """What an earlier operator left in Kubernetes, this one reads whole.
 
-Each release adds stored/VERSION.json: `kubectl get etcdclusters,etcdbackups,pvc,cm -o json`, of a
-restored cluster that uses the fields that are new. stored/in-place/ has the same, with
-etcdrestores, of a cluster with a continuous backup that was restored in place.
+Each release adds stored/VERSION.json: `kubectl get -o json` of petcd's resources, `pvc` and `cm`, of
+a restored cluster that uses the fields that are new. stored/in-place/ has the same, of a
+cluster with a continuous backup that was restored in place.
 """
 
 import asyncio
@@ -20,6 +20,7 @@ from petcd_operator.cluster.observe import volume_annotations
 from petcd_operator.crd import schema
 from petcd_operator.kube.resource import Resource
 from petcd_operator.names import Names
+from petcd_operator.tenant.record import Tenant
 
 STORED = Path(__file__).with_name("stored")
 
@@ -97,3 +98,15 @@ def test_a_restore_in_place_opens_whole_and_still_keeps_its_old_data(path):
     assert cluster.status.past_restores == [restore.digest]
     listed = found["example-retired"]["data"]["cluster-ids"].encode()
     assert RestoreOrders.decode(listed).kept == (restore.old_cluster_id,)
+
+
+def test_a_tenant_opens_whole_and_keeps_its_user_and_its_claim():
+    items = json.loads((STORED / "0.2.0.json").read_text())["items"]
+    (body,) = (each for each in items if each["kind"] == "EtcdTenant")
+    tenant = Tenant(None, body)
+    assert_declared(schema.tenant_schema(), body)
+    assert_holds(tenant.spec.to_json(), body["spec"])
+    assert_holds(tenant.status.to_json(), body["status"])
+    assert tenant.user == tenant.status.user
+    role = f"petcd:tenant:{tenant.namespace}/team-a:ReadWrite:/team-a/"
+    assert (tenant.claim.role, tenant.claim.of_role(role)) == (role, tenant.claim)

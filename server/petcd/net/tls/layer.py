@@ -10,7 +10,7 @@ import logging
 import time
 from typing import Any, cast
 
-from petcd.net.connection import describe_address
+from petcd.net.connection import ClientConnection, Session, describe_address
 from petcd.net.tls.endpoint import TlsEndpoint
 from petcd.net.tls.openssl import PIECE_BYTES, TlsSession
 from petcd.net.tls.peer_address import check_address
@@ -103,6 +103,8 @@ class TlsLayer(asyncio.Transport, asyncio.Protocol):
         # The protocol and the session refer back to us. Breaking the cycles frees the buffers now.
         self._protocol = asyncio.Protocol()
         vars(self).pop("_session", None)
+        if self._chain:
+            self._chain.give_notice = None
 
     # Called by the protocol.
 
@@ -190,6 +192,7 @@ class TlsLayer(asyncio.Transport, asyncio.Protocol):
             return
         chain = self._chain
         if chain:
+            chain.give_notice = self._send_away
             self._endpoint.rechecks.add(self._fail, chain)
         checks_address = self._accepted and self._endpoint.side.checks_address
         if chain and checks_address and isinstance(self._address, tuple):
@@ -197,6 +200,10 @@ class TlsLayer(asyncio.Transport, asyncio.Protocol):
             self._pending = asyncio.ensure_future(self._check_address(chain.presented[0].sans))
         else:
             self._begin()
+
+    def _send_away(self) -> None:
+        if isinstance(self._protocol, ClientConnection | Session):
+            self._protocol.send_away()
 
     async def _check_address(self, sans: Sans) -> None:
         cause = ""

@@ -12,6 +12,9 @@ from petcd.net.x509.certificate import Certificate
 
 _POLL_S = 1.0
 _SLICE_S = 0.005
+# This long before its certificate expires, a client is asked to connect anew. One that has renewed
+# files by then loses no request when the old connection is closed.
+_NOTICE_S = 10.0
 # Connections between servers are closed one at a time, this far apart, so that each is dialled
 # again before the next goes. A member that lost them all at once would call an election.
 _BETWEEN_PEERS_S = 0.25
@@ -25,6 +28,8 @@ class PresentedChain:
     host: str | None
     rules: VerifyRules | None = None
     expires_s: float = math.inf
+    # It is called once, shortly before the chain expires.
+    give_notice: Callable[[], None] | None = None
 
     def check(self, rules: VerifyRules, now_s: float | None) -> None:
         """Raises Rejected."""
@@ -47,6 +52,9 @@ class CertificateRechecks:
     def add(self, end: Callable[[str], None], chain: PresentedChain) -> None:
         """`end` is called with the cause if the chain stops passing."""
         self._open[end] = chain
+        if time.time() > chain.expires_s - _NOTICE_S:
+            # This client has no newer certificate, and would come back with the same each time.
+            chain.give_notice = None
         if not self._timer:
             self._poll_after(_POLL_S)
 
@@ -73,6 +81,9 @@ class CertificateRechecks:
         """Checks connections for up to `_SLICE_S`, and returns the delay until the next poll."""
         now_s, began_s = None if self._between_servers else time.time(), time.monotonic()
         for end, chain in list(self._open.items()):
+            if chain.give_notice and now_s and now_s > chain.expires_s - _NOTICE_S:
+                give_notice, chain.give_notice = chain.give_notice, None
+                give_notice()
             if chain.rules is rules and (now_s is None or now_s <= chain.expires_s):
                 continue
             try:
