@@ -10,7 +10,6 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from petcd_operator.names import PLURALS
 from tests.e2e.operator.conftest import restricted_namespace
 from tests.e2e.operator.test_tenants import Tenant
 from tests.e2e.operator.tools import ROOT, CommandFailed, Namespace, run, until
@@ -173,7 +172,8 @@ def test_a_namespaces_owner_can_install_an_operator_and_patch_argo_cd():
 
         namespace.kubectl("create", "configmap", "argocd-cm")
         namespace.kubectl("patch", "configmap", "argocd-cm", "--patch-file", argocd.PATCH)
-        assert len(namespace.get("configmap/argocd-cm")["data"]) == len(PLURALS)
+        patched = namespace.get("configmap/argocd-cm")["data"]
+        assert patched == yaml.safe_load(argocd.PATCH.read_text())["data"]
 
 
 def scrape_config(where, monitor):

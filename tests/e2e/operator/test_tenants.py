@@ -19,6 +19,7 @@ from tests.e2e.operator import backups, node
 from tests.e2e.operator.cluster import Cluster, manifest
 from tests.e2e.operator.conftest import managed_namespace, restricted_namespace
 from tests.e2e.operator.test_backup_admission import add_users
+from tests.e2e.operator.test_continuous import ask_for_restore, restored
 from tests.e2e.operator.test_control_plane import CONFIG_MAPS, creating_objects, names
 from tests.e2e.operator.tools import CommandFailed, example, until
 from tests.e2e.store.apiserver import ApiError, running_apiserver
@@ -206,7 +207,7 @@ def test_two_api_servers_share_a_cluster_and_neither_can_hurt_the_other(tmp_path
 
 @pytest.mark.soak
 @pytest.mark.testbed
-def test_cluster_apis_tenant_outlasts_a_restore_and_a_deleted_one_stays_out(namespace, tmp_path):
+def test_cluster_apis_tenant_outlasts_restores_and_a_deleted_one_stays_out(namespace, tmp_path):
     store, wanted, _ = example("control-planes/tenants.yaml")
     store["spec"]["replicas"] = 1
     namespace.apply(store)
@@ -229,10 +230,24 @@ def test_cluster_apis_tenant_outlasts_a_restore_and_a_deleted_one_stays_out(name
 
     backups.back_up(cluster, "b")
     namespace.kubectl("delete", gone.ref)
+    namespace.patch(tenant.ref, {"spec": {"quota": {"bytes": "1Gi"}}})
+
+    def assert_put_right():
+        cluster.settle()
+        until(lambda: machine.attempt("get", "/team-a/k", "--print-value-only").stdout == "v\n")
+        assert "permission denied" in intruder.attempt("get", "/gone/k").stderr
+        quotas = namespace.kubectl(
+            "exec", "shared-0", "--", "petcd", "ctl", "quota", "list", "-w=json"
+        )
+        # The cluster's maxQuota is in force, and not the 256Mi of the backup.
+        assert str(512 * 2**20) in quotas
+        tenant.wait_for("Serving")
+        machine("put", "/team-a/k", "after the backup")
+
     cluster.delete_with_volumes()
     tenant.wait_for("ClusterNotFound")
-    cluster.create(**store["spec"], restore={"backupName": "b"}).settle()
-    tenant.wait_for("Serving")
-    assert machine("get", "/team-a/k", "--print-value-only").strip() == "v"
-    assert "permission denied" in intruder.attempt("get", "/gone/k").stderr
-    assert tenant.status()["usage"]["quotaBytes"] == 256 * 2**20
+    cluster.create(**store["spec"], restore={"backupName": "b"})
+    assert_put_right()
+    ask_for_restore(cluster, "in-place", backupName="b")
+    restored(cluster, "in-place")
+    assert_put_right()

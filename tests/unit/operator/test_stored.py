@@ -1,7 +1,7 @@
 """What an earlier operator left in Kubernetes, this one reads whole.
 
-Each release adds stored/VERSION.json: `kubectl get -o json` of petcd's resources, `pvc` and `cm`, of
-a restored cluster that uses the fields that are new. stored/in-place/ has the same, of a
+Each release adds stored/VERSION.json: `kubectl get -o json` of petcd's resources, `pvc` and `cm`,
+of a restored cluster that uses the fields that are new. stored/in-place/ has the same, of a
 cluster with a continuous backup that was restored in place.
 """
 
