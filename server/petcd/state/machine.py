@@ -248,10 +248,10 @@ class StateMachine:
     def _put(self, encoded: bytes, awaited: bool) -> bytes:
         if self.membership.alarm_types:
             self._check_alarms(grows=True)
-        store, request = self.store, PutRequest.FromString(encoded)
-        if store.accounts.all:
-            return store.apply_put(request, self.quotas.check_put(request, len(encoded), awaited))
-        return store.apply_put(request)
+        request = PutRequest.FromString(encoded)
+        if not awaited and self.store.accounts.all:
+            self.quotas.book(request.key)
+        return self.store.apply_put(request, self.quotas.put_checks[awaited])
 
     def _delete_range(self, encoded: bytes, awaited: bool) -> Sliced:
         self._check_alarms(grows=False)

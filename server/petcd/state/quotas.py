@@ -6,6 +6,7 @@ continuous backup notice it as they notice a new role.
 
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
+from functools import partial
 
 from petcd.api import errors
 from petcd.api.key_ranges import KeyRanges
@@ -17,7 +18,7 @@ from petcd.state.auth.store import AuthStore
 from petcd.state.errors import Refused
 from petcd.state.membership import QUOTAS_VERSION, Membership
 from petcd.state.mvcc import layout
-from petcd.state.mvcc.accounts import Account
+from petcd.state.mvcc.accounts import MAX_OVERHEAD_BYTES, Account
 from petcd.state.mvcc.layout import RECORD, SIZE, VERSION_OVERHEAD_BYTES
 from petcd.state.mvcc.store import Store
 from petcd.state.mvcc.txn import TxnPath
@@ -32,8 +33,6 @@ MAX_PREFIX_BYTES = 256
 # most SMALL_GROWTH_BYTES, may take a prefix over its limit by a part in RESERVE_DIVISOR.
 SMALL_GROWTH_BYTES = 4096
 RESERVE_DIVISOR = 10
-# A put adds less than this to twice its request's size. The rest is the numbers in its KeyValue.
-_MAX_OVERHEAD_BYTES = VERSION_OVERHEAD_BYTES + 64
 _PAGE_KEYS = 1000
 _KEYS_PER_EFFORT = 10
 
@@ -44,6 +43,8 @@ class Quotas:
         self._accounts = store.accounts
         self._auth = auth
         self._membership = membership
+        # For `Store.apply_put`, by whether the write is awaited. Making one for each put is slow.
+        self.put_checks = [partial(self._check_put, awaited=it) for it in (False, True)]
 
     def listed(self) -> list[Quota]:
         return [it.quota for it in self._accounts.all]
@@ -124,20 +125,15 @@ class Quotas:
                 yield
         return count, size_bytes
 
-    # Checking. Call these only if there are quotas. `awaited` says that the write came through this
-    # member, where `PrefixLimits` has booked it against the rate already.
+    # Checking. `awaited` says that the write came through this member.
 
-    def check_put(self, put: PutRequest, request_bytes: int, awaited: bool) -> Account | None:
-        """Returns the key's account."""
-        if account := self._accounts.of(put.key):
-            # Most puts fit with room to spare, which saves working out what they add.
-            most_bytes = account.live_bytes + 2 * request_bytes + _MAX_OVERHEAD_BYTES
-            if 0 < account.limit_bytes < most_bytes:
-                self._check(account, [put], KeyRanges(), 0, awaited)
-            account.writes += 1
-            if not awaited:
-                account.booked_until_s += account.interval_s
-        return account
+    def book(self, key: bytes) -> None:
+        """Counts another member's write against the rate. `PrefixLimits` has counted our own."""
+        if account := self._accounts.of(key):
+            account.booked_until_s += account.interval_s
+
+    def _check_put(self, account: Account, put: PutRequest, *, awaited: bool) -> None:
+        self._check(account, [put], KeyRanges(), 0, awaited)
 
     def check_txn(self, path: TxnPath, awaited: bool) -> Generator[None, None, None]:
         """A Txn is judged by what all of its puts and deletes together do to each prefix."""
@@ -149,14 +145,13 @@ class Quotas:
             elif account := self._accounts.of(write.key):
                 puts[account].append(write)
         for account, own in puts.items():
-            most_bytes = sum([2 * it.ByteSize() + _MAX_OVERHEAD_BYTES for it in own])
+            if not awaited:
+                self.book(account.prefix)
+            # Most fit with room to spare, which saves working out what they add.
+            most_bytes = sum([2 * it.ByteSize() + MAX_OVERHEAD_BYTES for it in own])
             if 0 < account.limit_bytes < account.live_bytes + most_bytes:
                 freed_bytes = yield from self._freed_bytes(account, deleted)
                 self._check(account, own, deleted, freed_bytes, awaited)
-        for account in puts:
-            account.writes += 1
-            if not awaited:
-                account.booked_until_s += account.interval_s
 
     def _freed_bytes(self, account: Account, deleted: KeyRanges) -> Generator[None, None, int]:
         freed_bytes = 0

@@ -94,9 +94,7 @@ class Admission:
                 return
             waiter = Callbacks(write.waiter.reply, partial(self._relay_if_too_late, write))
         if machine.store.accounts.all:
-            for key in put_keys:
-                if account := machine.store.accounts.of(key):
-                    self._prefix_limits.admit(account, key, caller)
+            self._prefix_limits.admit(machine.store.accounts, put_keys, caller)
         if caller is not None:
             signed = state_pb2.Signed(
                 operation=operation,

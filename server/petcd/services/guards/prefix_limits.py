@@ -4,6 +4,8 @@ The first needs a clock, and the second depends on how far this member has swept
 the cluster: a member books its own clients' writes here, and the others' as it applies them.
 """
 
+from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -14,7 +16,7 @@ from petcd.node.protocols import Runtime
 from petcd.node.replica import Replica
 from petcd.state import quotas
 from petcd.state.auth.checks import Caller
-from petcd.state.mvcc.accounts import Account
+from petcd.state.mvcc.accounts import Account, Accounts
 
 # A prefix that has been idle may make the writes of this much time at once.
 BURST_S = 1.0
@@ -31,24 +33,27 @@ class PrefixLimits:
     def __post_init__(self) -> None:
         self._now_s, self._most_bytes = self._runtime.now_s, self._history.most_bytes
 
-    def admit(self, account: Account, key: bytes, caller: Caller | None) -> None:
-        """Checks and books a write that may put this key. Every such write comes here."""
-        # It will be denied, and must not use up the rate of a prefix that belongs to others.
-        if caller and not self._may_write(caller, key):
-            return
-        # The limit for history is never below both of these, which saves working it out.
-        stored_bytes = account.stored_bytes
-        is_large = stored_bytes >= account.limit_bytes or stored_bytes >= self._most_bytes
-        if is_large and self._history.is_full(account):
-            _refuse(account, QuotaStatus.HISTORY)
-        if interval_s := account.interval_s:
-            now_s, booked_s = self._now_s(), account.booked_until_s
-            if booked_s < now_s:
-                booked_s = now_s
-            elif booked_s + interval_s > now_s + BURST_S:
-                account.rate_refused_s = now_s
-                _refuse(account, QuotaStatus.RATE)
-            account.booked_until_s = booked_s + interval_s
+    def admit(self, accounts: Accounts, keys: Iterable[bytes], caller: Caller | None) -> None:
+        """Checks and books a write. `keys` has one that it may put for each account."""
+        for key in keys:
+            # This is `accounts.of`, without the call.
+            account = accounts.between[bisect_right(accounts.edges, key)]
+            # One that will be denied must not use up the rate of a prefix that belongs to others.
+            if not account or (caller and not self._may_write(caller, key)):
+                continue
+            # The limit for history is never below both of these, which saves working it out.
+            stored_bytes = account.stored_bytes
+            is_large = stored_bytes >= account.limit_bytes or stored_bytes >= self._most_bytes
+            if is_large and self._history.is_full(account):
+                _refuse(account, QuotaStatus.HISTORY)
+            if interval_s := account.interval_s:
+                now_s, booked_s = self._now_s(), account.booked_until_s
+                if booked_s < now_s:
+                    booked_s = now_s
+                elif booked_s + interval_s > now_s + BURST_S:
+                    account.rate_refused_s = now_s
+                    _refuse(account, QuotaStatus.RATE)
+                account.booked_until_s = booked_s + interval_s
 
     def _may_write(self, caller: Caller, key: bytes) -> bool:
         auth = self._replica.machine.auth

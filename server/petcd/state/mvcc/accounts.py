@@ -12,12 +12,14 @@ from collections.abc import Iterable, Iterator
 from petcd.api.pb.quota_pb2 import Quota
 from petcd.api.span import after
 from petcd.state.mvcc import layout
-from petcd.state.mvcc.layout import RECORD, SIZE
+from petcd.state.mvcc.layout import RECORD, SIZE, VERSION_OVERHEAD_BYTES
 from petcd.storage.buffer import Buffer
 from petcd.storage.protocols import KEYS
 
 # One slice counts this many versions.
 SLICE_ROWS = 4000
+# A put adds less than this to its value and twice its key. The rest is the numbers in its KeyValue.
+MAX_OVERHEAD_BYTES = VERSION_OVERHEAD_BYTES + 64
 
 
 class Account:
@@ -33,7 +35,7 @@ class Account:
         self._position, self._stop = layout.rows_under(prefix)
 
         # The rest is this member's own, and has no bearing on what an entry does.
-        self.writes = 0
+        self.puts = 0
         # By `QuotaStatus.Limit`.
         self.refusals: Counter[int] = Counter()
         # The growth of the last write that did not fit, and the number of keys then.
@@ -45,6 +47,8 @@ class Account:
         self.quota = quota
         # These are copies, since every put reads them, and a field of a message is slow to read.
         self.limit_bytes = quota.limit_bytes
+        # A put surely fits if `live_bytes`, its value and twice its key come to no more than this.
+        self.roomy_bytes = (quota.limit_bytes or 1 << 63) - MAX_OVERHEAD_BYTES
         self.interval_s = 1 / quota.writes_per_second if quota.writes_per_second else 0.0
         # Each write moves this on by `interval_s`. `PrefixLimits` compares it with the clock.
         self.booked_until_s = -math.inf
@@ -78,11 +82,11 @@ class Accounts:
         # The accounts whose history may not be counted yet.
         self.uncounted: list[Account] = []
         # Where each prefix starts and ends, and what lies before, between and after those edges.
-        self._edges: list[bytes] = []
-        self._between: list[Account | None] = [None]
+        self.edges: list[bytes] = []
+        self.between: list[Account | None] = [None]
 
     def of(self, key: bytes) -> Account | None:
-        return self._between[bisect_right(self._edges, key)]
+        return self.between[bisect_right(self.edges, key)]
 
     def one_of_each(self, keys: Iterable[bytes]) -> Iterator[bytes]:
         """One of these keys for each account that has any."""
@@ -91,8 +95,8 @@ class Accounts:
 
     def replace(self, accounts: Iterable[Account]) -> None:
         self.all = sorted(accounts, key=lambda it: it.prefix)
-        self._edges = [edge for it in self.all for edge in (it.prefix, it.end) if edge is not None]
-        self._between = [None, *(slot for it in self.all for slot in (it, None))]
+        self.edges = [edge for it in self.all for edge in (it.prefix, it.end) if edge is not None]
+        self.between = [None, *(slot for it in self.all for slot in (it, None))]
         self.uncounted = [it for it in self.all if it.counting]
 
     def deleted(self, key: bytes, old_bytes: int, deletion_bytes: int) -> None:

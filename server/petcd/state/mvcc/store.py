@@ -4,7 +4,8 @@ A long request is applied in slices. Until it ends, its changes lie above `revis
 reader looks, in memory or on disk.
 """
 
-from collections.abc import Generator
+from bisect import bisect_right
+from collections.abc import Callable, Generator
 from struct import Struct
 from typing import Self
 
@@ -48,6 +49,8 @@ EMPTY_BYTES = 20480
 
 # A change is its key, its revision, its row of VERSIONS, and whether it is a deletion.
 Change = tuple[bytes, int, bytes, bool]
+# It raises if the put does not fit the account's quota.
+QuotaCheck = Callable[[Account, PutRequest], None]
 
 
 class Store:
@@ -134,8 +137,11 @@ class Store:
 
     # Writing
 
-    def apply_put(self, request: PutRequest, account: Account | None = None) -> bytes:
-        """Returns a PutResponse without its header. In a Txn, `txn.choose` has ruled out errors."""
+    def apply_put(self, request: PutRequest, check: QuotaCheck | None = None) -> bytes:
+        """Returns a PutResponse without its header. In a Txn, `txn.choose` has ruled out errors.
+
+        `check` is called if the put comes near the limit of its prefix.
+        """
         key, value, lease = request.key, request.value, request.lease
         if lease and lease not in self.leases:
             raise errors.LeaseNotFound
@@ -145,6 +151,12 @@ class Store:
                 raise errors.KeyNotFound
             value = layout.value_in(self.field(record)) if request.ignore_value else value
             lease = RECORD.unpack(record)[LEASE] if request.ignore_lease else lease
+        account, accounts = None, self.accounts
+        # This is `accounts.of`, without the call.
+        if accounts.all and (account := accounts.between[bisect_right(accounts.edges, key)]):
+            if check and account.live_bytes + len(value) + 2 * len(key) > account.roomy_bytes:
+                check(account, request)
+            account.puts += 1
         old = self.put(key, value, lease, None, account)
         counts = self.counts
         counts.puts += 1

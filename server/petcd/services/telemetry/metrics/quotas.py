@@ -51,9 +51,9 @@ class QuotaCollector:
             yield gauges(f"petcd_quota_{name}", meaning, ["prefix"], series)
         yield counters(
             "petcd_quota_writes_total",
-            "Requests with a put under the prefix that were applied.",
+            "Puts under the prefix, alone or in a Txn.",
             ["prefix"],
-            {label: it.writes for label, it in shown.items()},
+            {label: it.puts for label, it in shown.items()},
         )
         yield counters(
             "petcd_quota_refused_total",
