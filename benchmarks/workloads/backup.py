@@ -186,7 +186,8 @@ def snapshot_restore(rig: Rig) -> Rounds:
         member.stop()
         while True:
             theirs, ours = (_restore_snapshot(it, file) for it in (snapshots.ETCDUTL, PETCD))
-            expect("the outcome", ours.output.split()[:3], ["Restored", str(total), "keys"])
+            outcome = ours.output.splitlines()[-1].split()
+            expect("the outcome", outcome[:3], ["Restored", str(total), "keys"])
             note = f"{ours}; etcdutl {theirs}"
             ratio = ours.elapsed_s / theirs.elapsed_s
             yield {"snapshot-restore": Sample(ratio, ours.peak_rss_bytes, note=note)}
