@@ -77,7 +77,7 @@ def _commit() -> str:
 def _run(arguments: argparse.Namespace) -> int:
     servers = [arguments.only] if arguments.only else list(BINARIES)
     rows = [row for row in ROWS if any(fnmatchcase(row.name, glob) for glob in arguments.rows)]
-    if arguments.only == "etcd" and not (rows := [row for row in rows if not row.feature]):
+    if arguments.only == "etcd" and not (rows := [row for row in rows if row.runs_on_etcd]):
         raise Invalid("etcd has none of these rows")
     directory = arguments.dir.absolute()
     conditions, commit = _prepare(servers, rows, directory), _commit()

@@ -37,7 +37,11 @@ class Row:
     work: Callable[[Rig], Rounds]
     """Adjacent rows with the same workload share its rounds."""
     feature: str = ""
-    """Something that etcd lacks. Such a row runs only for petcd, and has a table of its own."""
+    """Something that etcd lacks. Its rows have a table of their own."""
+
+    @property
+    def runs_on_etcd(self) -> bool:
+        return not self.feature or self.target.relative
 
 
 _AS_FAST = Target(1, at_least=True, relative=True)
@@ -93,10 +97,6 @@ def _rows() -> Iterator[Row]:
     for name in mass_delete.ROWS:
         yield Row(name, "s", _TWICE, partial(mass_delete.rounds, name))
     yield Row("list-beside-long", "ms", _TWICE, listing.beside_long_reads)
-    a_fifth = Target(0.2, at_least=False, relative=True)
-    for members in (1, 3):
-        name = f"neighbour-{members}m"
-        yield Row(name, "ms", a_fifth, partial(neighbour.rounds, name, members))
     yield Row("tls-crowd", "s", _TWICE, tls_crowd.rounds)
     yield Row("idle-cpu", "% of a core", _own_at_most(2), idle.empty_member)
     yield Row("idle-rss", "MiB", _own_at_most(100), idle.empty_member)
@@ -119,6 +119,10 @@ def _rows() -> Iterator[Row]:
     for name, share, removed in (("quotas-1000", 0.95, False), ("quotas-none", 0.98, True)):
         work = partial(quotas.rounds, name, removed=removed)
         yield Row(name, "x", Target(share, at_least=True, relative=False), work, "quota")
+    a_fifth = Target(0.2, at_least=False, relative=True)
+    for members in (1, 3):
+        name = f"neighbour-{members}m"
+        yield Row(name, "ms", a_fifth, partial(neighbour.rounds, name, members), "fairness")
 
 
 ROWS = tuple(_rows())

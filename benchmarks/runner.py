@@ -12,7 +12,7 @@ from benchmarks.rows import Row
 
 def run(rows: Sequence[Row], rigs: Sequence[Rig], least: int, most: int) -> dict[Row, Samples]:
     """The rows share one workload. After `least` rounds it goes on while a verdict is unclear."""
-    if rows[0].feature:
+    if not rows[0].runs_on_etcd:
         rigs = [rig for rig in rigs if rig.server == "petcd"]
     results: dict[Row, Samples] = {row: {rig.server: [] for rig in rigs} for row in rows}
     with ExitStack() as stack:
