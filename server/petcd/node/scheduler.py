@@ -28,8 +28,9 @@ TURN_S = 0.02
 # First slices get only part of a turn, so a flood of short reads cannot starve the queues.
 FIRST_SLICES_S = 0.01
 # What one user's reads get of a turn, and by how much their slices are shorter than others.
-SHARE_S = 0.001
+SHARE_S = 0.002
 SHARE_SLICE_DIVISOR = 5
+_SHARE_ROUNDS = 4 * SHARE_SLICE_DIVISOR
 MAX_READS = 20_000
 # The limit for each queue of scans, since a scan holds a few megabytes.
 MAX_JOBS = 64
@@ -127,6 +128,14 @@ class Scheduler:
             self.charge(self._runtime.now_s() - began_s)
 
     def _turn(self) -> None:
+        self._run_queues()
+        self._spent_s, self._turn_due = 0.0, False
+        if self._new_reads:
+            self._start_reads()
+        if self._rotation:
+            self.charge(0)
+
+    def _run_queues(self) -> None:
         # The budget is checked after a slice, so one queue moves on even if nothing was left.
         for queue in list(self._rotation):
             began_s = self._runtime.now_s()
@@ -137,11 +146,6 @@ class Scheduler:
             self._spent_s += self._runtime.now_s() - began_s
             if self._spent_s >= self._turn_s:
                 break
-        self._spent_s, self._turn_due = 0.0, False
-        if self._new_reads:
-            self._start_reads()
-        if self._rotation:
-            self.charge(0)
 
 
 class ReadShare(Scheduler):
@@ -169,6 +173,13 @@ class ReadShare(Scheduler):
         self._in_turn = True
         super()._turn()
         self._in_turn = False
+
+    def _run_queues(self) -> None:
+        # One short slice for each turn would leave a user's lists next to nothing beside its puts.
+        for _ in range(_SHARE_ROUNDS):
+            super()._run_queues()
+            if not self._rotation or self._spent_s >= SHARE_S:
+                break
 
 
 class JobQueue:

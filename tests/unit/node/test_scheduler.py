@@ -174,3 +174,9 @@ def test_the_reads_of_many_users_keep_to_the_budget_and_all_end(loop):
     while loop.due:
         assert len(loop.turn()) * slice_s <= TURN_S + 2 * slice_s
     assert sorted(loop.ended) == list(range(100))
+
+
+def test_a_users_read_runs_as_many_slices_as_its_share_has_room_for(loop):
+    loop.read("list", 100, scheduler.SHARE_S / 3.5, user="user")
+    loop.turn()
+    assert loop.turn() == ["list"] * 4
