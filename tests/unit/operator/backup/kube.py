@@ -43,8 +43,8 @@ class FakeKube:
 
     async def select(self, kind, selector):
         key, _, value = selector.partition("=")
-        found = copy.deepcopy(self.all(kind))
-        return [it for it in found if not key or it["metadata"].get("labels", {}).get(key) == value]
+        labelled = ((it, it["metadata"].get("labels", {})) for it in self.all(kind))
+        return copy.deepcopy([it for it, labels in labelled if not key or labels.get(key) == value])
 
     async def create(self, kind, body, dry_run=False):
         if not dry_run:
