@@ -22,6 +22,7 @@ from benchmarks.workloads import (
     resume,
     slow_environment,
     standby,
+    streamed_list,
     throughput,
     tls_crowd,
     update,
@@ -37,7 +38,7 @@ class Row:
     work: Callable[[Rig], Rounds]
     """Adjacent rows with the same workload share its rounds."""
     feature: str = ""
-    """Something that etcd lacks. Its rows have a table of their own."""
+    """Something that etcd 3.5 lacks. Its rows have a table of their own."""
 
     @property
     def runs_on_etcd(self) -> bool:
@@ -100,6 +101,7 @@ def _rows() -> Iterator[Row]:
     yield Row("tls-crowd", "s", _TWICE, tls_crowd.rounds)
     yield Row("idle-cpu", "% of a core", _own_at_most(2), idle.empty_member)
     yield Row("idle-rss", "MiB", _own_at_most(100), idle.empty_member)
+    yield Row("stream-1g", "MiB", _own_at_most(64), streamed_list.rounds, "stream")
     keeps_up = Target(0.95, at_least=True, relative=False)
     yield Row("standby-rate", "x", keeps_up, standby.following, "standby")
     for name in ("standby-lag", "standby-lag-longest"):

@@ -27,6 +27,12 @@ def peak_rss_bytes(pid: int) -> int:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
 
+def reset_peak_rss(pid: int) -> int:
+    """Lowers the peak to the present resident size, and returns that."""
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
+    return peak_rss_bytes(pid)
+
+
 def file_system(directory: Path) -> str:
     command = ["df", "--output=fstype", str(directory)]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()[-1]

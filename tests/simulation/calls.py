@@ -59,6 +59,9 @@ class Call:
     def charge_to(self, user):
         """There is no connection to charge."""
 
+    def require_room(self, size_bytes):
+        """Nothing is left unread."""
+
     def send(self, message):
         if not self.ended:
             self._on_message(self._method.response.FromString(message))

@@ -47,7 +47,7 @@ class Database:
     def get(self, table, key):
         return self.tables[table].get(key)
 
-    def get_many(self, table, keys):
+    def get_many(self, table, keys, fill_cache=True):
         return [self.get(table, key) for key in keys]
 
     def scan(self, table, start, end, limit):

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Self, SupportsIndex, TypeVar
 
@@ -32,6 +32,7 @@ from petcd.client.stm import AsyncTransaction
 from petcd.client.store import Store
 from petcd.client.transport.active_connection import ActiveConnection, CallKind
 from petcd.client.transport.endpoints import DEFAULT_TIMEOUT_S, Endpoints, backoff_s
+from petcd.client.transport.range_stream import range_stream
 from petcd.client.transport.tls import Tls
 from petcd.client.watch import AsyncWatch, open_watch
 from petcd.formats.bbolt import BadSnapshot
@@ -140,6 +141,20 @@ class AsyncClient:
             if not page.more:
                 return
             keys, revision = KeyRange(page.kvs[-1].key + b"\0", end), page.revision
+
+    async def range_stream(
+        self, keys: Keys, *, revision: int = 0, limit: int = 0, keys_only: bool = False
+    ) -> AsyncGenerator[RangeResult, None]:
+        """Like `pages`, but the member sends chunks of a bounded size without being asked for each.
+
+        Each has the `count` of the whole range, and `timeout_s` applies to each. If the member
+        fails, another goes on from the next key. It needs petcd 0.2 or etcd 3.7.
+        """
+        read = Get(keys, revision=revision, limit=limit, keys_only=keys_only)
+        namespace = self._store.namespace
+        async with aclosing(range_stream(self._endpoints, read._request(namespace))) as chunks:
+            async for chunk in chunks:
+                yield read._result(chunk, namespace)
 
     async def put(
         self,

@@ -214,6 +214,7 @@ class Client(_Wrapper[AsyncClient]):
     range = _waiting(AsyncClient.range)
     count = _waiting(AsyncClient.count)
     pages = _iterating(AsyncClient.pages)
+    range_stream = _iterating(AsyncClient.range_stream)
     put = _waiting(AsyncClient.put)
     delete = _waiting(AsyncClient.delete)
     txn = _waiting(AsyncClient.txn)

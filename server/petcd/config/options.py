@@ -253,6 +253,8 @@ class Gates:
     stop_grpc_service_on_defrag: bool = gate(NO_MEANING, "false", "Defragment never blocks the member.")
     set_member_local_addr: bool = gate(WORKS, "false", "Dial peers from the IP address in the advertised peer URLs.")
     txn_mode_write_with_shared_buffer: bool = gate(NO_MEANING, "true", "The store is RocksDB; there is no bbolt read buffer.")
+    fast_lease_keep_alive: bool = gate(NO_MEANING, "true", "A lease is always extended at once, and the answer waits for a ReadIndex.")
+    priority_request: bool = gate(NO_MEANING, "false", "Writes are refused by the bytes that wait, and never by how far applying lags.")
 
 
 GROUPS = (MemberOptions, RaftOptions, ListenerOptions, TlsOptions, AuthOptions, LogOptions, DiscoveryOptions, OwnOptions, StandbyOptions, ProcessOptions)

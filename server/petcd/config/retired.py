@@ -59,8 +59,6 @@ OPTIONS = {
 _EACH_GATE = "name each gate that you want"
 
 GATES = {
-    "FastLeaseKeepAlive": Retired(BOOL, "`true`", bool, "a lease is always renewed at once"),
-    "PriorityRequest": Retired(BOOL, "`false`", _is_off, "no request has priority in petcd"),
     "AllAlpha": Retired(BOOL, "`false`", _is_off, _EACH_GATE),
     "AllBeta": Retired(BOOL, "`true`", bool, _EACH_GATE),
 }

@@ -33,6 +33,7 @@ _READS = frozenset(
         *("Maintenance.Status", "Election.Leader", "Election.Observe", "Auth.AuthStatus"),
         *("Auth.UserGet", "Auth.UserList", "Auth.RoleGet", "Auth.RoleList", "Auth.Authenticate"),
         *("Health.Check", "Health.Watch", "Standby.Status", "Quotas.List", "Quotas.Usage"),
+        "KV.RangeStream",
     )
 )
 _SLOW_MAINTENANCE = frozenset(

@@ -4,5 +4,6 @@ Services see only `call` and `meter`. `listener` accepts a client, and `connecti
 `http2` for it. Its bytes reach that through `limits.pacing` and `tls`, and each request goes on to
 `grpc` or `http`. Timeouts and bounds that span connections are in `limits`.
 
-It may import storage's protocols, client, system, config and api, but never node or services.
+It may import state's `stats`, storage's protocols, client, system, config and api, but never node
+or services.
 """

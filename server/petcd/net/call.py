@@ -43,6 +43,12 @@ class Call(Protocol):
     def charge_to(self, user: str) -> None:
         """From now on, the time and memory that its connection takes count as this user's."""
 
+    def require_room(self, size_bytes: int) -> None:
+        """Call it before each chunk of a long answer, since a stream's messages are not refused.
+
+        Raises an EtcdError if memory is short, and the connection would have much left to read.
+        """
+
     def reply(self, message: bytes) -> None:
         """Send the only message and end the call with OK."""
 

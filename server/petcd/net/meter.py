@@ -7,6 +7,7 @@ from math import inf
 from typing import Protocol
 
 from petcd.api.errors import Code
+from petcd.state.stats import Timings
 
 
 class EndedCall(Protocol):
@@ -20,7 +21,9 @@ Observer = Callable[[EndedCall, Code, float], None]
 @dataclass(eq=False, slots=True)
 class Meter:
     started: int = 0
-    succeeded: int = 0
+    # How long the calls took, by their outcome.
+    successes: Timings = field(default_factory=Timings)
+    failures: Timings = field(default_factory=Timings)
     failed: Counter[Code] = field(default_factory=Counter)
     received_bytes: int = 0
     sent_bytes: int = 0
@@ -31,6 +34,10 @@ class Meter:
     notable_s: float = inf
     _observers: list[tuple[float, Observer]] = field(default_factory=list)
 
+    @property
+    def succeeded(self) -> int:
+        return sum(self.successes.counts)
+
     def observe(self, observer: Observer, *, from_s: float = -inf) -> None:
         """Report to `observer` each call that takes at least `from_s`."""
         self._observers.append((from_s, observer))
@@ -39,8 +46,7 @@ class Meter:
     def end(self, call: EndedCall, code: Code, took_s: float) -> None:
         if code:
             self.failed[code] += 1
-        else:
-            self.succeeded += 1
+        (self.failures if code else self.successes).observe(took_s)
         for from_s, observer in self._observers:
             if took_s >= from_s:
                 observer(call, code, took_s)

@@ -24,6 +24,7 @@ from petcd.services.rpc.lease import KeepAliveStream, LeaseService
 from petcd.services.rpc.long_reads import LongReads
 from petcd.services.rpc.maintenance import MaintenanceService
 from petcd.services.rpc.quotas import QuotaService
+from petcd.services.rpc.range_stream import ChunkQueues, RangeStream
 from petcd.services.rpc.recipes import Recipes
 from petcd.services.rpc.shared_watches import Proofs
 from petcd.services.rpc.snapshot import HashService, SnapshotStream
@@ -146,7 +147,9 @@ def client_routes(node: Node, standby: StandbyMember) -> Routes:
     watch = partial(
         WatchStream, config, replica, feed, stats, access, notifier, Proofs(), Counter()
     )
+    chunks = ChunkQueues(node.scheduler)
     streams: dict[str, StreamHandler] = {
+        "KV.RangeStream": partial(RangeStream, replica, read_index, chunks, stats, access, relay),
         "Watch.Watch": watch,
         "Lease.LeaseKeepAlive": partial(KeepAliveStream, replica, peer_rpc, access),
         "Election.Observe": partial(concurrency.ObserveStream, replica, feed, access, recipes),

@@ -33,8 +33,10 @@ class Buffer:
         pending = self.tables[table]
         return pending[key] if key in pending else self.database.get(table, key)
 
-    def get_many(self, table: int, keys: list[bytes]) -> list[bytes | None]:
-        values = self.database.get_many(table, keys)
+    def get_many(
+        self, table: int, keys: list[bytes], fill_cache: bool = True
+    ) -> list[bytes | None]:
+        values = self.database.get_many(table, keys, fill_cache)
         if pending := self.tables[table]:
             return [pending.get(key, value) for key, value in zip(keys, values, strict=True)]
         return values

@@ -132,7 +132,9 @@ class _EmptyState:
     def get(self, table: int, key: bytes) -> bytes | None:
         return None
 
-    def get_many(self, table: int, keys: list[bytes]) -> list[bytes | None]:
+    def get_many(
+        self, table: int, keys: list[bytes], fill_cache: bool = True
+    ) -> list[bytes | None]:
         return [None] * len(keys)
 
     def scan(self, table: int, start: bytes, end: bytes, limit: int) -> list[Row]:

@@ -89,7 +89,9 @@ class Database(Protocol):
 
     def get(self, table: int, key: bytes) -> bytes | None: ...
 
-    def get_many(self, table: int, keys: list[bytes]) -> list[bytes | None]: ...
+    def get_many(
+        self, table: int, keys: list[bytes], fill_cache: bool = True
+    ) -> list[bytes | None]: ...
 
     def scan(self, table: int, start: bytes, end: bytes, limit: int) -> list[Row]:
         """The first rows of [start, end), cut off past SCAN_BYTES. Only no rows means the end."""

@@ -42,6 +42,7 @@ NO_USER, NO_ROLE = errors.UserNotFound.message, errors.RoleNotFound.message
 NO_MEMBER = errors.MemberNotFound.message
 TABLE = {
     "KV.Range": Row(RIGHTS, {"key": "k/1"}),
+    "KV.RangeStream": Row(RIGHTS, prefix("k/")),
     "KV.Put": Row(RIGHTS, {"key": "k/1"}),
     "KV.DeleteRange": Row(RIGHTS, {"key": "k/1"}),
     "KV.Txn": Row(RIGHTS, {"success": [get_op("k/1")]}),

@@ -147,3 +147,33 @@ def test_a_process_passes_bytes_through_in_any_locale(server, client):
     with started(OURS, server, "get", ODD) as process:
         process.stdout.close()  # as `| head` does
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+@pytest.fixture(scope="module")
+def long_values(module_cluster):
+    member = module_cluster().start()[0]
+    member.client.put_all((f"k{number}", "v" * 200_000) for number in range(5))
+    return member
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(f"get k --prefix --limit 4 -w {form}" for form in FORMATS),
+        "get absent -w fields",
+        "get k --prefix --count-only -w fields",
+        "get k --from-key --keys-only --rev 4 --consistency s",
+        "get k1 --print-value-only",
+    ],
+)
+def test_a_streamed_get_prints_what_a_plain_one_does(ctl, long_values, line):
+    plain = ctl(long_values, line)
+    assert plain.code == 0, plain.err
+    assert ctl(long_values, line, "--stream") == plain
+
+
+def test_a_streamed_get_takes_more_than_fits_a_message_but_no_other_order(ctl, long_values):
+    line = "get k --prefix --max-recv-bytes=600000"
+    assert ctl(long_values, line).code != 0
+    assert len(ctl(long_values, line, "--stream").text) > 1_000_000
+    assert "leave out --sort-by" in ctl(long_values, line, "--stream", "--order=descend").err

@@ -93,3 +93,23 @@ def test_all_connections_together_hold_a_bounded_amount(member, new_raw, cleanup
     assert eventually(lambda: lists_whole(member), despite=EtcdError)
     assert len(member.logged(EVICTED)) > evicted
     cleanup.close()
+
+
+def test_streamed_lists_that_nobody_reads_stop_at_the_ports_total(member, new_raw):
+    raw = new_raw(member, window_bytes=0)
+    # Each would hold 12 MB if it did not wait for its reader.
+    streams = [begin(raw, "KV.RangeStream", **prefix("big/")) for _ in range(30)]
+    raw.until(lambda: all(raw.answers[stream].headers for stream in streams))
+    assert [raw.answers[stream].status for stream in streams] == [None] * 30
+    others = [new_raw(member, window_bytes=0) for _ in range(12)]
+    statuses = []
+    for other in others:
+        streams = [begin(other, "KV.RangeStream", **prefix("big/")) for _ in range(7)]
+        other.until(lambda it=other, ids=streams: all(it.answers[n].headers for n in ids))
+        statuses += [other.answers[stream].status for stream in streams]
+    assert set(statuses) == {None, (8, UNREAD)}
+    # A client that reads is served meanwhile.
+    stream = member.client.stream("KV.RangeStream", **prefix("big/"))
+    assert sum(len(it.range_response.kvs) for it in iter(stream.receive, None)) == 1200
+    for each in (raw, *others):
+        each.close()

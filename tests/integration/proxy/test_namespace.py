@@ -12,15 +12,17 @@ from tests.integration.services import (
     test_kv,
     test_lease,
     test_lock_and_election,
+    test_range_stream,
     test_txn,
     test_watch,
 )
 from tests.integration.services.test_kv import abcd  # noqa: F401 - a fixture
+from tests.integration.services.test_range_stream import pods  # noqa: F401 - a fixture
 
 NEIGHBOURS = [b"\0", b"a", b"k", b"ns", b"ns.", b"ns0", b"\xff"]
 # A member lets a put follow a delete of its key only if that is open-ended, which none here is.
 _ONLY_OF_A_MEMBER = {"test_a_key_deleted_and_put_in_one_txn_outlives_a_compaction_there"}
-_LONG = ("amid_writes", "many_leases", "lease_expired", "a_long_range")
+_LONG = ("amid_writes", "many_leases", "lease_expired", "a_long_range", "add_up")
 
 
 def _borrowed(name, test):
@@ -31,7 +33,14 @@ def _borrowed(name, test):
 
 globals().update(
     (name, _borrowed(name, test))
-    for module in (test_kv, test_txn, test_watch, test_lease, test_lock_and_election)
+    for module in (
+        test_kv,
+        test_range_stream,
+        test_txn,
+        test_watch,
+        test_lease,
+        test_lock_and_election,
+    )
     for name, test in vars(module).items()
     if name.startswith("test_")
     and name not in _ONLY_OF_A_MEMBER
@@ -101,3 +110,12 @@ def test_a_snapshot_does_not_show_the_other_keys(client):
     with refused(Code.PERMISSION_DENIED) as caught:
         client.stream("Maintenance.Snapshot").receive()
     assert "outside --namespace" in caught.value.message
+
+
+def test_the_totals_of_a_short_stream_are_not_taken_for_its_header(module_proxy, member):
+    client = module_proxy([member]).start().wait_ready().client
+    revision = member.client.put("ns/k").header.revision
+    assert client.stream("KV.RangeStream", key="ns/k").receive().range_response.count == 1
+    # The proxy refuses this watch by itself, with the newest header that it has seen.
+    refusal = client.stream("Watch.Watch").create("z", range_end="a")
+    assert (refusal.canceled, refusal.header.revision) == (True, revision)

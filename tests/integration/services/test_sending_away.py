@@ -111,6 +111,19 @@ def test_a_person_is_served_by_a_follower_that_is_cut_off(cluster, cut_off, tmp_
     assert patient.events(1)[0].kv.value == b"later"
 
 
+@pytest.mark.soak
+def test_a_streamed_list_that_comes_to_a_member_that_is_cut_off_moves_its_client(cluster, cut_off):
+    follower, leader = cluster.followers()[0], cluster.leader()
+    with (
+        cut_off(follower),
+        Balancer([follower, leader]) as balancer,
+        Client(balancer.client_url, metadata=HAS_LEADER) as client,
+    ):
+        with refused(errors.NoLeader):
+            client.stream("KV.RangeStream", key="k").receive()
+        eventually(lambda: connected_to(client) == leader.id)
+
+
 def test_a_corrupt_member_sends_clients_away_and_lets_its_alarm_be_disarmed(cluster):
     corrupt, sound = cluster.followers()
     with Balancer([corrupt, sound]) as balancer, Client(balancer.client_url) as client:

@@ -46,6 +46,14 @@ def test_a_read_sees_what_the_source_has_just_acknowledged(pair):
         assert int(found.value) == number
 
 
+def test_a_streamed_list_sees_what_the_source_has_just_acknowledged(pair):
+    theirs, ours = (it.client for it in pair)
+    for number in range(50):
+        theirs.put("streamed", str(number))
+        chunk = ours.stream("KV.RangeStream", **prefix("streamed")).receive().range_response
+        assert int(chunk.kvs[0].value) == number
+
+
 def test_a_watch_resumes_across_the_move_in_either_direction(pair):
     theirs, ours = (it.client for it in pair)
     next_revision = theirs.revision() + 1

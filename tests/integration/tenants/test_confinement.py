@@ -22,7 +22,7 @@ DENIED, NO_LEASE = errors.PermissionDenied.message, errors.LeaseNotFound.message
 OPEN_TO_TENANTS = {
     **dict.fromkeys(("KV.Range", "KV.Put", "KV.DeleteRange", "KV.Txn", "Watch.Watch"), DENIED),
     **dict.fromkeys(("Lock.Unlock", "Election.Leader", "Election.Observe"), DENIED),
-    **dict.fromkeys(("Election.Resign", "Quotas.Usage"), DENIED),
+    **dict.fromkeys(("Election.Resign", "Quotas.Usage", "KV.RangeStream"), DENIED),
     **dict.fromkeys(("Lock.Lock", "Election.Campaign", "Election.Proclaim"), NO_LEASE),
     "Lease.LeaseRevoke": NO_LEASE,
     **dict.fromkeys(("Lease.LeaseGrant", "Lease.LeaseKeepAlive", "Lease.LeaseLeases")),

@@ -27,6 +27,24 @@ def test_calls_are_counted_by_outcome_over_grpc_and_json(client, web, rise):
     assert web.metric("grpc_server_handling_seconds_count") is None
 
 
+def test_requests_are_timed_by_type_and_outcome(client, web):
+    name = "etcd_server_request_duration_seconds"
+    client.compact(client.put("k").header.revision)
+    before = web.metrics()
+    client.put("k")
+    web.post("/v3/kv/put", {"key": b64("j")})
+    with pytest.raises(errors.FutureRev):
+        client.compact(1 << 60)
+    after = web.metrics()
+
+    def rise(suffix, **labels):
+        return after(name + suffix, **labels) - before(name + suffix, **labels)
+
+    assert rise("_bucket", type="Put", success="true", le="8.192") == 2
+    assert rise("_sum", type="Put", success="true") > 0
+    assert [rise("_count", type="Compaction", success=it) for it in ("true", "false")] == [0, 1]
+
+
 def test_store_and_disk_are_counted(client, web, rise):
     client.put("a")
     client.put("b")

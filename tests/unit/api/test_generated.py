@@ -38,6 +38,7 @@ def test_methods_have_etcds_paths():
 
 def test_streaming_methods_are_told_from_unary_ones():
     assert {name: m.kind for name, m in METHODS.items() if m.kind is not Kind.UNARY} == {
+        "KV.RangeStream": Kind.SERVER_STREAM,
         "Watch.Watch": Kind.BIDI_STREAM,
         "Lease.LeaseKeepAlive": Kind.BIDI_STREAM,
         "Maintenance.Snapshot": Kind.SERVER_STREAM,

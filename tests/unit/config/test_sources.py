@@ -32,7 +32,7 @@ def test_help_and_version_are_seen_before_any_check():
         ("--proxy=readonly", 1, "--proxy cannot have that value: petcd has no v2 proxy"),
         ("--experimental-enable-v2v3=/v2", 1, "no v2 API"),
         ("--log-package-levels=raft=DEBUG", 1, "use log-level"),
-        ("--feature-gates=PriorityRequest=true", 1, "PriorityRequest cannot have that value"),
+        ("--feature-gates=AllAlpha=true", 1, "AllAlpha cannot have that value"),
         ("--log-output=stdout --log-outputs=stderr", 1, "please use --log-outputs only"),
         ("--config=etcd.yaml", 1, "did you mean --config-file?"),
         ("--initial-cluster-state=", 1, "undefined initial-cluster-state"),
@@ -168,8 +168,8 @@ def test_a_bad_variable_is_named():
         ("--v2-deprecation=not-yet", {"v2_deprecation": "not-yet"}),
         ("--listen-metrics-urls=unix:/m", {"listen_metrics_urls": (Url("unix", "/m", 0),)}),
         (
-            "--feature-gates=FastLeaseKeepAlive=true,PriorityRequest=false",
-            {"feature_gates": ("FastLeaseKeepAlive=true", "PriorityRequest=false")},
+            "--feature-gates=AllAlpha=false,AllBeta=true",
+            {"feature_gates": ("AllAlpha=false", "AllBeta=true")},
         ),
     ],
 )
@@ -254,3 +254,9 @@ def test_the_old_ca_variables_are_not_dropped():
         "ETCD_CA_FILE is an old name; use trusted-ca-file",
         "ETCD_PEER_CA_FILE is an old name; use peer-trusted-ca-file",
     )
+
+
+def test_the_gates_of_etcd_3_7_take_either_value_and_say_that_they_do_nothing():
+    config = load(["--feature-gates=FastLeaseKeepAlive=false,PriorityRequest=true"], {})
+    assert (config.fast_lease_keep_alive, config.priority_request) == (False, True)
+    assert sum("has no meaning in petcd" in warning for warning in config.warnings) == 2

@@ -39,7 +39,8 @@ def test_the_table_has_etcds_flags_defaults_and_file_keys():
 def test_every_experimental_name_and_gate_is_known():
     assert len({name.flag for name in names.EXPERIMENTAL}) == 23
     assert [name for name, row in GATES.items() if row.default_value] == [
-        "TxnModeWriteWithSharedBuffer"
+        "TxnModeWriteWithSharedBuffer",
+        "FastLeaseKeepAlive",
     ]
     assert "StopGRPCServiceOnDefrag" in GATES
 

@@ -20,10 +20,17 @@ from petcd.client.transport.tls import Tls
 DEFAULT_TIMEOUT_S = 5.0
 
 _PACKAGES = ("etcdserverpb.", "petcdpb.")
-_PATHS = {m.request: m.path for m in METHODS.values() if m.service.startswith(_PACKAGES)}
+# It takes the same request as Range, so its type does not lead to it.
+_RANGE_STREAM = METHODS["KV.RangeStream"]
+_PATHS = {
+    method.request: method.path
+    for method in METHODS.values()
+    if method.service.startswith(_PACKAGES) and method is not _RANGE_STREAM
+}
 
 Metadata = tuple[tuple[str, str], ...]
 WatchCall: TypeAlias = "grpc.aio.StreamStreamCall[pb.WatchRequest, pb.WatchResponse]"
+RangeStreamCall: TypeAlias = "grpc.aio.UnaryStreamCall[bytes, pb.RangeStreamResponse]"
 _Response = TypeVar("_Response", bound=Message)
 
 
@@ -118,6 +125,16 @@ class Connection:
                     yield response
         finally:
             call.cancel()
+
+    def range_stream(self, request: pb.RangeRequest) -> RangeStreamCall:
+        """It has no `timeout_s`. Use it inside `translated`."""
+        start: grpc.aio.UnaryStreamMultiCallable[bytes, pb.RangeStreamResponse] = (
+            self._channel.unary_stream(
+                _RANGE_STREAM.path, response_deserializer=pb.RangeStreamResponse.FromString
+            )
+        )
+        metadata = self._metadata(require_leader=not request.serializable)
+        return start(request.SerializeToString(), metadata=metadata)
 
     def watch_stream(self) -> WatchCall:
         """The stream ends if the member loses its leader. Use it inside `translated`."""

@@ -8,15 +8,18 @@ from enum import Enum, auto
 
 import grpc
 
+from petcd.api.encoding import unframed
 from petcd.api.errors import Code, EtcdError, Status, Stopped, request_too_long
 from petcd.api.methods import Method
-from petcd.api.pb.rpc_pb2 import ResponseHeader
+from petcd.api.pb.rpc_pb2 import RangeStreamResponse, ResponseHeader
 from petcd.client.transport.channel import ChannelOptions, call_timeout_s, translate
 from petcd.client.transport.connection import Connection, Metadata
 from petcd.client.transport.tls import Tls
 
 _WRITE_GRACE_S = 3.0
 _HEADER_TAG = 0x0A
+# The header of a RangeResponse that is wrapped in another message lies within this many bytes.
+_WRAPPED_HEADER_BYTES = 256
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +73,7 @@ class UpstreamConnection(Connection):
         start = self._channel.unary_unary(method.path)
         call = start(request, metadata=metadata, timeout=call_timeout_s(timeout_s))
         with self._tracking(method, call, on_switch):
-            return self._checked(await call)
+            return self._checked(method, await call)
 
     async def forward_stream(
         self,
@@ -85,7 +88,7 @@ class UpstreamConnection(Connection):
         call = start(requests, metadata=metadata)
         with self._tracking(method, call, on_switch):
             async for response in call:
-                yield self._checked(response)
+                yield self._checked(method, response)
 
     def distrust(self, cause: str) -> None:
         """Stops using the connection, because the member's certificate no longer passes."""
@@ -111,12 +114,15 @@ class UpstreamConnection(Connection):
         for call in [call for call, its in self._calls.items() if its is on_switch]:
             call.cancel()
 
-    def _checked(self, response: bytes) -> bytes:
+    def _checked(self, method: Method, response: bytes) -> bytes:
         if len(response) > self._max_response_bytes:
             raise request_too_long(len(response), self._max_response_bytes)
         # Only the header is parsed. Members write it first, and its length always fits one byte.
-        if len(response) > 1 and response[0] == _HEADER_TAG and response[1] < 0x80:
-            header = ResponseHeader.FromString(response[2 : 2 + response[1]])
+        start = response
+        if response and method.response is RangeStreamResponse:
+            start = unframed(response[:_WRAPPED_HEADER_BYTES])
+        if len(start) > 1 and start[0] == _HEADER_TAG and start[1] < 0x80:
+            header = ResponseHeader.FromString(start[2 : 2 + start[1]])
             if header.revision >= self.newest.revision:
                 self.newest = header
         return response

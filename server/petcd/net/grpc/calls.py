@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
 from time import monotonic
@@ -86,6 +87,11 @@ class _Rpc:
 
     def charge_to(self, user: str) -> None:
         self._transport.charge_to(user)
+
+    def require_room(self, size_bytes: int) -> None:
+        transport = self._transport
+        if not transport.has_room(transport.budget.held_bytes + size_bytes, streamed=False):
+            raise too_much_unread()
 
     def send(self, message: bytes) -> None:
         if self.ended:
@@ -192,7 +198,10 @@ class UnaryRpc(_Rpc):
             meter.sent_bytes += size
             took_s = monotonic() - self.arrived_s
             if took_s < meter.notable_s:
-                meter.succeeded += 1  # This is `Meter.end`, inlined to save a call.
+                # This is `Meter.end`, inlined to save two calls.
+                timings = meter.successes
+                timings.counts[bisect_left(timings.bounds_s, took_s)] += 1
+                timings.total_s += took_s
             else:
                 meter.end(self, Code.OK, took_s)
 

@@ -86,6 +86,8 @@ class GoAway:
             path = method.path.encode()
             if path in streams and name in _RESUMED_STREAMS:
                 streams[path] = self._stream(streams[path])
+            elif path in streams and name == "KV.RangeStream":
+                streams[path] = self._range_stream(streams[path])
             elif path in unary:
                 unary[path] = self._unary(name, unary[path])
         usual = replace(routes, streams=streams)
@@ -145,6 +147,16 @@ class GoAway:
             return stream
 
         return track
+
+    def _range_stream(self, handler: StreamHandler) -> StreamHandler:
+        """The call is not ended early, since the Go client would not repeat it."""
+
+        def divert(call: Call) -> Stream:
+            if self._availability.reason:
+                send_away(call)
+            return handler(call)
+
+        return divert
 
     def _is_refused(self, call: Call) -> bool:
         """Whether the `Interceptor` will answer it with NoLeader."""

@@ -22,7 +22,7 @@ MAX_LASTING_CALLS = 10_000
 
 # Another member may just have issued the token, granted the right or disabled auth. So a call that
 # fails with one of these is tried again after a ReadIndex.
-_REFUSALS = (
+REFUSALS = (
     errors.InvalidAuthToken,
     errors.UserEmpty,
     errors.UserNotFound,
@@ -36,7 +36,7 @@ _SERVED_BY_LEARNERS = {"KV.Range", "Maintenance.Status", "Maintenance.Snapshot",
 _FOR_USERS = {"Lease.LeaseGrant", "Cluster.MemberList", "Maintenance.Status", "Standby.Status"}
 # The handlers of these check the password, or the caller's right to the request's keys or names.
 _CHECKED_BY_HANDLER = {
-    *("KV.Range", "KV.Put", "KV.DeleteRange", "KV.Txn", "Watch.Watch"),
+    *("KV.Range", "KV.RangeStream", "KV.Put", "KV.DeleteRange", "KV.Txn", "Watch.Watch"),
     *("Lease.LeaseRevoke", "Lease.LeaseKeepAlive", "Lease.LeaseTimeToLive"),
     *("Lease.LeaseLeases", "Auth.UserGet", "Auth.RoleGet", "Maintenance.Alarm"),
     *("Auth.Authenticate", "Auth.UserAdd", "Auth.UserChangePassword", "Quotas.Usage"),
@@ -46,7 +46,7 @@ _CHECKED_BY_HANDLER = {
 _NOT_ONLY_FOR_ROOT = _FOR_USERS | _CHECKED_BY_HANDLER
 # A tenant is refused every other RPC, so a new one is closed to tenants until it is listed here.
 _FOR_TENANTS = {
-    *("KV.Range", "KV.Put", "KV.DeleteRange", "KV.Txn", "Watch.Watch"),
+    *("KV.Range", "KV.RangeStream", "KV.Put", "KV.DeleteRange", "KV.Txn", "Watch.Watch"),
     *("Lease.LeaseGrant", "Lease.LeaseRevoke", "Lease.LeaseKeepAlive"),
     *("Lease.LeaseTimeToLive", "Lease.LeaseLeases"),
     *("Cluster.MemberList", "Maintenance.Status", "Maintenance.Alarm", "Quotas.Usage"),
@@ -55,7 +55,7 @@ _FOR_TENANTS = {
     *("Election.Leader", "Election.Observe", "Election.Resign"),
 }
 _LASTING = {
-    *("Watch.Watch", "Lease.LeaseKeepAlive"),
+    *("KV.RangeStream", "Watch.Watch", "Lease.LeaseKeepAlive"),
     *("Lock.Lock", "Election.Campaign", "Election.Observe"),
 }
 
@@ -112,7 +112,7 @@ class Interceptor:
                 return
             try:
                 admit(call, request)
-            except _REFUSALS:
+            except REFUSALS:
                 if not raft.leader:
                     raise
                 self._read_index.submit(admit, call, request)

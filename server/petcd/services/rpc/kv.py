@@ -50,7 +50,7 @@ class KVService:
 
     def range(self, call: Call, encoded: bytes) -> None:
         request = RangeRequest.FromString(encoded)
-        _check_range(request)
+        check_range(request)
         if request.serializable:
             self._serve_range(call, request)
         elif self._replica.id not in self._replica.raft.group.voters and self._replica.is_learner:
@@ -131,7 +131,7 @@ class KVService:
         self._admission.propose(state_pb2.COMPACT, encoded, call, waiter=waiter)
 
 
-def _check_range(request: RangeRequest) -> None:
+def check_range(request: RangeRequest) -> None:
     if not request.key:
         raise errors.EmptyKey
     if not (0 <= request.sort_order <= 2 and 0 <= request.sort_target <= 4):
@@ -181,7 +181,7 @@ def _check_ops(request: TxnRequest, max_ops: int, room: int) -> int:
         if kind == "request_put":
             _check_put(op.request_put)
         elif kind == "request_range":
-            _check_range(op.request_range)
+            check_range(op.request_range)
         elif kind == "request_delete_range":
             _check_delete(op.request_delete_range)
         elif kind == "request_txn":

@@ -66,6 +66,9 @@ class DelegatedCall(Delegated):
     def charge_to(self, user: str) -> None:
         """Does nothing, since the outer call has been charged."""
 
+    def require_room(self, size_bytes: int) -> None:
+        """Does nothing, since its answer goes to no client."""
+
     def _end(self, outcome: bytes | errors.EtcdError) -> None:
         if not self.ended:
             self.ended = True

@@ -1,6 +1,8 @@
 """Range, with every option. Results are an encoded RangeResponse without its header."""
 
+from bisect import bisect_right
 from collections.abc import Generator, Iterator
+from itertools import accumulate
 
 from petcd.api import errors
 from petcd.api.encoding import MAX_RESPONSE_BYTES, framed, varint
@@ -15,6 +17,8 @@ from petcd.storage.protocols import Row
 # One slice of a long read. Between slices, the member gets on with other work.
 SLICE_KEYS = 1000
 SLICE_BYTES = 4 << 20
+# A chunk of a stream holds at most this much, or else one key.
+CHUNK_BYTES = 512 << 10
 _SAMPLED_KEYS = 20
 
 _MORE, _COUNT = b"\x18\x01", b"\x20"
@@ -31,7 +35,7 @@ def read_key(store: Store, request: RangeRequest, revision: int) -> bytes:
     record = store.record(key, revision)
     if record is None:
         return b""
-    if request.count_only or (_is_filtered(request) and not _filter(request, [(key, record)])):
+    if request.count_only or (is_filtered(request) and not _filter(request, [(key, record)])):
         return b"\x20\x01"
     if request.keys_only:
         return _without_value(key, record) + b"\x20\x01"
@@ -58,7 +62,7 @@ def read(
     while left and start is not None:
         page, start = store.page(Span(start, span.end), revision, min(left, slice_keys(store)))
         left -= len(page)
-        found += _filter(request, page) if _is_filtered(request) else page
+        found += _filter(request, page) if is_filtered(request) else page
         if left:
             yield
 
@@ -74,11 +78,49 @@ def read(
             raise errors.response_too_long(size_bytes, room_bytes, "read fewer keys at a time")
         if len(fields) < len(found):
             yield
-    if more:
-        parts.append(_MORE)
-    if count:
-        parts.append(_COUNT + varint(count))
+    if totals := _totals(more, count):
+        parts.append(totals)
     return parts
+
+
+class Cursor:
+    """Goes through a range in the order of its keys, at one revision, which it does not pin."""
+
+    def __init__(self, store: Store, request: RangeRequest, slice_divisor: int) -> None:
+        self._revision = store.readable(request.revision)
+        self._rest = Span.of(request.key, request.range_end)
+        self._keys_only = request.keys_only
+        self._max_keys = self._page_keys = SLICE_KEYS // slice_divisor or 1
+        self._max_bytes = CHUNK_BYTES // slice_divisor
+        count = 0 if self._rest.is_empty else store.count(self._rest, self._revision)
+        more = 0 < request.limit < count and not request.count_only
+        self.keys_left = 0 if request.count_only else request.limit if more else count
+        # The fields `more` and `count`, encoded.
+        self.totals = _totals(more, count)
+
+    def next_chunk(self, store: Store) -> bytes:
+        """The next keys, encoded. It takes one slice, and raises if the revision is compacted."""
+        if not self.keys_left:
+            return b""
+        revision = store.readable(self._revision)
+        page, _ = store.page(self._rest, revision, min(self.keys_left, self._page_keys))
+        assert page, (self._rest, revision, self.keys_left)
+        if self._keys_only:
+            sizes = (len(key) for key, _ in page)
+        else:
+            sizes = (RECORD.unpack(record)[SIZE] for _, record in page)
+        del page[bisect_right(list(accumulate(sizes)), self._max_bytes) or 1 :]
+        # Where values are long, most of a full page would be looked up and then dropped.
+        self._page_keys = min(2 * len(page), self._max_keys)
+        self._rest = Span(page[-1][0] + b"\0", self._rest.end)
+        self.keys_left -= len(page)
+        if self._keys_only:
+            return b"".join(_without_value(key, record) for key, record in page)
+        return b"".join(store.fields([record for _, record in page], fill_cache=False))
+
+
+def _totals(more: bool, count: int) -> bytes:
+    return (_MORE if more else b"") + (_COUNT + varint(count) if count else b"")
 
 
 def effort(store: Store, request: RangeRequest, revision: int) -> int:
@@ -93,7 +135,7 @@ def effort(store: Store, request: RangeRequest, revision: int) -> int:
 def _keys_to_visit(request: RangeRequest, count: int) -> int:
     if request.count_only:
         return 0
-    if request.limit > 0 and not _is_filtered(request) and not _needs_all_to_sort(request):
+    if request.limit > 0 and not is_filtered(request) and not _needs_all_to_sort(request):
         return min(request.limit + 1, count)
     return count
 
@@ -121,7 +163,7 @@ def _without_value(key: bytes, record: bytes) -> bytes:
     return framed(KV_TAG, key_value(key, created, mod, version, b"", lease))
 
 
-def _is_filtered(request: RangeRequest) -> bool:
+def is_filtered(request: RangeRequest) -> bool:
     return bool(
         request.min_mod_revision
         or request.max_mod_revision

@@ -362,16 +362,17 @@ class Store:
         """The KeyValue, framed as field 2."""
         return self.row(located)[LINK_BYTES:]
 
-    def rows(self, records: list[bytes]) -> list[bytes]:
-        rows = self.buffer.get_many(VERSIONS, [record[:LOCATION_BYTES] for record in records])
+    def rows(self, records: list[bytes], fill_cache: bool = True) -> list[bytes]:
+        locations = [record[:LOCATION_BYTES] for record in records]
+        rows = self.buffer.get_many(VERSIONS, locations, fill_cache)
         if None in rows:
             raise _missing(records[rows.index(None)])
         found = list(filter(None, rows))
         self.effort += sum(map(len, found)) >> EFFORT_SHIFT
         return found
 
-    def fields(self, records: list[bytes]) -> list[bytes]:
-        return [row[LINK_BYTES:] for row in self.rows(records)]
+    def fields(self, records: list[bytes], fill_cache: bool = True) -> list[bytes]:
+        return [row[LINK_BYTES:] for row in self.rows(records, fill_cache)]
 
 
 def _missing(located: bytes) -> StorageError:

@@ -53,6 +53,13 @@ def _options(block_bytes: int, cache: rocksdict.Cache) -> rocksdict.Options:
     return options
 
 
+def _without_cache() -> rocksdict.ReadOptions:
+    """For rows that are read once, and would only push others out of the block cache."""
+    options = rocksdict.ReadOptions()
+    options.fill_cache(False)  # type: ignore[call-arg]
+    return options
+
+
 def _manifest_in_use(path: Path) -> list[Path]:
     """Only the one that CURRENT names. A power cut can leave half a newer one, which is ignored."""
     current = path / "CURRENT"
@@ -114,9 +121,12 @@ class Rocks:
         except Exception as error:
             raise self._fault("read", error) from error
 
-    def get_many(self, table: int, keys: list[bytes]) -> list[bytes | None]:
+    def get_many(
+        self, table: int, keys: list[bytes], fill_cache: bool = True
+    ) -> list[bytes | None]:
+        options = None if fill_cache else _without_cache()
         try:
-            values: Any = self._tables[table].get(keys)  # type: ignore[arg-type]
+            values: Any = self._tables[table].get(keys, None, options)  # type: ignore[arg-type]
         except Exception as error:
             raise self._fault("read", error) from error
         return values  # type: ignore[no-any-return]
@@ -157,8 +167,7 @@ class Rocks:
             taken.result()
 
     def _chunks(self, table: int) -> Iterator[bytes]:
-        once = rocksdict.ReadOptions()
-        once.fill_cache(False)  # type: ignore[call-arg]
+        once = _without_cache()
         once.set_readahead_size(_READ_ALL_BYTES)
         with self._faults("read"):
             cursor = self._tables[table].iter(once)

@@ -4,18 +4,20 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import aclosing
 from itertools import chain
 
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.cli.console.failure import BadArguments
 from petcd.cli.console.formatting import fields
 from petcd.cli.console.interrupts import interruptible
-from petcd.cli.console.streams import print_error
+from petcd.cli.console.streams import print_error, print_lines
 from petcd.cli.console.syntax import CommandLine, Flag, switch
 from petcd.cli.ctl.access import ClusterAccess
 from petcd.cli.ctl.action import Action, choose, hex_id
 from petcd.cli.ctl.output import header_fields, kv_fields, kv_lines, previous, show
 from petcd.client.keys import KeyRange, Namespace, Prefix
+from petcd.client.transport.range_stream import range_stream
 from petcd.config.kinds import INT, STRING
 
 _Range = pb.RangeRequest
@@ -64,17 +66,42 @@ async def _get(line: CommandLine, access: ClusterAccess) -> None:
         keys_only=flags.keys_only,
         count_only=flags.count_only,
     )
-    response = await access.call(request, pb.RangeResponse)
-    show_range(flags, response, keys=not flags.print_value_only)
+    if flags.stream:
+        await _stream(flags, access, request)
+    else:
+        response = await access.call(request, pb.RangeResponse)
+        show_range(flags, response, keys=not flags.print_value_only)
+
+
+async def _stream(flags: argparse.Namespace, access: ClusterAccess, request: _Range) -> None:
+    """Prints what `get` prints. JSON and protobuf are one message, so they wait for all keys."""
+    if request.sort_order == _Range.DESCEND or request.sort_target != _Range.KEY:
+        raise BadArguments("--stream lists by ascending key; leave out --sort-by and --order")
+    whole = pb.RangeResponse()
+    async with access.connect() as cluster, aclosing(range_stream(cluster, request)) as chunks:
+        async for chunk in chunks:
+            if flags.write_out == "simple":
+                print_lines(kv_lines(flags, chunk.kvs, keys=not flags.print_value_only))
+            elif flags.write_out == "fields":
+                header = [] if whole.HasField("header") else header_fields(chunk.header)
+                print_lines(chain(header, kv_fields(chunk.kvs)))
+            else:
+                whole.kvs.extend(chunk.kvs)
+            whole.header.CopyFrom(chunk.header)
+            whole.more, whole.count = chunk.more, chunk.count
+    show(flags, whole, simple=(), fields=_totals(whole))
+
+
+def _totals(response: pb.RangeResponse) -> list[str]:
+    return fields(More=response.more, Count=response.count)
 
 
 def show_range(flags: argparse.Namespace, response: pb.RangeResponse, *, keys: bool = True) -> None:
-    totals = fields(More=response.more, Count=response.count)
     show(
         flags,
         response,
         simple=kv_lines(flags, response.kvs, keys=keys),
-        fields=chain(header_fields(response.header), kv_fields(response.kvs), totals),
+        fields=chain(header_fields(response.header), kv_fields(response.kvs), _totals(response)),
     )
 
 
@@ -138,6 +165,7 @@ ACTIONS = (
             switch("keys-only", "leave the values out"),
             switch("print-value-only", "leave the keys out"),
             switch("count-only", "only count them; needs --write-out=fields"),
+            switch("stream", "receive the keys in chunks, for a range of any size"),
         ),
         run=_get,
     ),

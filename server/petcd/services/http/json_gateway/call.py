@@ -64,6 +64,9 @@ class GatewayCall:
     def charge_to(self, user: str) -> None:
         self._channel.charge_to(user)
 
+    def require_room(self, size_bytes: int) -> None:
+        """Does nothing, since no call that answers in chunks has a path here."""
+
     def reply(self, message: bytes) -> None:
         self.send(message)
         self.finish()

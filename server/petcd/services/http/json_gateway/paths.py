@@ -10,6 +10,7 @@ PREFIXES = ("/v3/", "/v3beta/")
 # Most paths are the service and the method in lower case, with a slash after "User", "Role" or
 # "Member", and without a repetition of the service.
 _IRREGULAR = {
+    "KV.RangeStream": (),
     "KV.Compact": ("kv/compaction",),
     "Watch.Watch": ("watch",),
     "Lease.LeaseRevoke": ("lease/revoke", "kv/lease/revoke"),

@@ -14,6 +14,7 @@ from petcd.services.telemetry.metrics.families import (
     counter,
     counters,
     histogram,
+    histograms,
 )
 from petcd.state.stats import Timings
 
@@ -31,6 +32,19 @@ _TIMED = {
     "Maintenance.Hash": ("etcd_mvcc_hash_duration_seconds", 15),
     "Maintenance.HashKV": ("etcd_mvcc_hash_rev_duration_seconds", 15),
     "Maintenance.Snapshot": ("etcd_disk_backend_snapshot_duration_seconds", 17),
+}
+
+# The label `type` of etcd's request histogram, for each method that it covers.
+_REQUEST_TYPES = {
+    **{METHODS[f"KV.{name}"]: name for name in ("Range", "Put", "DeleteRange", "Txn")},
+    **{METHODS[f"Lease.{name}"]: name for name in ("LeaseGrant", "LeaseRevoke")},
+    **{
+        method: "Auth" + method.name.removeprefix("Auth")
+        for name, method in METHODS.items()
+        if name.startswith("Auth.")
+    },
+    METHODS["KV.Compact"]: "Compaction",
+    METHODS["Maintenance.Alarm"]: "Alarm",
 }
 
 
@@ -92,6 +106,17 @@ class CallCollector:
             "Calls begun. The client's version is not read.",
             ["type", "client_api_version"],
             calls,
+        )
+        yield self._request_durations()
+
+    def _request_durations(self) -> Metric:
+        series: dict[tuple[str, ...], Timings] = {}
+        for method, kind in _REQUEST_TYPES.items():
+            if (meter := self._meters[method]).started:
+                series[kind, "true"], series[kind, "false"] = meter.successes, meter.failures
+        meaning = "The time from a request's arrival to its answer."
+        return histograms(
+            "etcd_server_request_duration_seconds", meaning, ["type", "success"], series
         )
 
 
