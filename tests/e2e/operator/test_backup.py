@@ -353,7 +353,7 @@ def test_api_server_refuses_what_cannot_be_meant(cluster, namespace):
             backups.request(cluster, name, destination=destination)
     for restore in ({}, {"backupName": "b", "s3": bucket | {"key": "k"}}):
         with pytest.raises(
-            CommandFailed, match="give one of backupName, volume, s3, gcs and azure"
+            CommandFailed, match="give one of latest, time, revision, backupName, volume, s3, gcs"
         ):
             namespace.apply(manifest("e", restore=restore))
     cluster.create(backup={"schedule": "61 * * * *", "destination": volume})
