@@ -23,8 +23,12 @@ async def petcd(*arguments: str) -> str:
         raise
     finally:
         status = await process.wait()
+    name = f"`petcd {' '.join(arguments[:2])}`"
+    if status < 0:
+        # Its last line is then only one of progress.
+        raise Failure(f"{name} was killed by signal {-status}; it may need more memory")
     if status:
-        raise Failure(error or f"`petcd {' '.join(arguments[:2])}` ended with status {status}")
+        raise Failure(error or f"{name} ended with status {status}")
     return output.decode(errors="replace")
 
 

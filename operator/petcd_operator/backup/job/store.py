@@ -3,6 +3,7 @@
 import hashlib
 import os
 import posixpath
+import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ from petcd_operator.backup.tasks import Place, SnapshotFacts
 
 # The facts and the CA have a few thousand bytes.
 _MAX_SMALL_FILE_BYTES = 1 << 20
+_PROGRESS_EVERY_S = 5.0
 
 
 class Failure(Exception):
@@ -38,7 +40,7 @@ class Locked(Failure):
 
 
 class Tally:
-    """The size and SHA-256 of what has passed through `of`."""
+    """The size and SHA-256 of what has passed through `of`, which shows its progress in the log."""
 
     def __init__(self) -> None:
         self.size_bytes = 0
@@ -49,9 +51,13 @@ class Tally:
         return self._digest.hexdigest()
 
     async def of(self, chunks: Chunks) -> AsyncGenerator[bytes, None]:
+        shown_s = time.monotonic()
         async for chunk in chunks:
             self._digest.update(chunk)
             self.size_bytes += len(chunk)
+            if time.monotonic() - shown_s > _PROGRESS_EVERY_S:
+                shown_s = time.monotonic()
+                print(f"copied {self.size_bytes // 10**6} MB", flush=True)
             yield chunk
 
 
@@ -192,7 +198,7 @@ class SnapshotStore:
         if self._mounted:
             await self.first_bytes(1)
             return self._mounted
-        return await write_private_copy(self.read(), scratch / "fetched.db")
+        return await write_private_copy(Tally().of(self.read()), scratch / "fetched.db")
 
     async def remove_partial(self) -> None:
         """Removes what a write that was cut short left under another name."""
