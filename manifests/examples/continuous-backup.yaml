@@ -1,3 +1,4 @@
+# A cluster that keeps every revision, encrypted, in a bucket, and comes back from there if it is lost.
 apiVersion: petcd.io/v1alpha1
 kind: EtcdCluster
 metadata:

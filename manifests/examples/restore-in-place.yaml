@@ -1,3 +1,4 @@
+# Turns the running cluster "example" back to a moment of its continuous backup.
 apiVersion: petcd.io/v1alpha1
 kind: EtcdRestore
 metadata:

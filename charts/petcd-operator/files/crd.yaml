@@ -2480,6 +2480,10 @@ spec:
               pod:
                 type: string
                 description: The member on whose volume the new data is prepared.
+              retries:
+                default: 0
+                description: How often the new data was lost with its volume, and had to be prepared again.
+                type: integer
               oldClusterID:
                 type: string
                 description: ID of the cluster that is replaced, in hexadecimal.

@@ -135,10 +135,9 @@ def restore_job(
 
 
 def prepare_job(
-    origin: Origin, blueprint: Blueprint, cluster: Names, ordinal: int, owner: Json
+    origin: Origin, blueprint: Blueprint, cluster: Names, ordinal: int, owner: Json, token: str
 ) -> Json:
     """Prepares new data beside a running member's. `owner` is the EtcdRestore's metadata."""
-    token = owner["uid"]
     template = _seed_template(
         *(origin, blueprint, cluster, ordinal),
         data_dir=f"{names.DATA_DIR}/{PREPARED_PREFIX}{token}",
@@ -155,7 +154,7 @@ def prepare_job(
     # That node may have no room for a second pod of a member's size.
     (container,) = template["spec"]["containers"]
     container["resources"] = container["resources"] | pods.SMALL_REQUESTS
-    name = f"{owner['name'][:42].replace('.', '-')}-prepare-{ordinal}-{token[:8]}"
+    name = _named_for(owner, "prepare", [token, ordinal])
     return _finite_job(name, {IN_PLACE_LABEL: cluster.cluster}, names.RESTORE_KIND, owner, template)
 
 
@@ -221,7 +220,7 @@ def _persistent_job(verb: str, owner: Json, template: Json) -> Json:
 def _named_for(owner: Json, verb: str, content: object) -> str:
     """A name that changes with the content, since a Job cannot be edited."""
     digest = hashlib.sha256(json.dumps([owner["uid"], content], sort_keys=True).encode())
-    return f"{owner['name'][:45]}-{verb}-{digest.hexdigest()[:8]}"
+    return f"{owner['name'][:45].replace('.', '-')}-{verb}-{digest.hexdigest()[:8]}"
 
 
 def _scratch(source: Source) -> Mounts:

@@ -24,6 +24,11 @@ class InPlaceRestore(CustomResource[RestoreStatus]):
         return self.status.phase in ("Restored", "Failed")
 
     @property
+    def token(self) -> str:
+        """The new cluster's IDs derive from it. A retry gets others, as any lost member does."""
+        return f"{self.uid}-{self.status.retries}"
+
+    @property
     def digest(self) -> str:
         """The same for a manifest that is applied again after its resource was deleted."""
         asked = self.spec.model_dump_json(include={"time", "revision", "backup_name", "latest"})

@@ -66,7 +66,9 @@ class Executor:
             case steps.BeginRecovery(pod):
                 await self._retire(RecoveryStatus(survivor=pod.name, token=secrets.token_hex(16)))
             case steps.BeginRestore(restore):
-                past = [*(self.resource.status.past_restores or ()), restore.digest]
+                past = [
+                    *dict.fromkeys([*(self.resource.status.past_restores or ()), restore.digest])
+                ]
                 survivor = seen.names.pod(restore.ordinal)
                 await self._retire(
                     RecoveryStatus(survivor=survivor, token=restore.token, restore=restore.name),

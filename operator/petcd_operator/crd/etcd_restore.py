@@ -68,6 +68,9 @@ class RestoreStatus(Model):
     pod: str | None = None
     """The member on whose volume the new data is prepared."""
 
+    retries: int = 0
+    """How often the new data was lost with its volume, and had to be prepared again."""
+
     old_cluster_id: str | None = Field(default=None, alias="oldClusterID")
     """ID of the cluster that is replaced, in hexadecimal."""
 

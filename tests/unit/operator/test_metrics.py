@@ -22,6 +22,20 @@ STATUS = ClusterStatus.model_validate(
             "lastSuccessTime": "1970-01-01T00:01:00Z",
             "lastFailureTime": "1970-01-01T01:00:30+01:00",
             "nextScheduleTime": "1970-01-01T00:02:00Z",
+            "continuous": {
+                "location": "s3://b/e",
+                "firstRestorableTime": "1970-01-01T00:00:01.500Z",
+                "lastRestorableTime": "1970-01-01T00:00:09Z",
+                "lagSeconds": 3,
+                "measuredTime": "then",
+            },
+            "rehearsal": {
+                "startTime": "then",
+                "generation": 1,
+                "passed": True,
+                "message": "",
+                "lastSuccessTime": "1970-01-01T00:00:07Z",
+            },
         },
     }
 )
@@ -67,6 +81,10 @@ def test_a_clusters_series_tell_its_spec_and_status():
         ("petcd_cluster_backup_success_timestamp_seconds",): 60,
         ("petcd_cluster_backup_failure_timestamp_seconds",): 30,
         ("petcd_cluster_backup_due_timestamp_seconds",): 120,
+        ("petcd_cluster_backup_lag_seconds",): 3,
+        ("petcd_cluster_backup_first_restorable_timestamp_seconds",): 1.5,
+        ("petcd_cluster_backup_last_restorable_timestamp_seconds",): 9,
+        ("petcd_cluster_backup_rehearsal_timestamp_seconds",): 7,
     }
 
 

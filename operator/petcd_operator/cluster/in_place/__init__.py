@@ -18,6 +18,7 @@ from petcd_operator.backup.restore_record import InPlaceRestore, restores_of
 from petcd_operator.blueprint import Blueprint
 from petcd_operator.cluster.in_place import checks
 from petcd_operator.cluster.observation import Observation, PreparedRestore, majority
+from petcd_operator.cluster.plan.diagnosis.outage import why_no_leader
 from petcd_operator.crd.model import Json
 from petcd_operator.crd.reasons import Reason, Wait
 from petcd_operator.crd.spec import Spec
@@ -54,7 +55,7 @@ async def advance(
 
 
 def _orders(restores: list[InPlaceRestore], seen: Observation) -> RestoreOrders:
-    preparing = {each.uid for each in restores if not each.finished}
+    preparing = {each.token for each in restores if not each.finished}
     if seen.recovery and seen.recovery.restore:
         preparing.add(seen.recovery.token)
     # One that failed before its switch names the same old cluster as a later one, and has no say.
@@ -82,7 +83,8 @@ class _Stage:
 
     async def advance(self, restore: InPlaceRestore) -> None:
         seen, spec, now = self.seen, self._spec, datetime.now(UTC)
-        has_begun = bool(seen.recovery and seen.recovery.token == restore.uid)
+        # Once the old cluster is retired for it, only the restore can end the outage.
+        has_begun = bool(seen.recovery and seen.recovery.token.startswith(restore.uid))
         if seen.cluster_id and restore.new_cluster_id == seen.cluster_id:
             return await self._await_members(restore)
         if not has_begun and (
@@ -96,11 +98,12 @@ class _Stage:
             return await self._prepare(restore, ordinal)
         pod = seen.pods.get(ordinal)
         if pod and checks.lacks_prepared_data(restore, pod):
-            # Once the cluster is retired, the new one's IDs depend on the pod.
-            anew = {"phase": "Preparing"} if has_begun else {"phase": "Pending", "pod": None}
             lost = Wait(Reason.Restoring, f"{pod.name} has lost the prepared data")
-            return await restore.report(lost, size_bytes=None, **anew)
-        if has_begun:
+            retries = restore.status.retries + 1
+            return await restore.report(
+                lost, phase="Pending", pod=None, size_bytes=None, retries=retries
+            )
+        if seen.recovery and seen.recovery.token == restore.token:
             return await restore.report(self._switching(), phase="Switching")
         if restore.spec.latest and (later := await self._later_backup(restore)):
             return await restore.fail(
@@ -110,7 +113,7 @@ class _Stage:
         wait = checks.why_not_switch(restore, spec, seen, ordinal)
         if wait := wait or checks.backup_catches_up(restore, seen, self.writer, now):
             return await restore.report(wait)
-        self.prepared = PreparedRestore(restore.name, ordinal, restore.uid, restore.digest)
+        self.prepared = PreparedRestore(restore.name, ordinal, restore.token, restore.digest)
         return None
 
     @property
@@ -135,7 +138,7 @@ class _Stage:
         pod = checks.pod_to_prepare_on(restore, self._spec, seen, self.writer)
         if isinstance(pod, Wait):
             return await restore.report(pod, phase="Pending")
-        cluster_id, _ = seen.names.founder_ids(pod.ordinal, restore.uid)
+        cluster_id, _ = seen.names.founder_ids(pod.ordinal, restore.token)
         return await restore.report(
             Wait(Reason.Restoring, f"preparing the new data on the volume of {pod.name}"),
             phase="Preparing",
@@ -167,8 +170,8 @@ class _Stage:
         kube, seen, origin = self.kube, self.seen, await self._origin(restore)
         if isinstance(origin, Wait):
             return await restore.fail(origin.message)
-        owner = restore.body["metadata"]
-        self.job = manifests.prepare_job(origin, self.blueprint, seen.names, ordinal, owner)
+        owner, token = restore.body["metadata"], restore.token
+        self.job = manifests.prepare_job(origin, self.blueprint, seen.names, ordinal, owner, token)
         self.stops_backup = self._needs_writers_volume(origin, ordinal)
         job = await jobs.keep_only(kube, self.selector, self.job)
         if job is None:
@@ -212,6 +215,10 @@ class _Stage:
     async def _await_members(self, restore: InPlaceRestore) -> None:
         seen, status = self.seen, restore.status
         serving = sum(map(seen.healthy, seen.voters))
+        if not seen.leader and why_no_leader(self._spec, seen).stalled:
+            return await restore.fail(
+                "the restored cluster has lost its quorum; see its conditions"
+            )
         if not seen.leader or serving < majority(self.blueprint.spec.replicas):
             return await restore.report(self._switching(), phase="Switching")
         outcome = f"cluster {status.cluster_id} serves revision {status.revision} of {status.time}"

@@ -71,7 +71,7 @@ def lacks_prepared_data(restore: InPlaceRestore, pod: Pod) -> bool:
     report = pod.report
     if report is None or report.phase in (Phase.INSPECTING, Phase.CORRUPT):
         return False
-    return restore.uid not in report.prepared and report.cluster_id != restore.new_cluster_id
+    return restore.token not in report.prepared and report.cluster_id != restore.new_cluster_id
 
 
 def why_not_switch(
@@ -80,7 +80,7 @@ def why_not_switch(
     if wait := _at_rest(spec):
         return wait
     pod = seen.pods.get(ordinal)
-    if not (pod and _is_fit(seen, pod) and restore.uid in pod.prepared):
+    if not (pod and _is_fit(seen, pod) and restore.token in pod.prepared):
         return _pending(f"{seen.names.pod(ordinal)} has the new data, and cannot use it now")
     needed_bytes = (restore.status.size_bytes or 0) + RESERVE_BYTES
     for other in seen.pods.values():

@@ -146,5 +146,5 @@ def test_manual_shows_the_examples_as_they_are():
 def test_a_restore_in_place_fits_on_the_node_of_a_large_member():
     large = {"requests": {"memory": "64Gi"}, "limits": {"memory": "64Gi"}}
     origin = manifests.Origin(Destination.model_validate(VOLUME).file("e.db"))
-    job = manifests.prepare_job(origin, blueprint(resources=large), NAMES, 1, OWNER)
+    job = manifests.prepare_job(origin, blueprint(resources=large), NAMES, 1, OWNER, "token")
     assert pod(job)["containers"][0]["resources"] == large | pods.SMALL_REQUESTS

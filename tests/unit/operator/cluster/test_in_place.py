@@ -31,7 +31,19 @@ from tests.unit.operator.world.life import Life
 from tests.unit.operator.world.operator import Operator
 from tests.unit.operator.world.world import World
 
-FAULTS = [faults.crash, faults.delete_pod, faults.partition, faults.mend_network, faults.wipe]
+
+def wipe(world):
+    """Once the restored cluster has formed, the loss of its data would be another disaster."""
+    if len(world.clusters) > 1:
+        return None
+    wiped = faults.wipe(world)
+    for pod in world.pods.values():
+        if pod.disk and not pod.process:
+            pod.disk.prepared.clear()
+    return wiped
+
+
+FAULTS = [faults.crash, faults.delete_pod, faults.partition, faults.mend_network, wipe]
 
 
 class Restoring(Life):
@@ -128,6 +140,19 @@ def test_it_is_prepared_again_if_the_volume_is_lost(is_retired):
     life = lived(1, each_second=wipe_once)
     assert life.world.reached["lost"]
     life.check_restored_once()
+
+
+@pytest.mark.parametrize(("is_recorded", "phase"), [(False, "Restored"), (True, "Failed")])
+def test_a_restored_cluster_that_is_lost_at_once_never_returns_under_its_ids(is_recorded, phase):
+    def wipe_once(world):
+        new = list(world.clusters)[1:]
+        if new and (world.resource.cluster_id in new) is is_recorded and not world.reached["lost"]:
+            world.tell("lost")
+            for pod in world.pods.values():
+                pod.process, pod.disk.copy = None, None
+
+    life = lived(1, each_second=wipe_once)
+    assert (life.world.reached["lost"], life.world.restores.phase) == (1, phase)
 
 
 @pytest.mark.parametrize(("phase", "is_restored"), [("Preparing", False), ("Switching", True)])
