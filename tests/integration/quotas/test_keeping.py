@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from petcd.api import errors
+from petcd.api import errors, tenants
 from petcd.api.pb.standby_pb2 import Check
 from petcd.client import Client
 from tests.harness import backups, snapshots
@@ -151,6 +151,9 @@ def test_a_hand_back_takes_them_to_petcd_and_says_that_etcd_gets_none(
     member, new_cluster, tmp_path, binary
 ):
     fill(member)
+    member.client.call("Auth.RoleAdd", name=tenants.ROLE)
+    member.client.call("Auth.UserAdd", name="a", options={"no_password": True})
+    member.client.call("Auth.UserGrantRole", user="a", role=tenants.ROLE)
     path = snapshots.save(member, tmp_path / "db")
     keep = (snapshots.KEEP,) if binary == PETCD else ()
     [target] = snapshots.restored(new_cluster(binary=binary), path, *keep)
@@ -163,6 +166,7 @@ def test_a_hand_back_takes_them_to_petcd_and_says_that_etcd_gets_none(
     assert not attempt.error
     warned = [it.detail for it in attempt.checks if it.verdict == Check.WARNING]
     assert any("2 stay behind" in it for it in warned) == (binary == ETCD)
+    assert any("confines no tenants" in it for it in warned) == (binary == ETCD)
     if binary == PETCD:
         assert quotas(target) == expected
         assert_full(member)
