@@ -13,11 +13,13 @@ from petcd.api.methods import METHODS
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.quota_pb2 import QuotaStatus
 from petcd.node.chores import prefix_history
+from petcd.services.guards import prefix_limits, write_shares
 from petcd.services.telemetry.metrics.quotas import QuotaCollector
 from petcd.state.mvcc.store import EMPTY_BYTES
 from tests.harness.messages import build, delete_op, prefix, put_op, txn_op
 from tests.simulation.calls import Call
 from tests.simulation.cluster import Cluster
+from tests.simulation.tenants import finish, with_tenants
 from tests.simulation.traffic import auth
 
 VALUE = bytes(1000)
@@ -285,6 +287,29 @@ def test_churn_is_held_at_its_limit_and_costs_others_no_recent_history(kept_s, q
         assert ask(host, "KV.Range", key="b/k", revision=recent).kvs
         cluster.clock.run(kept_s / 2)
         assert listed(host)[0].refusing == QuotaStatus.NONE
+
+
+@pytest.mark.parametrize("kind", ["value", "ignore_value", "txn"])
+@pytest.mark.parametrize("user", ["root", "a"])
+def test_writes_that_come_at_once_do_not_overshoot_the_limit(monkeypatch, user, kind):
+    monkeypatch.setattr(prefix_limits, "UNRESERVED_BYTES", LIMIT)
+    monkeypatch.setattr(write_shares, "WINDOW_BYTES", LIMIT)
+    settings = {"quota_backend_bytes": STORE, "quota_compaction": False}
+    cluster = new_cluster(**settings) if user == "root" else with_tenants("a", size=1, **settings)
+    host, value = cluster.leader(), bytes(LIMIT // 2)
+    set_quota(host, limit_bytes=LIMIT)
+    put(host, "a/k", value)
+    name, request = {
+        "value": ("KV.Put", pb.PutRequest(key=b"a/k", value=value)),
+        "ignore_value": ("KV.Put", pb.PutRequest(key=b"a/k", ignore_value=True)),
+        "txn": ("KV.Txn", pb.TxnRequest(success=[put_op("a/k", "", ignore_value=True)])),
+    }[kind]
+    calls = [Call(host, name, request, common_name=user) for _ in range(100)]
+    finish(cluster, calls)
+    assert {type(it.error) for it in calls} == {type(None), errors.RequestTooManyRequests}
+    assert abs(listed(host)[0].usage.history_bytes - STORE // 4) < 2 * LIMIT
+    ask(host, "KV.Compact", revision=put(host, "b/k"), physical=True)
+    assert host.node.machine.store.accounts.all[0].reserved_bytes == 0
 
 
 def test_nothing_is_compacted_for_a_prefix_with_little_history_or_without_a_limit(kept_s):

@@ -53,10 +53,14 @@ class Read:
     wanted: Callable[[], bool]
     done: Callable[[list[bytes]], None]
     fail: Callable[[errors.EtcdError], None]
-    pin: int = 0
+    # The oldest revision that it needs. By default it needs all that are readable as it begins.
+    pin: int = -1
     slice_divisor: int = 1
+    ended: bool = False
 
     def step(self) -> bool:
+        if self.ended:
+            return False
         try:
             if self.wanted():
                 self.store.effort, self.store.slice_divisor = 0, self.slice_divisor
@@ -68,8 +72,13 @@ class Read:
             self.fail(error)
         finally:
             self.store.slice_divisor = 1
-        self.store.pins.remove(self.pin)
+        self.end()
         return False
+
+    def end(self) -> None:
+        """Lets go of its revision. If it is still in a queue, it does nothing more there."""
+        self.ended = True
+        self.store.pins.remove(self.pin)
 
 
 class Scheduler:
@@ -95,13 +104,13 @@ class Scheduler:
         return self._spent_s < FIRST_SLICES_S
 
     def read(self, read: Read) -> None:
-        """Every revision that is readable now stays so until the read has ended."""
+        """The revisions that it needs, if they are readable now, stay so until it has ended."""
         waiting = len(self._new_reads)
         for queue in self._reads_by_size.values():
             waiting += len(queue.steps)
         if waiting >= MAX_READS:
             raise errors.RequestTooManyRequests
-        read.pin = read.store.compacted
+        read.pin = max(read.pin, read.store.compacted)
         read.store.pins.append(read.pin)
         self._new_reads.append(read)
         self._start_reads()

@@ -53,8 +53,8 @@ def client_routes(node: Node, standby: StandbyMember) -> Routes:
     access = Access(config, replica, runtime, node.tokens)
     interceptor = Interceptor(config, replica, read_index, runtime, access)
     relay, standby_problem = Relay(standby, access), partial(status.problem, standby.context)
-    limits = PrefixLimits(replica, runtime, node.prefix_history)
-    shares = WriteShares(replica, proposals, runtime, access, node.timeout_s)
+    limits = PrefixLimits(replica, proposals, runtime, node.prefix_history)
+    shares = WriteShares(replica, proposals, runtime, access, limits, node.timeout_s)
     admission = Admission(
         config,
         replica,
@@ -67,7 +67,7 @@ def client_routes(node: Node, standby: StandbyMember) -> Routes:
         limits,
         shares,
     )
-    long_reads = LongReads(replica, node.scheduler, access)
+    long_reads = LongReads(replica, node.scheduler, runtime, access)
     kv = KVService(
         config, replica, read_index, long_reads, compactor, stats, access, admission, relay
     )

@@ -19,7 +19,7 @@ def realm(module_cluster, pki, tmp_path_factory):
         "services.rpc.lease.MAX_TENANT_LEASES": LIMIT,
         "services.rpc.watch.MAX_TENANT_WATCHES": LIMIT,
         "services.guards.interceptor.MAX_LASTING_CALLS": LIMIT,
-        "services.rpc.tenant_kv.MAX_RANGE_EFFORT": 5 * LIMIT,
+        "services.guards.write_weights.MAX_TENANT_EFFORT": 5 * LIMIT,
     }
     directory = tmp_path_factory.mktemp("probe")
     binary = probed_binary(directory, memory_bytes=512 * MIB, constants=constants)

@@ -50,11 +50,12 @@ class PrefixHistory:
         wanted_bytes = live_limit + max(live_limit - account.live_bytes, 0)
         return min(max(wanted_bytes, LEAST_LIMIT_BYTES), self.most_bytes)
 
-    def is_full(self, account: Account) -> bool:
+    def is_full(self, account: Account, reserved_bytes: int = 0) -> bool:
         store = self._replica.machine.store
         # A compaction keeps the deletions at its own revision. Only a new revision can free those.
         stuck = store.compacted == store.revision
-        return 0 < self.limit_bytes(account) <= account.history_bytes and not stuck
+        history_bytes = 0 if stuck else account.history_bytes
+        return 0 < self.limit_bytes(account) <= history_bytes + reserved_bytes
 
     def _tick(self) -> None:
         store, now_s, samples = self._replica.machine.store, self._runtime.now_s(), self._samples

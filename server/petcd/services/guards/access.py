@@ -25,6 +25,8 @@ class Delegated:
     """A call that the member makes for a client. It has no credentials, but names its caller."""
 
     caller: Callable[[], Caller]
+    # The user whose share its writes take, if that is not the caller.
+    payer = ""
 
 
 @dataclass(eq=False, repr=False)
@@ -92,6 +94,12 @@ class Access:
         except errors.InvalidAuthToken:
             return ""
         return user if user in auth.users else ""
+
+    def paying_user(self, call: Call, caller: Caller | None) -> str:
+        """The user whose share a write takes. Call it only while users share the cluster."""
+        if isinstance(call, Delegated) and call.payer:
+            return call.payer
+        return caller.user if caller else self.sharing_user(call)
 
     def tenant_rights(self, call: Call) -> Rights | None:
         """The caller's rights if it is a tenant. Other checks see that it is signed in."""

@@ -1,7 +1,6 @@
 """Decides whether a write may be proposed: its size, the load, its caller and the space left."""
 
 import logging
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,11 +13,13 @@ from petcd.node.chores.quota_compactor import START_SHARE, QuotaCompactor
 from petcd.node.proposals import Proposals
 from petcd.node.protocols import Runtime
 from petcd.node.replica import Replica
+from petcd.services.guards import write_weights
 from petcd.services.guards.access import Access
 from petcd.services.guards.held_writes import HeldWrites
 from petcd.services.guards.prefix_limits import PrefixLimits
 from petcd.services.guards.relay import Relay, Write
-from petcd.services.guards.write_shares import WriteShares
+from petcd.services.guards.write_shares import Admitted, WriteShares, sign
+from petcd.services.guards.write_weights import Parsed
 from petcd.state.auth.checks import CHECKED_WHEN_APPLIED
 from petcd.state.standby import NotWritable
 from petcd.state.waiter import Callbacks, Waiter
@@ -66,12 +67,12 @@ class Admission:
         cost_bytes: int = 0,
         waiter: Waiter | None = None,
         as_sent: tuple[str, bytes] | None = None,
-        put_keys: Iterable[bytes] = (),
+        parsed: Parsed = None,
     ) -> None:
         """`cost_bytes` is what it may add to the store. The outcome goes to `waiter or call`.
 
         `as_sent` is the RPC and request to relay to a standby's source, if `request` will not do.
-        `put_keys` has one key that it may put under each quota, and may have others.
+        `parsed` is what `write_weights.parse` would make of `request`.
         """
         machine = self._replica.machine
         checked = machine.auth.enabled and operation in CHECKED_WHEN_APPLIED
@@ -84,32 +85,39 @@ class Admission:
         # A user's rights may be out of date here, so they are checked when applied.
         if caller is not None and not caller.user:
             raise errors.UserEmpty
+        user, weight_bytes = "", 0
+        # A store that is being seeded cannot be read, and its member takes no writes.
+        if machine.auth.enabled and machine.auth.is_shared and not machine.standby.is_seeding:
+            user = self._access.paying_user(call, caller)
+            weight_bytes = write_weights.weigh(
+                machine, request, parsed, caller.user if caller else ""
+            )
         if machine.standby.diverts_writes and operation != state_pb2.ALARM:
             again = partial(
-                self.propose, operation, request, call, cost_bytes, waiter, as_sent, put_keys
+                self.propose, operation, request, call, cost_bytes, waiter, as_sent, parsed
             )
             write = Write(operation, request, call, waiter or call, as_sent, again)
             if not machine.standby.takes_writes:
                 self._relay.write(write)
                 return
             waiter = Callbacks(write.waiter.reply, partial(self._relay_if_too_late, write))
-        if machine.store.accounts.all:
-            self._prefix_limits.admit(machine.store.accounts, put_keys, caller)
-        if caller is not None:
-            signed = state_pb2.Signed(
-                operation=operation,
-                request=request,
-                user=caller.user,
-                auth_revision=caller.revision,
+        to_reserve, accounts = None, machine.store.accounts
+        if accounts.all and self._prefix_limits.admit(accounts, parsed, caller):
+            to_reserve = parsed
+        is_near_limit = cost_bytes and machine.store.peak_bytes + cost_bytes >= self._limit_bytes
+        if is_near_limit or user or to_reserve is not None:
+            admitted = Admitted(
+                self._shares, operation, request, caller, call, waiter or call, user, weight_bytes
             )
-            operation, request = state_pb2.AS_USER, signed.SerializeToString()
-        if cost_bytes and machine.store.peak_bytes + cost_bytes >= self._limit_bytes:
-            self._propose_near_limit(operation, request, call, cost_bytes, waiter or call)
-        elif caller is not None:
-            self._shares.submit(operation, request, call, waiter or call)
-        else:
-            call.proposed = True
-            self._proposals.submit(operation, request, waiter or call)
+            if is_near_limit:
+                self._propose_near_limit(admitted, to_reserve, cost_bytes)
+            else:
+                self._shares.submit(admitted, to_reserve)
+            return
+        if caller is not None:
+            operation, request = state_pb2.AS_USER, sign(operation, request, caller)
+        call.proposed = True
+        self._proposals.submit(operation, request, waiter or call)
 
     def _relay_if_too_late(self, write: Write, error: errors.EtcdError) -> None:
         """A hand-back may stop this cluster's writes while one is on its way to the log."""
@@ -120,25 +128,24 @@ class Admission:
         except errors.EtcdError as failure:
             write.waiter.fail(failure)
 
-    def _propose_near_limit(
-        self, operation: int, request: bytes, call: Call, cost_bytes: int, waiter: Waiter
-    ) -> None:
-        held = self._held
+    def _propose_near_limit(self, write: Admitted, to_reserve: Parsed, cost_bytes: int) -> None:
+        held, call = self._held, write.call
 
-        def submit() -> None:
+        def submit(to_reserve: Parsed = None) -> None:
             if not call.ended:
-                self._shares.submit(operation, request, call, waiter)
+                self._shares.submit(write, to_reserve)
 
         live_keys_fit = self._replica.machine.store.live_bytes + cost_bytes < self._quota_bytes
         if self._disk_full or not (held and live_keys_fit):
             self._refuse(call)
         elif not held.must_wait(cost_bytes):
-            submit()
+            submit(to_reserve)
         elif held.size_bytes + self._proposals.pending_bytes > proposals.MAX_PENDING_BYTES:
             raise errors.RequestTooManyRequests
         else:
+            write.has_waited = True
             # A Txn's compares take memory, although they add nothing to the store.
-            held.hold(max(cost_bytes, len(request)), submit)
+            held.hold(max(cost_bytes, len(write.request)), submit)
 
     def _refuse(self, waiter: Waiter) -> None:
         if (self._replica.id, rpc_pb2.NOSPACE) in self._replica.machine.membership.alarms:

@@ -5,15 +5,20 @@ the cluster: a member books its own clients' writes here, and the others' as it 
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NoReturn
 
 from petcd.api import errors
 from petcd.api.pb.quota_pb2 import QuotaStatus, Usage
+from petcd.api.pb.rpc_pb2 import PutRequest, TxnRequest
+from petcd.api.txn_puts import puts_of
 from petcd.node.chores.prefix_history import PrefixHistory
+from petcd.node.proposals import Proposals
 from petcd.node.protocols import Runtime
 from petcd.node.replica import Replica
+from petcd.services.guards.write_weights import Parsed
 from petcd.state import quotas
 from petcd.state.auth.checks import Caller
 from petcd.state.mvcc.accounts import Account, Accounts
@@ -22,19 +27,31 @@ from petcd.state.mvcc.accounts import Account, Accounts
 BURST_S = 1.0
 # A prefix is said to be at its rate for this long after a refusal.
 _REFUSING_S = 10.0
+# Until this much is on its way to the log, a put reserves no room for history, which saves time.
+UNRESERVED_BYTES = 1 << 20
 
 
 @dataclass(eq=False, repr=False)
 class PrefixLimits:
     _replica: Replica
+    _proposals: Proposals
     _runtime: Runtime
     _history: PrefixHistory
 
     def __post_init__(self) -> None:
         self._now_s, self._most_bytes = self._runtime.now_s, self._history.most_bytes
 
-    def admit(self, accounts: Accounts, keys: Iterable[bytes], caller: Caller | None) -> None:
-        """Checks and books a write. `keys` has one that it may put for each account."""
+    def admit(self, accounts: Accounts, parsed: Parsed, caller: Caller | None) -> bool:
+        """Checks and books a write. Returns whether it must `reserve` room as it is proposed."""
+        keys: Iterable[bytes]
+        if isinstance(parsed, PutRequest):
+            keys, keeps_value = (parsed.key,), parsed.ignore_value
+        elif isinstance(parsed, TxnRequest):
+            puts = list(puts_of(parsed))
+            keys = accounts.one_of_each([put.key for put in puts])
+            keeps_value = any(put.ignore_value for put in puts)
+        else:
+            return False
         for key in keys:
             # This is `accounts.of`, without the call.
             account = accounts.between[bisect_right(accounts.edges, key)]
@@ -54,6 +71,27 @@ class PrefixLimits:
                     account.rate_refused_s = now_s
                     _refuse(account, QuotaStatus.RATE)
                 account.booked_until_s = booked_s + interval_s
+        return keeps_value or self._proposals.pending_bytes > UNRESERVED_BYTES
+
+    def reserve(self, parsed: Parsed, caller: Caller | None) -> Mapping[Account, int]:
+        """Counts what a write stores as history until `release`. Raises if there is no room."""
+        store = self._replica.machine.store
+        reserved: Counter[Account] = Counter()
+        if isinstance(parsed, PutRequest | TxnRequest):
+            for put in puts_of(parsed) if isinstance(parsed, TxnRequest) else (parsed,):
+                account = store.accounts.of(put.key)
+                if account and (not caller or self._may_write(caller, put.key)):
+                    reserved[account] += store.most_bytes_stored_by(put)
+        for account in reserved:
+            if self._history.is_full(account, account.reserved_bytes):
+                _refuse(account, QuotaStatus.HISTORY)
+        for account, size_bytes in reserved.items():
+            account.reserved_bytes += size_bytes
+        return reserved
+
+    def release(self, reserved: Mapping[Account, int]) -> None:
+        for account, size_bytes in reserved.items():
+            account.reserved_bytes -= size_bytes
 
     def _may_write(self, caller: Caller, key: bytes) -> bool:
         auth = self._replica.machine.auth

@@ -18,6 +18,7 @@ from petcd.node import proposals
 from petcd.rare_paths import mark
 from petcd.revisions.errors import SourceError
 from petcd.revisions.session import split
+from petcd.services.guards import write_weights
 from petcd.services.guards.access import Access
 from petcd.standby.member import StandbyMember
 from petcd.state.auth import checks, tenant_leases
@@ -215,7 +216,8 @@ class Relay:
             keys = machine.leases.keys_if_any
             # The user may have become a tenant at the source since the call was let in.
             if rights := self._access.tenant_rights(write.call):
-                tenant_leases.require_own(rights, keys, write.operation, write.request)
+                parsed = write_weights.parse(write.operation, write.request)
+                tenant_leases.require_own(rights, keys, parsed)
             checks.require_operation(machine.auth, keys, caller, write.operation, write.request)
 
     async def _send(self, name: str, request: bytes, call: Call) -> bytes:

@@ -1,50 +1,65 @@
 """Keeps one user's writes from filling the way to the log, where users share the cluster.
 
 Writes are committed and applied in order, so each waits for all that are under way. A user may
-have `WINDOW_BYTES` under way from this member, and its other writes wait here.
+have `WINDOW_BYTES` under way from this member, and its other writes wait here. The store changes
+while a write waits, so one that has waited is weighed and checked again as it leaves.
 """
 
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from petcd.api import errors
 from petcd.api.pb import state_pb2
-from petcd.api.pb.rpc_pb2 import TxnRequest
-from petcd.api.pb.state_pb2 import Signed
 from petcd.net.call import Call
 from petcd.node.proposals import CALL_BYTES, Proposals
 from petcd.node.protocols import Runtime
 from petcd.node.replica import Replica
+from petcd.services.guards import write_weights
 from petcd.services.guards.access import Access
-from petcd.state.auth import tenant_leases
-from petcd.state.mvcc import txn
+from petcd.services.guards.prefix_limits import PrefixLimits
+from petcd.services.guards.write_weights import Parsed
+from petcd.state.auth.checks import Caller
+from petcd.state.mvcc.accounts import Account
 from petcd.state.waiter import Waiter
 
-WINDOW_BYTES = 1 << 20
+WINDOW_BYTES = write_weights.HEAVY_BYTES
 MAX_WAITING_BYTES = 64 << 20
-# A write also counts for the keys that applying it reads, and for those of its leases.
-_BYTES_PER_EFFORT = 200
-_BYTES_PER_LEASED_KEY = 10
+
+
+def sign(operation: state_pb2.Operation.ValueType, request: bytes, caller: Caller) -> bytes:
+    """The request of an AS_USER operation."""
+    return state_pb2.Signed(
+        operation=operation, request=request, user=caller.user, auth_revision=caller.revision
+    ).SerializeToString()
 
 
 @dataclass(slots=True)
 class _Share:
     under_way_bytes: int = 0
     waiting_bytes: int = 0
-    waiting: deque["_Write"] = field(default_factory=deque)
+    waiting: deque["Admitted"] = field(default_factory=deque)
 
 
 @dataclass(slots=True)
-class _Write:
-    """It is the waiter of its own proposal."""
+class Admitted:
+    """A write that has passed `Admission`. It is the waiter of its own proposal."""
 
     shares: "WriteShares"
-    user: str
+    operation: state_pb2.Operation.ValueType
     request: bytes
+    # It is None unless the caller's rights are checked as the write is applied.
+    caller: Caller | None
     call: Call
     waiter: Waiter
+    # The user whose share it takes, or "" if users do not share the cluster.
+    user: str
     weight_bytes: int
+    has_waited: bool = False
     deadline_s: float = 0.0
+    # What `PrefixLimits.reserve` has counted for it.
+    reserved: Mapping[Account, int] | None = None
 
     def reply(self, message: bytes) -> None:
         self.waiter.reply(message)
@@ -62,76 +77,97 @@ class WriteShares:
     _proposals: Proposals
     _runtime: Runtime
     _access: Access
+    _prefix_limits: PrefixLimits
     _timeout_s: float
 
     def __post_init__(self) -> None:
         self._shares: dict[str, _Share] = {}
         self._replica.on_tick.append(self._expire)
 
-    def submit(self, operation: int, request: bytes, call: Call, waiter: Waiter) -> None:
-        if operation != state_pb2.AS_USER or not self._replica.machine.auth.is_shared:
-            call.proposed = True
-            self._proposals.submit(operation, request, waiter)
-            return
-        signed = Signed.FromString(request)
-        write = _Write(self, signed.user, request, call, waiter, self._weight_bytes(signed))
-        share = self._shares.get(write.user) or self._shares.setdefault(write.user, _Share())
-        if share.under_way_bytes < WINDOW_BYTES:
-            self._propose(share, write)
+    def submit(self, write: Admitted, to_reserve: Parsed = None) -> None:
+        """`to_reserve` is its request, if `PrefixLimits.admit` wants room reserved for it."""
+        share = None
+        if write.user:
+            share = self._shares.get(write.user) or self._shares.setdefault(write.user, _Share())
+        if share is None or share.under_way_bytes < WINDOW_BYTES:
+            self._start(share, write, to_reserve)
         elif share.waiting_bytes > MAX_WAITING_BYTES:
-            waiter.fail(errors.RequestTooManyRequests())
+            write.waiter.fail(errors.RequestTooManyRequests())
         else:
-            write.deadline_s = self._runtime.now_s() + self._timeout_s
+            write.has_waited, write.deadline_s = True, self._runtime.now_s() + self._timeout_s
             share.waiting.append(write)
-            share.waiting_bytes += len(request) + CALL_BYTES
+            share.waiting_bytes += len(write.request) + CALL_BYTES
 
-    def _weight_bytes(self, signed: Signed) -> int:
-        machine, request = self._replica.machine, signed.request
-        weight_bytes = len(request) + CALL_BYTES
-        for lease in tenant_leases.named_by(signed.operation, request):
-            if found := machine.leases.by_id.get(lease):
-                weight_bytes += _BYTES_PER_LEASED_KEY * len(found.keys)
-        if signed.operation == state_pb2.TXN:
-            parsed, limit = TxnRequest.FromString(request), WINDOW_BYTES // _BYTES_PER_EFFORT
-            weight_bytes += _BYTES_PER_EFFORT * txn.range_effort(machine.store, parsed, limit)
-        return weight_bytes
+    def _start(self, share: _Share | None, write: Admitted, to_reserve: Parsed = None) -> None:
+        try:
+            if write.has_waited:
+                to_reserve = self._weigh_again(write)
+            if to_reserve is not None:
+                write.reserved = self._prefix_limits.reserve(to_reserve, write.caller)
+        except errors.EtcdError as error:
+            # It keeps its place in the window for a turn, or one turn could check all that wait.
+            self._runtime.soon(partial(write.fail, error))
+        else:
+            self._propose(write)
+        if share:
+            share.under_way_bytes += write.weight_bytes
 
-    def _propose(self, share: _Share, write: _Write) -> None:
-        share.under_way_bytes += write.weight_bytes
+    def _weigh_again(self, write: Admitted) -> Parsed:
+        """Returns its request, if there are quotas. A parsed one is too large to keep waiting."""
+        machine, caller = self._replica.machine, write.caller
+        has_quotas = bool(machine.store.accounts.all)
+        reads = write.user and write.operation == state_pb2.TXN
+        if not (has_quotas or reads):
+            return None
+        parsed = write_weights.parse(write.operation, write.request)
+        if reads and caller:
+            # This weight stands if the write is refused for what it reads.
+            write.weight_bytes = WINDOW_BYTES
+            write.weight_bytes = write_weights.weigh(machine, write.request, parsed, caller.user)
+        return parsed if has_quotas else None
+
+    def _propose(self, write: Admitted) -> None:
         write.call.proposed = True
-        self._proposals.submit(state_pb2.AS_USER, write.request, write)
+        if write.caller is None:
+            self._proposals.submit(write.operation, write.request, write)
+        else:
+            signed = sign(write.operation, write.request, write.caller)
+            self._proposals.submit(state_pb2.AS_USER, signed, write)
 
-    def ended(self, write: _Write) -> None:
+    def ended(self, write: Admitted) -> None:
+        if write.reserved:
+            self._prefix_limits.release(write.reserved)
+        if not write.user:
+            return
         share = self._shares[write.user]
         share.under_way_bytes -= write.weight_bytes
         while share.waiting and share.under_way_bytes < WINDOW_BYTES:
             following = self._take(share)
             if not following.call.ended:
-                self._propose(share, following)
+                self._start(share, following)
         if not share.under_way_bytes:
             del self._shares[write.user]
 
-    def _take(self, share: _Share) -> _Write:
+    def _take(self, share: _Share) -> Admitted:
         write = share.waiting.popleft()
         share.waiting_bytes -= len(write.request) + CALL_BYTES
         return write
 
-    def sign_again(self, write: _Write) -> bool:
+    def sign_again(self, write: Admitted) -> bool:
         """Proposes a tenant's write again, after a change of users or roles has overtaken it.
 
         Otherwise adding one tenant would fail the writes of all others. It has had no effect, and
         will be checked against the new rights. A JWT is of one auth revision, so it stays refused.
         """
-        signed, auth = Signed.FromString(write.request), self._replica.machine.auth
-        if write.call.ended or write.user not in auth.tenants:
+        caller, auth = write.caller, self._replica.machine.auth
+        if write.call.ended or caller is None or caller.user not in auth.tenants:
             return False
-        if auth.password_since.get(write.user, 0) > signed.auth_revision:
+        if auth.password_since.get(caller.user, 0) > caller.revision:
             return False
         if self._access.jwt and self._access.has_token(write.call):
             return False
-        signed.auth_revision = auth.revision
-        write.request = signed.SerializeToString()
-        self._proposals.submit(state_pb2.AS_USER, write.request, write)
+        write.caller = Caller(caller.user, auth.revision)
+        self._propose(write)
         return True
 
     def _expire(self) -> None:

@@ -71,16 +71,20 @@ class KVService:
         revision = store.readable(request.revision)
         if request.range_end:
             read = ranges.read(store, request, revision)
-            self._long_reads.serve(call, read, lambda: ranges.effort(store, request, revision))
+            effort = partial(ranges.effort, store, request, revision)
+            self._long_reads.serve(call, read, effort, revision)
         else:
             call.reply(
                 self._replica.headers.at(store.revision) + ranges.read_key(store, request, revision)
             )
 
-    def put(self, call: Call, encoded: bytes) -> None:
-        key = _check_put(PutRequest.FromString(encoded))
+    def put(self, call: Call, encoded: bytes, request: PutRequest | None = None) -> None:
+        """A caller that has parsed the `request` saves doing so again."""
+        if request is None:
+            request = PutRequest.FromString(encoded)
+        _check_put(request)
         cost_bytes = txn.PUT_COST_BYTES + len(encoded)
-        self._admission.propose(state_pb2.PUT, encoded, call, cost_bytes, put_keys=(key,))
+        self._admission.propose(state_pb2.PUT, encoded, call, cost_bytes, parsed=request)
 
     def delete_range(self, call: Call, encoded: bytes) -> None:
         _check_delete(DeleteRangeRequest.FromString(encoded))
@@ -95,8 +99,7 @@ class KVService:
         """The request must have passed `check_txn`."""
         cost_bytes = txn.quota_cost(request)
         if cost_bytes or not txn.is_read_only(request):
-            put_keys = self._replica.machine.store.accounts.one_of_each(txn.put_keys(request))
-            self._admission.propose(state_pb2.TXN, encoded, call, cost_bytes, put_keys=put_keys)
+            self._admission.propose(state_pb2.TXN, encoded, call, cost_bytes, parsed=request)
         elif txn.is_serializable(request):
             self._serve_txn(call, request)
         else:
@@ -119,7 +122,8 @@ class KVService:
             limit.check("read less in one Txn")
             return [(yield from slices.join(parts))]
 
-        self._long_reads.serve(call, read(), lambda: txn.effort(store, request, revision))
+        effort = partial(txn.effort, store, request, revision)
+        self._long_reads.serve(call, read(), effort, txn.oldest_revision(request, revision))
 
     def compact(self, call: Call, encoded: bytes) -> None:
         request = CompactionRequest.FromString(encoded)
@@ -138,15 +142,13 @@ def check_range(request: RangeRequest) -> None:
         raise errors.InvalidSortOption
 
 
-def _check_put(request: PutRequest) -> bytes:
-    """Returns its key."""
-    if not (key := request.key):
+def _check_put(request: PutRequest) -> None:
+    if not request.key:
         raise errors.EmptyKey
     if request.ignore_value and request.value:
         raise errors.ValueProvided
     if request.ignore_lease and request.lease:
         raise errors.LeaseProvided
-    return key
 
 
 def _check_delete(request: DeleteRangeRequest) -> None:

@@ -27,6 +27,8 @@ from petcd.state.waiter import Callbacks, Waiter
 MAX_TENANT_LEASES = 10_000
 _ID_CHOSEN = "petcd: a tenant may not choose the ID of a lease; leave it 0"
 _GRANT_COST_BYTES = 64
+# The most that a LeaseKeepAliveRequest needs.
+_RENEWAL_BYTES = 11
 _BYTES_PER_EFFORT = 200
 
 
@@ -42,8 +44,9 @@ class LeaseService:
     _relay: Relay
 
     def __post_init__(self) -> None:
-        # The leases that this process has granted to each tenant. Some may have ended since.
-        self._granted_by_tenant: dict[str, set[int]] = {}
+        # The leases that this process has granted to each tenant. Some may have ended since. One
+        # that is yet to be granted has its call.
+        self._granted_by_tenant: dict[str, dict[int, Call | None]] = {}
 
     def grant(self, call: Call, encoded: bytes) -> None:
         self._grant(call, rpc_pb2.LeaseGrantRequest.FromString(encoded), call)
@@ -55,23 +58,27 @@ class LeaseService:
         )
         if request.ID:
             raise errors.Status(errors.Code.INVALID_ARGUMENT, _ID_CHOSEN)
-        granted = self._granted_by_tenant.setdefault(rights.tenant, set())
+        granted = self._granted_by_tenant.setdefault(rights.tenant, {})
         if len(granted) >= MAX_TENANT_LEASES:
-            granted -= {lease for lease in granted if lease not in leases}
+            for lease, asking in list(granted.items()):
+                if lease not in leases and (asking is None or asking.ended):
+                    del granted[lease]
             if len(granted) >= MAX_TENANT_LEASES:
                 raise tenants.too_many(MAX_TENANT_LEASES, "leases granted")
         while not request.ID or request.ID in leases:
             request.ID = tenant_leases.new_id(rights.tenant, self._runtime.rng)
 
         def count(response: bytes) -> None:
-            granted.add(request.ID)
+            granted[request.ID] = None
             call.reply(response)
 
+        granted[request.ID] = call
         self._grant(call, request, Callbacks(count, call.fail))
 
     def _grant(self, call: Call, request: rpc_pb2.LeaseGrantRequest, waiter: Waiter) -> None:
         if request.TTL > MAX_TTL_S:
             raise errors.LeaseTTLTooLarge
+        request.DiscardUnknownFields()
         # A shorter lease could run out during an ordinary election.
         request.TTL = max(request.TTL, math.ceil(1.5 * self._config.election_timeout_s))
         request.ID = request.ID or self._runtime.rng.randrange(1 << 60, 1 << 63)
@@ -80,13 +87,17 @@ class LeaseService:
         )
 
     def revoke(self, call: Call, encoded: bytes) -> None:
-        rpc_pb2.LeaseRevokeRequest.FromString(encoded)
-        self._admission.propose(state_pb2.LEASE_REVOKE, encoded, call)
+        self._revoke(call, rpc_pb2.LeaseRevokeRequest.FromString(encoded))
 
     def revoke_for_tenant(self, rights: Rights, call: Call, encoded: bytes) -> None:
-        lease_keys = self._replica.machine.leases.keys_if_any
-        tenant_leases.require_own(rights, lease_keys, state_pb2.LEASE_REVOKE, encoded)
-        self.revoke(call, encoded)
+        request = rpc_pb2.LeaseRevokeRequest.FromString(encoded)
+        tenant_leases.require_own(rights, self._replica.machine.leases.keys_if_any, request)
+        self._revoke(call, request)
+
+    def _revoke(self, call: Call, request: rpc_pb2.LeaseRevokeRequest) -> None:
+        request.DiscardUnknownFields()
+        encoded = request.SerializeToString()
+        self._admission.propose(state_pb2.LEASE_REVOKE, encoded, call, parsed=request)
 
     def time_to_live_for_tenant(self, rights: Rights, call: Call, encoded: bytes) -> None:
         lease = rpc_pb2.LeaseTimeToLiveRequest.FromString(encoded).ID
@@ -98,7 +109,8 @@ class LeaseService:
             call.reply(self._replica.header() + absent.SerializeToString())
 
     def time_to_live(self, call: Call, encoded: bytes) -> None:
-        rpc_pb2.LeaseTimeToLiveRequest.FromString(encoded)
+        request = rpc_pb2.LeaseTimeToLiveRequest.FromString(encoded)
+        request.DiscardUnknownFields()
         self._access.require_signed_in(call)
 
         def check(body: bytes) -> Sliced:
@@ -121,7 +133,7 @@ class LeaseService:
                 call.fail(error)
 
         self._peer_rpc.call_leader(
-            Question.LEASE_TIME_TO_LIVE, encoded, Callbacks(answer, call.fail)
+            Question.LEASE_TIME_TO_LIVE, request.SerializeToString(), Callbacks(answer, call.fail)
         )
 
     def list(self, call: Call, _: bytes) -> None:
@@ -184,6 +196,9 @@ class KeepAliveStream(Stream):
 
     def on_message(self, message: bytes) -> None:
         lease = rpc_pb2.LeaseKeepAliveRequest.FromString(message).ID
+        if len(message) > _RENEWAL_BYTES:
+            # Unknown fields must not fill the link to the leader, which all users share.
+            message = rpc_pb2.LeaseKeepAliveRequest(ID=lease).SerializeToString()
         is_visible = self._check(lease)
         slot: list[bytes] = []
         self._slots.append(slot)

@@ -80,7 +80,8 @@ class MaintenanceService:
         else:
             self._access.require_root(call)
         enums.require_known(request, "action", "alarm")
-        self._admission.propose(state_pb2.ALARM, encoded, call)
+        request.DiscardUnknownFields()
+        self._admission.propose(state_pb2.ALARM, request.SerializeToString(), call)
 
     def downgrade(self, call: Call, _: bytes) -> None:
         raise errors.Status(errors.Code.UNIMPLEMENTED, _NO_DOWNGRADE)

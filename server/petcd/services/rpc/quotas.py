@@ -84,7 +84,7 @@ class QuotaService:
         def read() -> Sliced:
             return [(yield from work).SerializeToString()]
 
-        self._long_reads.serve(call, read(), lambda: store.count(span, revision))
+        self._long_reads.serve(call, read(), lambda: store.count(span, revision), store.compacted)
 
     def _read(self, answer: Callable[[Call, Any], None], call: Call, request: object) -> None:
         def serve(call: Call, request: object) -> None:

@@ -133,6 +133,7 @@ class Recipes:
         name: str,
         request: Message,
         resume: Callable[[Any], None],
+        payer: str = "",
     ) -> None:
         """`resume` gets the response or the error, in a later turn: never inside the apply loop."""
 
@@ -142,6 +143,7 @@ class Recipes:
             self._runtime.soon(lambda: resume(result))
 
         step = DelegatedCall(outer, caller, on_outcome)
+        step.payer = payer
         try:
             self._handlers[name](step, request.SerializeToString())
         except errors.EtcdError as error:
@@ -164,7 +166,7 @@ class Recipes:
             if isinstance(step, Deletion):
                 self._await(stream_caller, step, resume)
             elif isinstance(step, CleanUp):
-                self._clean_up(call, step, resume, _CLEAN_UP_ATTEMPTS)
+                self._clean_up(stream_caller, step, resume, _CLEAN_UP_ATTEMPTS)
             else:
                 self.call(call, stream_caller.caller, *step, resume)
 
@@ -185,18 +187,24 @@ class Recipes:
         wait.recheck()
 
     def _clean_up(
-        self, call: Call, step: CleanUp, resume: Callable[[Any], None], attempts: int
+        self,
+        stream_caller: StreamCaller,
+        step: CleanUp,
+        resume: Callable[[Any], None],
+        attempts: int,
     ) -> None:
         def done(outcome: object) -> None:
             if attempts > 1 and isinstance(outcome, errors.AuthOldRevision | errors.UserEmpty):
-                self._clean_up(call, step, resume, attempts - 1)
+                self._clean_up(stream_caller, step, resume, attempts - 1)
             else:
                 resume(None)
 
         def root() -> Caller:
             return Caller(ROOT, self._replica.machine.auth.revision)
 
-        self.call(call, root, "KV.Txn", step.txn, done)
+        # It takes its own user's share, or many waits that end at once could use up root's.
+        payer = stream_caller.known.user if stream_caller.known else ""
+        self.call(stream_caller.call, root, "KV.Txn", step.txn, done, payer)
 
     def _recheck(self, _: int) -> None:
         for wait in list(self._waits.values()):

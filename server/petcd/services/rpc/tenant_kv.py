@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from google.protobuf.message import Message
 
 from petcd.api import errors
-from petcd.api.pb import state_pb2
-from petcd.api.pb.rpc_pb2 import RangeRequest, TxnRequest
+from petcd.api.pb.rpc_pb2 import PutRequest, RangeRequest, TxnRequest
 from petcd.config.settings import Config
 from petcd.net.call import Call
 from petcd.node.read_index import ReadIndex
@@ -18,13 +17,6 @@ from petcd.state.auth import checks, tenant_leases
 from petcd.state.auth.rights import Rights
 from petcd.state.mvcc import txn
 from petcd.state.mvcc.store import Store
-
-# Every member applies a Txn that writes, and all other writes wait until it has read its ranges.
-MAX_RANGE_EFFORT = 50_000
-_READS_TOO_MUCH = (
-    f"petcd: a tenant's Txn that writes may read about {MAX_RANGE_EFFORT} keys in ranges, and "
-    "fewer if their values are long; read them in a request of their own"
-)
 
 
 @dataclass(eq=False, repr=False)
@@ -42,9 +34,9 @@ class TenantKVService:
             self._kv.range(call, encoded)
 
     def put(self, rights: Rights, call: Call, encoded: bytes) -> None:
-        lease_keys = self._replica.machine.leases.keys_if_any
-        tenant_leases.require_own(rights, lease_keys, state_pb2.PUT, encoded)
-        self._kv.put(call, encoded)
+        request = PutRequest.FromString(encoded)
+        tenant_leases.require_own(rights, self._replica.machine.leases.keys_if_any, request)
+        self._kv.put(call, encoded, request)
 
     def txn(self, rights: Rights, call: Call, encoded: bytes) -> None:
         request, machine = TxnRequest.FromString(encoded), self._replica.machine
@@ -55,12 +47,13 @@ class TenantKVService:
             return
         check_txn(request, self._config.max_txn_ops)
         if not txn.is_read_only(request):
-            lease_keys = machine.leases.keys_if_any
-            tenant_leases.require_own(rights, lease_keys, state_pb2.TXN, encoded)
-            # The refusal below must not tell how many keys others have.
+            # What a read costs is estimated, and writes that are under way can raise it. So nesting
+            # may not bring more reads than a flat Txn has room for.
+            if len(list(txn.reads(request))) > 3 * self._config.max_txn_ops:
+                raise errors.TooManyOps
+            tenant_leases.require_own(rights, machine.leases.keys_if_any, request)
+            # A refusal by `write_weights.weigh` must not tell how many keys others have.
             checks.require_txn(rights, request, lambda _: ())
-            if txn.range_effort(machine.store, request, MAX_RANGE_EFFORT) > MAX_RANGE_EFFORT:
-                raise errors.Status(errors.Code.INVALID_ARGUMENT, _READS_TOO_MUCH)
         self._kv.run_txn(call, request, encoded)
 
     def _answer(self, call: Call, read: Callable[[Store], Message]) -> None:

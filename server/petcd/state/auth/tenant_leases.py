@@ -5,13 +5,14 @@ a digest of those bits and the tenant's name. Any member can check that, and it 
 backups and standbys. The digest needs no secret, since a tenant cannot choose an ID.
 """
 
-from collections.abc import Iterator
 from hashlib import blake2s
 from random import Random
 
+from google.protobuf.message import Message
+
 from petcd.api import errors
-from petcd.api.pb import state_pb2
 from petcd.api.pb.rpc_pb2 import LeaseRevokeRequest, PutRequest, TxnRequest
+from petcd.api.txn_puts import puts_of
 from petcd.state.auth.checks import LeaseKeys
 from petcd.state.auth.rights import Rights
 
@@ -42,27 +43,20 @@ def is_own(rights: Rights, lease: int, lease_keys: LeaseKeys) -> bool:
     return has_keys
 
 
-def require_own(rights: Rights, lease_keys: LeaseKeys, operation: int, request: bytes) -> None:
+def require_own(rights: Rights, lease_keys: LeaseKeys, request: Message | None) -> None:
     """Refuses a write that names another's lease, whether or not that lease exists."""
-    if not all(is_own(rights, lease, lease_keys) for lease in named_by(operation, request)):
-        raise errors.LeaseNotFound
+    for lease in named_by(request):
+        if not is_own(rights, lease, lease_keys):
+            raise errors.LeaseNotFound
 
 
-def named_by(operation: int, request: bytes) -> set[int]:
+def named_by(request: Message | None) -> set[int]:
     leases: set[int] = set()
-    if operation == state_pb2.PUT:
-        leases = {PutRequest.FromString(request).lease}
-    elif operation == state_pb2.TXN:
-        leases = set(_leases_in(TxnRequest.FromString(request)))
-    elif operation == state_pb2.LEASE_REVOKE:
-        leases = {LeaseRevokeRequest.FromString(request).ID}
+    if isinstance(request, PutRequest):
+        leases = {request.lease}
+    elif isinstance(request, TxnRequest):
+        leases = {put.lease for put in puts_of(request)}
+    elif isinstance(request, LeaseRevokeRequest):
+        leases = {request.ID}
     leases.discard(0)
     return leases
-
-
-def _leases_in(request: TxnRequest) -> Iterator[int]:
-    for op in (*request.success, *request.failure):
-        if op.HasField("request_txn"):
-            yield from _leases_in(op.request_txn)
-        else:
-            yield op.request_put.lease

@@ -36,6 +36,8 @@ class Account:
 
         # The rest is this member's own, and has no bearing on what an entry does.
         self.puts = 0
+        # What the writes that are on their way to the log may add to the history.
+        self.reserved_bytes = 0
         # By `QuotaStatus.Limit`.
         self.refusals: Counter[int] = Counter()
         # The growth of the last write that did not fit, and the number of keys then.

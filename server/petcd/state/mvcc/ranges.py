@@ -123,13 +123,21 @@ def _totals(more: bool, count: int) -> bytes:
     return (_MORE if more else b"") + (_COUNT + varint(count) if count else b"")
 
 
-def effort(store: Store, request: RangeRequest, revision: int) -> int:
-    """About how much work `read` is, if all its values are as long as the first few."""
-    span = Span.of(request.key, request.range_end)
-    keys = _keys_to_visit(request, store.count(span, revision))
-    sample = [] if request.keys_only else store.index.rows(span, revision, _SAMPLED_KEYS)
-    sampled_bytes = sum(RECORD.unpack(record)[SIZE] for _, record in sample)
-    return keys + (keys * sampled_bytes // max(len(sample), 1) >> EFFORT_SHIFT)
+def effort(store: Store, request: RangeRequest, revision: int, exact_keys: int = 0) -> int:
+    """About how much work `read` is. Of more than `exact_keys`, it measures only the first few."""
+    if request.range_end:
+        span = Span.of(request.key, request.range_end)
+        keys = 0 if span.is_empty else _keys_to_visit(request, store.count(span, revision))
+        measured = keys if keys <= exact_keys else min(keys, _SAMPLED_KEYS)
+        rows = store.page(span, revision, measured)[0] if keys else []
+    else:
+        record = store.record(request.key, revision)
+        keys, rows = 1, [(request.key, record)] if record else []
+    if request.keys_only and request.sort_target != RangeRequest.VALUE:
+        size_bytes = sum([len(key) for key, _ in rows])
+    else:
+        size_bytes = sum([RECORD.unpack(record)[SIZE] for _, record in rows])
+    return keys + (keys * size_bytes // max(len(rows), 1) >> EFFORT_SHIFT)
 
 
 def _keys_to_visit(request: RangeRequest, count: int) -> int:

@@ -16,7 +16,7 @@ from petcd.api.pb.rpc_pb2 import PutRequest
 from petcd.api.span import Span
 from petcd.state.lease.table import LeaseTable
 from petcd.state.mvcc import history, layout
-from petcd.state.mvcc.accounts import Account, Accounts
+from petcd.state.mvcc.accounts import MAX_OVERHEAD_BYTES, Account, Accounts
 from petcd.state.mvcc.index import Index
 from petcd.state.mvcc.layout import (
     CREATE,
@@ -28,6 +28,7 @@ from petcd.state.mvcc.layout import (
     LOCATION_BYTES,
     NO_LINK,
     RECORD,
+    SIZE,
     VERSION_OVERHEAD_BYTES,
 )
 from petcd.state.mvcc.skips import Skips
@@ -162,6 +163,13 @@ class Store:
         counts.puts += 1
         counts.put_bytes += len(key) + len(value)
         return self.field(old) if old and request.prev_kv else b""
+
+    def most_bytes_stored_by(self, put: PutRequest) -> int:
+        """A bound on the size of the version that this put would store now."""
+        key = put.key
+        if put.ignore_value and (record := self.index.records.get(key)):
+            return int(RECORD.unpack(record)[SIZE]) + MAX_OVERHEAD_BYTES
+        return len(put.value) + 2 * len(key) + MAX_OVERHEAD_BYTES
 
     def put(
         self,

@@ -19,7 +19,7 @@ from petcd.api.span import Span
 from petcd.state.mvcc import deletes, ranges
 from petcd.state.mvcc.layout import CREATE, LEASE, MOD, RECORD, VERSION, value_in
 from petcd.state.mvcc.response_limit import ResponseLimit
-from petcd.state.mvcc.store import Store
+from petcd.state.mvcc.store import SLICE_EFFORT, Store
 from petcd.state.slices import Sliced
 
 _RESULTS: dict[int, Callable[[Any, Any], bool]] = {
@@ -38,9 +38,11 @@ _ABSENT = bytes(RECORD.size)
 _HEADER, _SUCCEEDED, _RESPONSES = b"\x0a", b"\x10\x01", b"\x1a"
 _RANGE, _PUT, _DELETE_RANGE, _TXN = b"\x0a", b"\x12", b"\x1a", b"\x22"
 _SHORT_BYTES = 64 << 10
-_SAMPLED_READS = 8
 # Finding a range and estimating it take about as long as reading this many keys.
 _EFFORT_PER_RANGE = 20
+_EFFORT_PER_LOOK_UP = 5
+# At an old revision, each key may have to be sought on disk.
+_OLD_REVISION_FACTOR = 10
 
 # What a put counts against the quota besides its key and value.
 PUT_COST_BYTES = 256
@@ -145,35 +147,44 @@ def _holds(store: Store, compare: Compare, record: bytes | None) -> bool:
     return test(RECORD.unpack(record or _ABSENT)[position], getattr(compare, name))
 
 
-def effort(store: Store, request: TxnRequest, at: int) -> int:
-    """About how much work a read-only Txn is, if both branches ran. Many reads are sampled."""
-    reads = list(_reads(request))
-    sample = reads[:: len(reads) // _SAMPLED_READS + 1]
-    revisions = range(max(store.compacted, 1), at)
-    total = sum(
-        ranges.effort(store, it, it.revision if it.revision in revisions else at) for it in sample
-    )
-    return len(reads) + total * len(reads) // max(len(sample), 1)
+def effort(store: Store, request: TxnRequest, at: int, limit: int = SLICE_EFFORT) -> int:
+    """About how much work a Txn's reads are, if both branches ran.
 
-
-def range_effort(store: Store, request: TxnRequest, limit: int) -> int:
-    """About how much work a Txn's reads of ranges are, in both branches. It stops at `limit`."""
-    total = 0
-    for read in _reads(request):
-        if read.range_end and total <= limit:
-            total += _EFFORT_PER_RANGE + ranges.effort(store, read, store.revision)
+    Up to `limit`, it goes by the size of each key that is read. Beyond that it extrapolates.
+    """
+    wanted, total = list(reads(request)), 0
+    for done, read in enumerate(wanted, 1):
+        is_old = max(store.compacted, 1) <= read.revision < at
+        revision, factor = (read.revision, _OLD_REVISION_FACTOR) if is_old else (at, 1)
+        total += _EFFORT_PER_RANGE if read.range_end else _EFFORT_PER_LOOK_UP
+        total += factor * ranges.effort(store, read, revision, (limit - total) // factor)
+        if total > limit:
+            return total * len(wanted) // done
     return total
 
 
-def _reads(request: TxnRequest) -> Iterator[RangeRequest]:
-    for compare in request.compare:
-        without_values = compare.target != Compare.VALUE
-        yield RangeRequest(key=compare.key, range_end=compare.range_end, keys_only=without_values)
-    for op in (*request.success, *request.failure):
-        if op.HasField("request_range"):
+def reads(request: TxnRequest) -> Iterator[RangeRequest]:
+    """What either branch may read, except for what the index says about a single key."""
+    for compare in request.compare[:]:
+        has_value = compare.target == Compare.VALUE
+        if has_value or compare.range_end:
+            yield RangeRequest(
+                key=compare.key, range_end=compare.range_end, keys_only=not has_value
+            )
+    for op in (*request.success[:], *request.failure[:]):
+        kind = op.WhichOneof("request")
+        if kind == "request_range":
             yield op.request_range
-        elif op.HasField("request_txn"):
-            yield from _reads(op.request_txn)
+        elif kind == "request_txn":
+            yield from reads(op.request_txn)
+        elif kind == "request_put" and ((put := op.request_put).ignore_value or put.prev_kv):
+            yield RangeRequest(key=put.key)
+
+
+def oldest_revision(request: TxnRequest, at: int) -> int:
+    """The oldest revision that a read-only Txn needs."""
+    named = (op.request_range.revision for op in (*request.success[:], *request.failure[:]))
+    return min([at, *(it for it in named if it > 0)])
 
 
 def run(store: Store, path: TxnPath, limit: ResponseLimit, at: int = 0) -> Sliced:
@@ -221,16 +232,6 @@ def is_read_only(request: TxnRequest) -> bool:
 
 def is_serializable(request: TxnRequest) -> bool:
     return all(op.request_range.serializable for op in (*request.success, *request.failure))
-
-
-def put_keys(request: TxnRequest) -> Iterator[bytes]:
-    """The keys that either branch may put."""
-    for op in (*request.success[:], *request.failure[:]):
-        kind = op.WhichOneof("request")
-        if kind == "request_put":
-            yield op.request_put.key
-        elif kind == "request_txn":
-            yield from put_keys(op.request_txn)
 
 
 def quota_cost(request: TxnRequest) -> int:
