@@ -404,6 +404,13 @@ spec:
                     type: object
                     default: {}
                     description: No tenant gets more than this, and one that sets no limit gets this one.
+                  maxPrefixesPerNamespace:
+                    default: 10
+                    description: How many prefixes each of `namespaces` may hold. Those in which its deleted
+                      tenants left data count too. Lowering it ends no tenant's access.
+                    maximum: 100000
+                    minimum: 1
+                    type: integer
                 type: object
                 description: 'Whose EtcdTenants are served, and their limits. Unset: those of this namespace.'
               backup:
@@ -2632,8 +2639,8 @@ spec:
             description: The tenant that is wanted.
             properties:
               clusterName:
-                description: The EtcdCluster, which needs TLS and auth. An edit ends the access to the
-                  earlier cluster, and copies no key.
+                description: The EtcdCluster, which needs TLS and auth. An edit copies no key. It ends
+                  the access to the earlier cluster, unless it names a standby.
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
@@ -2775,6 +2782,29 @@ spec:
                 - historyBytes
                 type: object
                 description: What the prefix holds, and its limits.
+              adoption:
+                properties:
+                  cluster:
+                    description: The namespace and name of the cluster for which adoptKeys was set.
+                    type: string
+                  confineUser:
+                    type: string
+                    description: The confineUser with which it was set.
+                  checked:
+                    default: false
+                    description: Whether the admission policy was in force then. If not, adoptKeys is
+                      refused.
+                    type: boolean
+                  used:
+                    default: false
+                    description: Whether the tenant has been served since. If so, it adopts no other tenant's
+                      keys, such as a restore can bring back.
+                    type: boolean
+                required:
+                - cluster
+                type: object
+                description: 'What the operator knows about spec.adoptKeys. Unset: that is false, or has
+                  not been seen.'
               conditions:
                 description: 'Ready: the Secret works, and a write would not be refused for space. Reconciling:
                   the operator is at work or waits. Stalled: it needs a person.'

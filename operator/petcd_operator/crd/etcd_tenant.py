@@ -38,6 +38,10 @@ class Tenants(Model):
     max_quota: Quota = Quota()
     """No tenant gets more than this, and one that sets no limit gets this one."""
 
+    max_prefixes_per_namespace: int = Field(default=10, ge=1, le=100_000)
+    """How many prefixes each of `namespaces` may hold. Those in which its deleted tenants left data
+    count too. Lowering it ends no tenant's access."""
+
 
 class TenantSpec(Model):
     model_config = validated_by(
@@ -49,8 +53,8 @@ class TenantSpec(Model):
     )
 
     cluster_name: str = Field(pattern=OBJECT_NAME, max_length=63)
-    """The EtcdCluster, which needs TLS and auth. An edit ends the access to the earlier cluster,
-    and copies no key."""
+    """The EtcdCluster, which needs TLS and auth. An edit copies no key. It ends the access to the
+    earlier cluster, unless it names a standby."""
 
     cluster_namespace: _Namespace | None = None
     """The cluster's namespace. Unset: the tenant's. The cluster's spec.tenants.namespaces must name
@@ -115,6 +119,21 @@ class Usage(Model):
     """The limit on writes that is in force. Unset: there is none."""
 
 
+class Adoption(Model):
+    cluster: str
+    """The namespace and name of the cluster for which adoptKeys was set."""
+
+    confine_user: str | None = None
+    """The confineUser with which it was set."""
+
+    checked: bool = False
+    """Whether the admission policy was in force then. If not, adoptKeys is refused."""
+
+    used: bool = False
+    """Whether the tenant has been served since. If so, it adopts no other tenant's keys, such as a
+    restore can bring back."""
+
+
 class TenantCondition(Condition):
     MAX_MESSAGE_CHARS = 1000
 
@@ -141,6 +160,9 @@ class TenantStatus(Model):
 
     usage: Usage | None = None
     """What the prefix holds, and its limits."""
+
+    adoption: Adoption | None = None
+    """What the operator knows about spec.adoptKeys. Unset: that is false, or has not been seen."""
 
     conditions: list[TenantCondition] = Field(default_factory=list, json_schema_extra=BY_TYPE)
     """Ready: the Secret works, and a write would not be refused for space. Reconciling: the

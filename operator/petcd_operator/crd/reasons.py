@@ -142,6 +142,7 @@ class Reason(StrEnum):
     NamespaceNotServed = auto()
     PrefixOverlaps = auto()
     PrefixInUse = auto()
+    TooManyPrefixes = auto()
     QuotaExceeded = auto()
 
 

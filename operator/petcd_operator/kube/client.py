@@ -48,10 +48,6 @@ class Kube:
         self.cache = cache
         self.namespace = namespace
 
-    def in_namespace(self, namespace: str) -> "Kube":
-        """It is only for dry runs, since the cache hears of no change in another namespace."""
-        return Kube(self.cache, namespace)
-
     async def get(self, kind: str, name: str) -> Json | None:
         request = Request("GET", self._path(kind, name))
         answer = await self.cache.read(request, Subject(kind, name))

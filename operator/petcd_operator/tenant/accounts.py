@@ -60,6 +60,12 @@ class Accounts:
         listed = await self._client.call(pb.AuthRoleListRequest(), pb.AuthRoleListResponse)
         return list(listed.roles)
 
+    async def roles_of(self, user: str) -> list[str] | None:
+        request = pb.AuthUserGetRequest(name=user)
+        with suppress(errors.UserNotFound):
+            return list((await self._client.call(request, pb.AuthUserGetResponse)).roles)
+        return None
+
     async def permissions(self, role: str) -> list[Permission]:
         request = pb.AuthRoleGetRequest(role=role)
         with suppress(errors.RoleNotFound):
@@ -83,13 +89,26 @@ class Accounts:
         with suppress(errors.RoleAlreadyExist):
             await self._client.call(pb.AuthRoleAddRequest(name=role), pb.AuthRoleAddResponse)
 
+    async def revoke_permissions(
+        self, role: str, but: Permission | None = None
+    ) -> list[Permission]:
+        """Returns those that the role had."""
+        held = await self.permissions(role)
+        for each in held:
+            if each != but:
+                revoke = pb.AuthRoleRevokePermissionRequest(
+                    role=role, key=each.key, range_end=each.range_end
+                )
+                await self._client.call(revoke, pb.AuthRoleRevokePermissionResponse)
+        return held
+
     async def set_quota(self, quota: quota_pb2.Quota) -> None:
         await self._client.call(quota_pb2.QuotaSetRequest(quota=quota), quota_pb2.QuotaResponse)
 
     async def give_access(self, user: str, claim: Claim) -> None:
         """Gives the user the claim's prefix, and takes away whatever else it has been given."""
         await self._set_permission(claim)
-        if (held := await self._roles_of(user)) is None:
+        if (held := await self.roles_of(user)) is None:
             add = pb.AuthUserAddRequest(name=user)
             add.options.no_password = True
             with suppress(errors.UserAlreadyExist):
@@ -107,7 +126,7 @@ class Accounts:
 
     async def confine(self, user: str) -> None:
         """Makes a tenant of another program's user, once that exists. Not of an administrator."""
-        held = await self._roles_of(user)
+        held = await self.roles_of(user)
         if held is not None and not {names.ROOT_USER, tenants.ROLE} & set(held):
             await self._grant(user, tenants.ROLE)
 
@@ -130,22 +149,9 @@ class Accounts:
     async def _set_permission(self, claim: Claim) -> None:
         kind = Permission.READWRITE if claim.access == "ReadWrite" else Permission.READ
         wanted = Permission(permType=kind, key=claim.prefix, range_end=claim.range_end)
-        held = await self.permissions(claim.role)
-        for each in held:
-            if each != wanted:
-                revoke = pb.AuthRoleRevokePermissionRequest(
-                    role=claim.role, key=each.key, range_end=each.range_end
-                )
-                await self._client.call(revoke, pb.AuthRoleRevokePermissionResponse)
-        if wanted not in held:
+        if wanted not in await self.revoke_permissions(claim.role, but=wanted):
             grant = pb.AuthRoleGrantPermissionRequest(name=claim.role, perm=wanted)
             await self._client.call(grant, pb.AuthRoleGrantPermissionResponse)
-
-    async def _roles_of(self, user: str) -> list[str] | None:
-        request = pb.AuthUserGetRequest(name=user)
-        with suppress(errors.UserNotFound):
-            return list((await self._client.call(request, pb.AuthUserGetResponse)).roles)
-        return None
 
     async def _grant(self, user: str, role: str) -> None:
         request = pb.AuthUserGrantRoleRequest(user=user, role=role)

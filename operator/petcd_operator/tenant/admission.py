@@ -4,8 +4,10 @@ It goes by what the cluster holds now, so the same steps mend it after a restore
 operator or an edit by hand.
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+import math
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from petcd.api import errors, tenants
 from petcd.api.failures import FailureKind, classify
@@ -15,74 +17,86 @@ from petcd_operator import names
 from petcd_operator.crd.etcd_tenant import Quota
 from petcd_operator.crd.reasons import Reason, Wait
 from petcd_operator.crd.spec import quantity_bytes
+from petcd_operator.tenant import adoption
 from petcd_operator.tenant.accounts import Accounts, Overview
-from petcd_operator.tenant.claims import Claim, Prefixes
+from petcd_operator.tenant.claims import Claim, Prefixes, claims_of
+from petcd_operator.tenant.host import Host
 from petcd_operator.tenant.record import Ref, Tenant, Version
+from petcd_operator.tenant.spared import Spared
 
 # Further tenants are left to the next pass, which first ends the access of any that were deleted.
 MAX_VERIFIED_PER_PASS = 50
 # A control plane that is no tenant keeps its keys here, and would believe whatever it found.
 _REGISTRY = b"/registry/"
 _MAX_QUOTA_BYTES = 2**63 - 1
-_UNCHECKED = Wait(
-    Reason.SpecRefused,
-    "adoptKeys: nothing checks here who may set it. It takes Kubernetes 1.30 and the "
-    "ValidatingAdmissionPolicy tenants.petcd.io, which is installed with the CRDs",
-    stalled=True,
-)
 
 
 @dataclass(eq=False)
 class Admission:
-    """The work of one pass."""
+    """The work of one pass. It keeps `users` and `claims` in step with what it changes."""
 
+    host: Host
     accounts: Accounts
     overview: Overview
     users: set[str]
     roles: Sequence[str]
-    max_quota: Quota
-    # Whether the API server checks who sets the tenant's adoptKeys.
-    checks_rights: Callable[[Tenant], Awaitable[bool]]
-    # The tenants whose user and role are known to be right. It is added to.
-    verified: set[Version]
-
+    spared: Spared
+    # When each tenant's user and role were last found right. It is added to.
+    verified_at_s: dict[Version, float]
+    # What was verified before this moment is due again.
+    verify_since_s: float
     # Why a tenant is refused, or None if it is served or its keys are deleted. One that is left
-    # to the next pass is missing.
-    outcomes: dict[Ref, Wait | None] = field(default_factory=dict)
+    # to the next pass is missing, and one that is given here is not admitted again.
+    outcomes: dict[Ref, Wait | None]
 
     def __post_init__(self) -> None:
-        self._claims = {claim for role in self.roles if (claim := Claim.of_role(role))}
-        self._claimed = Prefixes((claim.prefix, claim) for claim in self._claims)
+        self.claims = claims_of(self.roles)
+        self._claimed = Prefixes((claim.prefix, claim) for claim in self.claims)
         self._quotas = {prefix: each.quota for prefix, each in self.overview.quotas.items()}
         self._limited = Prefixes((prefix, prefix) for prefix in self._quotas)
         self._served: Prefixes[Claim] = Prefixes()
         self._other_writers: list[tuple[str, Permission]] | None = None
+        self._turns_left = MAX_VERIFIED_PER_PASS
 
     async def run(self, wanted: Iterable[Tenant]) -> None:
-        """`wanted` must have been listed after `users` and `roles`, or it could lack a new one."""
+        """`wanted` must be newer than each of `users` and `roles`, or it could lack its tenant."""
         ranked = sorted(wanted, key=lambda tenant: tenant.seniority)
-        holders = [each for each in ranked if each.claim in self._claims and not each.deleted]
+        holders = [each for each in ranked if each.claim in self.claims and not each.deleted]
         holders = [each for each in holders if self._keeps_its_prefix(each)]
-        await self.end_access(self.users - {tenant.user for tenant in holders})
-        for claim in self._claims - {tenant.claim for tenant in holders}:
+        await self.end_access(self.users - {tenant.user for tenant in holders} - self.spared.users)
+        if ranked or self.spared.users:
+            if tenants.ROLE not in self.roles:
+                await self.accounts.add_role(tenants.ROLE)
+            # Every tenant holds this role, and would get whatever it grants.
+            await self.accounts.revoke_permissions(tenants.ROLE)
+        for claim in self.claims - {tenant.claim for tenant in holders}:
             if next(self._served.overlapping(claim.prefix), None):
                 await self._release(claim)
+        for claim in self.claims & self.spared.claims:
+            self._served.add(claim.prefix, claim)
         for tenant in ranked:
             if tenant.deleted:
                 self.outcomes[tenant.ref] = await self._delete_keys(tenant)
-        if ranked and tenants.ROLE not in self.roles:
-            await self.accounts.add_role(tenants.ROLE)
+        await self._release_empty(self.claims - {it.claim for it in ranked} - self.spared.claims)
 
-        most_verified = len(self.verified) + MAX_VERIFIED_PER_PASS
-        for tenant in dict.fromkeys((*holders, *ranked)):
-            has_turn = tenant.version in self.verified or len(self.verified) < most_verified
+        for tenant in sorted(dict.fromkeys((*holders, *ranked)), key=self._urgency):
+            has_turn = self._turns_left > 0 or self._is_verified(tenant)
             if has_turn and tenant.ref not in self.outcomes:
                 self.outcomes[tenant.ref] = await self._admit(tenant)
-        await self._release_empty(self._claims - {tenant.claim for tenant in ranked})
 
-    async def end_access(self, users: Iterable[str]) -> None:
+    async def end_access(self, users: set[str]) -> None:
         for user in users:
             await self.accounts.delete_user(user)
+        self.users = self.users - users
+
+    def _urgency(self, tenant: Tenant) -> float:
+        """Those without a user come first, and then those that have waited longest."""
+        if tenant.user not in self.users:
+            return -math.inf
+        return self.verified_at_s.get(tenant.version, 0.0)
+
+    def _is_verified(self, tenant: Tenant) -> bool:
+        return self._urgency(tenant) > self.verify_since_s
 
     def _keeps_its_prefix(self, tenant: Tenant) -> bool:
         """Two claims overlap only if two operators made them at once, or a person did."""
@@ -99,14 +113,14 @@ class Admission:
         return None
 
     async def _delete_keys(self, tenant: Tenant) -> Wait | None:
-        if tenant.claim not in self._claims:
+        if tenant.claim not in self.claims:
             return Wait(Reason.PrefixInUse, "the prefix was never this tenant's", stalled=True)
         await self.accounts.delete_keys(tenant.claim)
         return None
 
     async def _admit(self, tenant: Tenant) -> Wait | None:
         try:
-            if tenant.claim not in self._claims and (refusal := await self._claim(tenant)):
+            if tenant.claim not in self.claims and (refusal := await self._claim(tenant)):
                 return refusal
             await self._serve(tenant)
         except errors.EtcdError as error:
@@ -121,13 +135,9 @@ class Admission:
         if overlap := self._overlap(tenant):
             return overlap
         prefix = tenant.claim.prefix
-        earlier = [each for each in self._claimed.overlapping(prefix) if each in self._claims]
-        if not tenant.spec.adopt_keys:
-            if obstacle := await self._obstacle(tenant.claim, earlier):
-                way_out = "Choose another prefix, or set adoptKeys to take it all the same"
-                return _in_use(tenant, f"{obstacle}. {way_out}")
-        elif not await self.checks_rights(tenant):
-            return _UNCHECKED
+        earlier = [each for each in self._claimed.overlapping(prefix) if each in self.claims]
+        if refusal := self._excess(tenant, earlier) or await self._trespass(tenant, earlier):
+            return refusal
         nested = set(self._limited.overlapping(prefix)) & self._quotas.keys()
         if nested := nested - {prefix, *(each.prefix for each in earlier)}:
             other = min(nested).decode(errors="replace")
@@ -135,17 +145,50 @@ class Admission:
         for each in earlier:
             await self._release(each)
         await self.accounts.add_role(tenant.claim.role)
-        self._claims.add(tenant.claim)
+        self.claims.add(tenant.claim)
         self._served.add(prefix, tenant.claim)
+        return None
+
+    def _excess(self, tenant: Tenant, replaced: Sequence[Claim]) -> Wait | None:
+        """Retained claims count, or a namespace could fill one prefix after another."""
+        namespace, most = tenant.namespace, self.host.terms.max_prefixes_per_namespace
+        if namespace == self.host.kube.namespace:
+            return None
+        held = sum(it.namespace == namespace and it not in replaced for it in self.claims)
+        if held < most:
+            return None
+        message = (
+            f"namespace {namespace} holds {held} prefixes, those in which deleted tenants left "
+            f"data included, and spec.tenants.maxPrefixesPerNamespace of {self.host} is {most}"
+        )
+        return Wait(Reason.TooManyPrefixes, message, stalled=True)
+
+    async def _trespass(self, tenant: Tenant, earlier: Sequence[Claim]) -> Wait | None:
+        """Why the tenant may not have what its prefix would open."""
+        if not tenant.spec.adopt_keys:
+            obstacle = await self._obstacle(tenant.claim, earlier)
+            way_out = "Choose another prefix, or set adoptKeys to take it all the same"
+        elif refusal := adoption.refusal(tenant):
+            return refusal
+        else:
+            # Whoever set adoptKeys meant the keys of that day, and not what a restore brings back.
+            is_used = tenant.status.adoption and tenant.status.adoption.used
+            obstacle = await self._left_by(earlier) if is_used else None
+            way_out = f"adoptKeys counts once. To take these too, {adoption.ASK_AGAIN}"
+        return _in_use(tenant, f"{obstacle}. {way_out}") if obstacle else None
+
+    async def _left_by(self, earlier: Sequence[Claim]) -> str | None:
+        for each in earlier:
+            if held := await self.accounts.contents(each):
+                return f"overlaps {each}, which left {held}"
         return None
 
     async def _obstacle(self, claim: Claim, earlier: Sequence[Claim]) -> str | None:
         """What of someone else's the claim would open."""
         if claim.prefix.startswith(_REGISTRY):
             return "is where a control plane keeps its keys by default"
-        for each in earlier:
-            if held := await self.accounts.contents(each):
-                return f"overlaps {each}, which left {held}"
+        if left := await self._left_by(earlier):
+            return left
         if held := await self.accounts.contents(claim):
             return f"already holds {held}"
         for role, permission in await self._writers():
@@ -166,14 +209,16 @@ class Admission:
         return self._other_writers
 
     async def _serve(self, tenant: Tenant) -> None:
-        quota = _quota(tenant, self.max_quota)
+        quota = _quota(tenant, self.host.terms.max_quota)
         if self._quotas.get(quota.prefix) != quota:
             await self.accounts.set_quota(quota)
-        if tenant.version not in self.verified or tenant.user not in self.users:
+        if not self._is_verified(tenant):
             await self.accounts.give_access(tenant.user, tenant.claim)
-            if tenant.spec.confine_user and await self.checks_rights(tenant):
+            self.users.add(tenant.user)
+            if tenant.spec.confine_user and tenant.is_checked:
                 await self.accounts.confine(tenant.spec.confine_user)
-            self.verified.add(tenant.version)
+            self.verified_at_s[tenant.version] = time.monotonic()
+            self._turns_left -= 1
 
     async def _release_empty(self, retained: Iterable[Claim]) -> None:
         for claim in retained:
@@ -184,7 +229,7 @@ class Admission:
 
     async def _release(self, claim: Claim) -> None:
         await self.accounts.release(claim)
-        self._claims.discard(claim)
+        self.claims.discard(claim)
         self._quotas.pop(claim.prefix, None)
 
 

@@ -41,6 +41,10 @@ class Claim:
         return f"{self.prefix.decode()} of EtcdTenant {self.namespace}/{self.name}"
 
 
+def claims_of(roles: Iterable[str]) -> set[Claim]:
+    return {claim for role in roles if (claim := Claim.of_role(role))}
+
+
 class Prefixes(Generic[_Holder]):
     """Prefixes and their holders. A look-up does not grow with their number."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
 from petcd_operator.crd.etcd_tenant import Usage
@@ -42,24 +43,23 @@ class Decisions:
         self._wake_tenant = wake_tenant
         self._by_cluster: dict[Ref, Mapping[Ref, Decision]] = {}
         self._outdated: set[Ref] = set()
+        # When any tenant's worker last found the admission policy missing.
+        self.policy_missed_at: datetime | None = None
 
     def look_up(self, ref: Ref, tenant: Tenant | None) -> Decision | None:
         """The decision about the tenant as it is now, or None while its roster makes one.
 
         `tenant` is None once it is gone. Any roster that knows it otherwise is woken.
         """
-        clusters = {cluster for cluster, made in self._by_cluster.items() if ref in made}
-        current = None
-        if tenant:
+        version = tenant.version if tenant else None
+        known = {cluster: made[ref] for cluster, made in self._by_cluster.items() if ref in made}
+        clusters = {cluster for cluster, each in known.items() if each.version != version}
+        if tenant and tenant.cluster not in known:
             clusters.add(tenant.cluster)
-            decision = self.of_cluster(tenant.cluster).get(ref)
-            if decision and decision.version == tenant.version:
-                clusters.remove(tenant.cluster)
-                current = decision
         for cluster in clusters:
             self._outdated.add(cluster)
             self._wake_roster(cluster)
-        return current
+        return known[tenant.cluster] if tenant and tenant.cluster not in clusters else None
 
     def take_outdated(self, cluster: Ref) -> bool:
         """Whether a tenant of the cluster has come, changed or gone since this was last asked."""

@@ -32,6 +32,15 @@ class Host:
         """They hold even in a refused edit, so that nothing delays the end of an access."""
         return self.resource.spec.tenants or Tenants()
 
+    @property
+    def is_promoted(self) -> bool:
+        standby = self.resource.status.standby
+        return bool(standby and standby.state == "Promoted")
+
+    @property
+    def is_standby(self) -> bool:
+        return bool(self.resource.status.standby) and not self.is_promoted
+
     def refusal_of(self, tenant: Tenant) -> Wait | None:
         """Why the cluster's spec rules the tenant out."""
         namespace = tenant.namespace
@@ -50,7 +59,7 @@ class Host:
     def outage(self) -> Wait | None:
         """Why it takes no writes."""
         status = self.resource.status
-        if status.standby and status.standby.state != "Promoted":
+        if self.is_standby:
             return self.unavailable("is a standby, whose users are those of its source")
         if not (status.ready and status.cluster_id and status.endpoints):
             ready = status.condition("Ready")
@@ -61,8 +70,7 @@ class Host:
     def takes_changes(self) -> bool:
         """Whether its users can be changed, as they can while it is out of space."""
         status = self.resource.status
-        is_standby = status.standby and status.standby.state != "Promoted"
-        return bool(status.serves_reads and status.cluster_id and not is_standby)
+        return bool(status.serves_reads and status.cluster_id and not self.is_standby)
 
     def unfitness(self, overview: Overview) -> Wait | None:
         """Why its members would not keep a tenant to its prefix."""

@@ -5,13 +5,14 @@ Only a tenant whose keys are to go with it has one, so keys are never deleted on
 """
 
 import time
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from petcd_operator import metrics, names
 from petcd_operator.crd.reasons import Reason, Wait
 from petcd_operator.crd.timestamps import timestamp
-from petcd_operator.kube.client import Kube
-from petcd_operator.tenant import secrets
+from petcd_operator.kube.client import Kube, KubeError
+from petcd_operator.tenant import adoption, secrets
 from petcd_operator.tenant.decisions import Decision, Decisions
 from petcd_operator.tenant.record import Tenant
 from petcd_operator.tls.secret import CERTIFICATE
@@ -27,12 +28,13 @@ _UNDECIDED = Wait(Reason.ClusterUnavailable, "the operator has not got to the cl
 
 
 class TenantReconciler:
-    """Looks after one EtcdTenant. Safety needs nothing that it remembers between passes."""
+    """Looks after one EtcdTenant."""
 
     def __init__(self, decisions: Decisions, kube: Kube, name: str) -> None:
         self._decisions = decisions
         self._kube = kube
         self._ref = (kube.namespace, name)
+        self._adoption = adoption.AdoptionCheck(decisions, kube)
         # When it began to wait for a deleted tenant's keys to go.
         self._waiting_since_s: float | None = None
 
@@ -50,11 +52,14 @@ class TenantReconciler:
         self._waiting_since_s = None
         if await self._set_finalizer(tenant, wanted=tenant.spec.when_deleted == "Delete"):
             return 0.0
+        failure = await self._check_adoption(tenant)
         if (decision := self._decision(tenant)) is None:
             return WAITING_PAUSE_S
+        if failure:
+            decision = replace(decision, problem=failure)
         pause_s = await self._follow(tenant, decision)
         metrics.tenant_seen(*self._ref, tenant.cluster, tenant.spec, tenant.status)
-        return pause_s
+        return WAITING_PAUSE_S if failure else pause_s
 
     async def report_failure(self, error: Exception) -> None:
         if tenant := await self._read():
@@ -63,6 +68,16 @@ class TenantReconciler:
     async def _read(self) -> Tenant | None:
         body = await self._kube.get(names.TENANT_KIND, self._ref[1])
         return Tenant(self._kube, body) if body else None
+
+    async def _check_adoption(self, tenant: Tenant) -> Wait | None:
+        """A failure is returned, so that it does not keep a served tenant from its Secrets."""
+        try:
+            await self._adoption.record(tenant)
+        except KubeError as error:
+            if error.lost_race:
+                raise
+            return Wait(Reason.OperatorError, f"adoptKeys cannot be checked: {error}")
+        return None
 
     def _decision(self, tenant: Tenant) -> Decision | None:
         if self._kube.cache.is_watched(namespace := tenant.cluster[0]):
@@ -85,6 +100,10 @@ class TenantReconciler:
                 not_after = written.certificates(CERTIFICATE)[0].not_valid_after_utc
                 facts |= {"secret_name": secrets.name_for(tenant), "endpoints": issuer.endpoints}
                 facts |= {"certificate_not_after": timestamp(not_after)}
+        if decision.has_user and (known := tenant.status.adoption):
+            facts["adoption"] = known.model_copy(update={"used": True})
+        if tenant.spec.confine_user:
+            problem = problem or adoption.refusal(tenant)
         user = tenant.user if decision.has_user else None
         await tenant.report(problem, user=user, usage=decision.usage, **facts)
         return pause_s

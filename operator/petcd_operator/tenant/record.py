@@ -2,7 +2,7 @@
 
 from petcd.api import tenants
 from petcd_operator import names
-from petcd_operator.crd.etcd_tenant import TenantCondition, TenantSpec, TenantStatus
+from petcd_operator.crd.etcd_tenant import Adoption, TenantCondition, TenantSpec, TenantStatus
 from petcd_operator.crd.model import Json
 from petcd_operator.crd.reasons import Reason, Wait
 from petcd_operator.crd.timestamps import timestamp
@@ -13,8 +13,8 @@ from petcd_operator.tenant.claims import Claim
 
 # A resource's namespace and name.
 Ref = tuple[str, str]
-# A tenant's UID, its generation, and whether it is being deleted.
-Version = tuple[str, int, bool]
+# A tenant's UID, its generation, whether it is being deleted, and its `is_checked`.
+Version = tuple[str, int, bool, bool | None]
 
 
 class Tenant(CustomResource[TenantStatus]):
@@ -25,10 +25,28 @@ class Tenant(CustomResource[TenantStatus]):
         self.ref = (self.namespace, self.name)
         self.cluster = cluster_of(body)
         self.deleted = is_deleted(body)
-        self.version = (self.uid, self.generation, self.deleted)
         self.claim = Claim(self.namespace, self.name, spec.access, spec.prefix.encode())
-        # No UID is used twice, so a certificate never works for a later tenant of the same name.
-        self.user = tenants.MANAGED_USER_PREFIX + self.uid
+        self.user = user_of(body)
+
+    @property
+    def version(self) -> Version:
+        return self.uid, self.generation, self.deleted, self.is_checked
+
+    @property
+    def adoption_request(self) -> Adoption | None:
+        """The part of the spec that the admission policy checks when it changes."""
+        if not self.spec.adopt_keys:
+            return None
+        return Adoption(cluster="/".join(self.cluster), confine_user=self.spec.confine_user)
+
+    @property
+    def is_checked(self) -> bool | None:
+        """Whether the policy checked the present `adoption_request`. None if that is not known."""
+        known, request = self.status.adoption, self.adoption_request
+        if not (known and request):
+            return None
+        is_same = (known.cluster, known.confine_user) == (request.cluster, request.confine_user)
+        return known.checked if is_same else None
 
     @property
     def seniority(self) -> tuple[bool, str, str]:
@@ -50,6 +68,11 @@ class Tenant(CustomResource[TenantStatus]):
         )
         if holding != "Reconciling" and all(each.reason != str(reason) for each in last):
             await self.post_event(reason, message, warning=holding == "Stalled")
+
+
+def user_of(body: Json) -> str:
+    """No UID is used twice, so a certificate never works for a later tenant of the same name."""
+    return f"{tenants.MANAGED_USER_PREFIX}{body['metadata']['uid']}"
 
 
 def cluster_of(body: Json) -> Ref:

@@ -2,9 +2,9 @@
 
 import asyncio
 import copy
-import itertools
 import uuid
 from dataclasses import replace
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 from petcd.api import tenants
@@ -25,13 +25,14 @@ class Namespace(FakeKube):
     def __init__(self, operator, name):
         super().__init__()
         self._operator, self.namespace = operator, name
+        self.has_broken_webhook = False
         self.cache = SimpleNamespace(is_watched=lambda it: it not in operator.unwatched)
 
-    def in_namespace(self, name):
-        return self._operator.namespace(name)
-
     async def list_watched(self, kind):
-        spaces = self._operator.namespaces.values()
+        self._operator.lists += kind == "EtcdTenant"
+        spaces = (
+            it for name, it in self._operator.namespaces.items() if self.cache.is_watched(name)
+        )
         return copy.deepcopy([body for each in spaces for body in each.all(kind)])
 
     async def patch(self, kind, name, patch, *sub):
@@ -43,6 +44,8 @@ class Namespace(FakeKube):
         return written
 
     async def dry_run_patch(self, *_, **__):
+        if self.has_broken_webhook:
+            raise KubeError(500, "failed calling webhook")
         if self._operator.has_policy:
             raise KubeError(403, "denied request: the rights of tenants are enforced here")
 
@@ -52,7 +55,8 @@ class Operator:
 
     def __init__(self, member, pki, directory):
         self.namespaces, self.unwatched, self.has_policy = {}, set(), True
-        self._directory, self._seconds = directory, itertools.count()
+        self.lists = 0
+        self._directory = directory
         home = self.namespace(HOME)
         ca, root = pki.cert.read_bytes(), member.tls
         own = {"ca.crt": ca, "tls.crt": root.cert.read_bytes(), "tls.key": root.key.read_bytes()}
@@ -78,6 +82,7 @@ class Operator:
             for worker, kind in ((Roster, "EtcdCluster"), (TenantReconciler, "EtcdTenant"))
             for space in self.namespaces.values()
             for body in space.all(kind)
+            if space.namespace not in self.unwatched
         ]
 
     def move_to(self, member):
@@ -96,8 +101,7 @@ class Operator:
         self.due.append((Roster, HOME, "e"))
 
     def add(self, name, prefix, namespace=HOME, **spec):
-        second = next(self._seconds)
-        created = f"2026-01-01T00:{second // 60:02}:{second % 60:02}Z"
+        created = datetime.now(UTC).isoformat(timespec="microseconds")
         metadata = {"namespace": namespace, "uid": str(uuid.uuid4()), "creationTimestamp": created}
         spec = {"clusterName": "e", "clusterNamespace": HOME, "prefix": prefix} | spec
         body = self.namespace(namespace).put("EtcdTenant", name, metadata=metadata, spec=spec)
@@ -107,6 +111,9 @@ class Operator:
         """As when the roster's pause is over."""
         self.due.append((Roster, HOME, "e"))
         self.settle()
+
+    def run_roster_once(self):
+        asyncio.run(self._workers[Roster, HOME, "e"].run_pass())
 
     def settle(self):
         asyncio.run(self._settle())
@@ -152,6 +159,10 @@ class Tenant:
         merge(self.body["spec"], spec)
         self.body["metadata"]["generation"] += 1
         return self.changed()
+
+    def adopt_again(self):
+        assert "adoption" not in self.edit(adoptKeys=False, confineUser=None).status
+        return self.edit(adoptKeys=True)
 
     def delete(self):
         if self.body["metadata"].get("finalizers"):

@@ -6,7 +6,7 @@ import pytest
 
 from petcd.api import errors, tenants
 from petcd.api.errors import Code
-from petcd_operator.tenant import reconcile, roster
+from petcd_operator.tenant import admission, adoption, reconcile, roster
 from petcd_operator.tls import pki as certificates
 from petcd_operator.tls.authority import Authority
 from petcd_operator.tls.secret import Secret
@@ -193,7 +193,74 @@ def test_what_belongs_to_others_is_taken_only_on_a_request_that_was_checked(oper
     assert {it.edit(adoptKeys=True).reason for it in wishes.values()} == {"SpecRefused"}
     operator.has_policy = True
     operator.restart()
-    assert {it.reason for it in wishes.values()} == {"Serving"}
+    assert {it.reason for it in wishes.values()} == {"SpecRefused"}
+    # The policy lets anyone make this edit.
+    assert {it.edit(quota={"bytes": "1M"}).reason for it in wishes.values()} == {"SpecRefused"}
+    assert {it.adopt_again().reason for it in wishes.values()} == {"Serving"}
+
+
+def test_a_policy_that_comes_later_vouches_for_no_earlier_request(operator, realm):
+    realm.admin("UserAdd", name="ann", password="x")
+    served = operator.add("served", "/a/", adoptKeys=True)
+    assert served.reason == "Serving"
+    operator.has_policy = False
+    unlisted = operator.add("unlisted", "/registry/", "team", adoptKeys=True)
+    assert unlisted.reason == "NamespaceNotServed"
+    assert served.edit(confineUser="ann").reason == "SpecRefused"
+
+    unseen = operator.add("unseen", "/b/", adoptKeys=True)
+    unseen.body["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z"
+    operator.has_policy = True
+    operator.restart()
+    operator.edit_cluster(spec={"tenants": {"namespaces": ["team"]}})
+    assert {it.reason for it in (served, unlisted, unseen)} == {"SpecRefused"}
+    assert set(realm.admin("UserList").users) == {"root", "ann", served.user}
+    assert realm.admin("UserGet", name="ann").roles == []
+    assert unseen.adopt_again().reason == "Serving"
+
+
+def test_a_request_that_is_repeated_until_the_policy_comes_is_refused(operator, monkeypatch):
+    operator.has_policy = False
+    assert operator.add("a", "/a/", adoptKeys=True).reason == "SpecRefused"
+    last = operator.add("b", "/b/", adoptKeys=True)
+    operator.has_policy = True
+    assert last.reason == "SpecRefused"
+    monkeypatch.setattr(adoption, "POLICY_SETTLING", timedelta(0))
+    assert last.adopt_again().reason == "Serving"
+
+
+def test_a_probe_that_fails_holds_up_only_its_own_request(operator):
+    operator.edit_cluster(spec={"tenants": {"namespaces": ["team"]}})
+    served = operator.add("a", "/a/", "team")
+    client = served.client()
+    served.space.has_broken_webhook = True
+    served.edit(adoptKeys=True, confineUser="ann")
+    new, other = operator.add("b", "/b/", "team", adoptKeys=True), operator.add("c", "/c/")
+    assert [it.reason for it in (served, new, other)] == [*["OperatorError"] * 2, "Serving"]
+    assert (served.status["user"], new.secret()) == (served.user, None)
+    client.put("/a/k")
+    before = served.secret()
+    operator.edit_cluster(spec={"tls": {"certificateLifetime": "1h"}})
+    assert served.secret() != before
+
+    served.space.has_broken_webhook = False
+    assert {it.changed().reason for it in (served, new)} == {"Serving"}
+
+
+def test_a_namespace_holds_only_so_many_prefixes_with_those_that_it_has_left(operator, realm):
+    operator.edit_cluster(spec={"tenants": {"namespaces": ["x"], "maxPrefixesPerNamespace": 2}})
+    for name in "ab":
+        tenant = operator.add(name, f"/{name}/", "x")
+        tenant.client().put(f"/{name}/k")
+        tenant.delete()
+    third = operator.add("c", "/c/", "x")
+    assert (third.reason, third.secret()) == ("TooManyPrefixes", None)
+    assert {operator.add(it, f"/{it}/").reason for it in "def"} == {"Serving"}
+    assert operator.add("a", "/a/", "x").client().kv("/a/k")
+    realm.root.delete("/b/k")
+    compact(realm.root)
+    operator.restart()
+    assert third.reason == "Serving"
 
 
 def test_a_reader_cannot_come_back_as_a_writer(operator, realm):
@@ -218,7 +285,9 @@ def test_a_quota_that_was_set_by_hand_holds_up_only_the_tenants_that_it_overlaps
     assert outside.reason == "StepFailed"
 
 
-def test_keys_go_with_a_tenant_only_if_it_says_so_and_they_are_its_own(operator, realm):
+def test_keys_go_with_a_tenant_only_if_it_says_so_and_they_are_its_own(
+    operator, realm, monkeypatch
+):
     tenant = operator.add("a", "/a/", whenDeleted="Delete")
     tenant.client().put("/a/k")
     realm.root.put("/a0")
@@ -231,8 +300,8 @@ def test_keys_go_with_a_tenant_only_if_it_says_so_and_they_are_its_own(operator,
     assert [kv.key for kv in realm.root.get(**prefix("/a")).kvs] == [b"/a0"]
 
     compact(realm.root)
-    operator.restart()
-    operator.settle()
+    monkeypatch.setattr(roster, "RECONSIDER_S", 0.0)
+    operator.look()
     assert (limits(realm.root), realm.admin("RoleList").roles) == ({}, [tenants.ROLE])
 
 
@@ -290,7 +359,62 @@ def test_another_namespace_is_served_only_while_the_cluster_names_it(operator):
     assert "does not watch" in operator.add("b", "/b/", clusterNamespace="hidden").message
 
 
-def test_a_tenant_that_names_another_cluster_leaves_the_first(operator):
+def test_tenants_that_the_operator_cannot_see_are_not_taken_for_deleted(operator, realm):
+    operator.edit_cluster(spec={"tenants": {"namespaces": ["team"]}})
+    client, gone = operator.add("a", "/a/", "team").client(), operator.add("b", "/b/")
+    gone_client = gone.client()
+    operator.unwatched.add("team")
+    operator.restart()
+    gone.delete()
+    assert operator.add("c", "/a/c/", adoptKeys=True).reason == "PrefixOverlaps"
+    client.put("/a/k")
+    assert list(limits(realm.root)) == ["/a/"]
+    assert_shut_out(gone_client, "/b/k")
+    (event,) = (it for it in gone.space.all("Event") if it["reason"] == "TenantsNotWatched")
+    assert (event["involvedObject"]["name"], event["message"][-6:]) == ("e", ": team")
+
+    operator.edit_cluster(spec={"tenants": None})
+    operator.settle()
+    assert_shut_out(client)
+
+
+def test_a_promoted_cluster_keeps_the_tenants_that_still_name_its_source(operator, realm):
+    operator.edit_cluster(spec={"tenants": {"namespaces": ["team"]}})
+    moved, deleted = operator.add("a", "/a/"), operator.add("b", "/b/")
+    unlisted = operator.add("c", "/c/", "team")
+    clients = [it.client() for it in (moved, deleted, unlisted)]
+    # From here on the member stands for a standby that has copied these users.
+    operator.edit_cluster(status={"standby": {"state": "Following"}})
+    for tenant in (moved, deleted, unlisted):
+        assert tenant.edit(clusterName="source").reason == "ClusterNotFound"
+    operator.edit_cluster(status={"standby": {"state": "Promoted"}})
+    operator.settle()
+    assert list(limits(realm.root)) == ["/a/", "/b/", "/c/"]
+    for name, client in zip("abc", clients, strict=True):
+        client.put(f"/{name}/k")
+
+    deleted.delete()
+    assert_shut_out(clients[1], "/b/k")
+    operator.edit_cluster(spec={"tenants": None})
+    assert moved.edit(clusterName="e").reason == "Serving"
+    assert_shut_out(clients[2], "/c/k")
+    assert clients[0].kv("/a/k")
+
+
+def test_a_source_keeps_a_tenant_that_names_a_standby_early(operator):
+    tenant = operator.add("a", "/a/")
+    client = tenant.client()
+    following = {"standby": {"state": "Following"}}
+    tenant.space.put("EtcdCluster", "west", metadata={"namespace": HOME}, spec={}, status=following)
+    assert tenant.edit(clusterName="west").reason == "ClusterUnavailable"
+    client.put("/a/k")
+    tenant.delete()
+    assert_shut_out(client)
+
+
+@pytest.mark.parametrize("standby", [None, {"state": "Promoted"}], ids=["plain", "promoted"])
+def test_a_tenant_that_names_another_cluster_leaves_the_first(operator, standby):
+    operator.edit_cluster(status={"standby": standby})
     tenant = operator.add("a", "/a/")
     client = tenant.client()
     assert tenant.edit(clusterName="other").reason == "ClusterNotFound"
@@ -308,6 +432,52 @@ def test_rights_that_were_changed_by_hand_are_put_right(operator, realm):
     client.put("/a/k")
     with refused(errors.PermissionDenied):
         client.get("other")
+
+
+def test_the_role_that_all_tenants_hold_grants_nothing(operator, realm):
+    client = operator.add("a", "/a/").client()
+    realm.admin("RoleGrantPermission", name=tenants.ROLE, perm=grant("READ", **EVERYTHING))
+    operator.look()
+    with refused(errors.PermissionDenied):
+        client.get("other")
+
+
+def test_tenants_are_listed_only_when_one_may_have_changed(operator, realm, monkeypatch):
+    monkeypatch.setattr(admission, "MAX_VERIFIED_PER_PASS", 1)
+    monkeypatch.setattr(roster, "RECONSIDER_S", 0.0)
+    last = [operator.add(it, f"/{it}/") for it in "abc"][-1]
+    assert operator.add("d", "/d/", "unlisted").reason == "NamespaceNotServed"
+    lists = operator.lists
+    with monkeypatch.context() as patched:
+        patched.delattr(admission.Admission, "run")
+        operator.look()
+
+    realm.admin("UserGrantRole", user=last.user, role="root")
+    operator.look()
+    assert "root" not in realm.admin("UserGet", name=last.user).roles
+    assert operator.lists == lists
+
+    # Another operator has served a tenant of which this one has yet to hear.
+    unheard = operator.add("e", "/e/")
+    operator.due.clear()
+    realm.admin("RoleAdd", name="petcd:tenant:store/e:ReadWrite:/e/")
+    realm.admin("UserAdd", name=unheard.user, password="x")
+    operator.look()
+    assert tenants.ROLE in realm.admin("UserGet", name=unheard.user).roles
+
+
+def test_no_tenant_starves_while_verification_keeps_starting_over(operator, realm, monkeypatch):
+    last = [operator.add(it, f"/{it}/") for it in "abc"][-1]
+    assert last.reason == "Serving"
+    monkeypatch.setattr(admission, "MAX_VERIFIED_PER_PASS", 1)
+    monkeypatch.setattr(roster, "REVERIFY_S", 0.0)
+    realm.admin("UserGrantRole", user=last.user, role="root")
+    new = operator.add("d", "/d/")
+    operator.run_roster_once()
+    assert new.user in realm.admin("UserList").users
+    for _ in "abc":
+        operator.run_roster_once()
+    assert "root" not in realm.admin("UserGet", name=last.user).roles
 
 
 def test_another_programs_user_is_confined_once_it_exists_but_root_is_not(operator, realm):
@@ -365,7 +535,12 @@ def test_a_restore_gives_no_deleted_tenant_a_moment_and_the_others_are_put_right
     kept, gone = operator.add("a", "/a/", quota={"bytes": "1M"}), operator.add("b", "/b/")
     kept.client().put("/a/k")
     gone_secret = gone.secret()
+    earlier = operator.add("earlier", "/d/", whenDeleted="Delete")
+    earlier.client().put("/d/k")
     snapshots.save(realm.cluster[0], tmp_path / "snapshot.db")
+    earlier.delete()
+    heir = operator.add("heir", "/d/", adoptKeys=True)
+    assert heir.reason == "Serving"
     gone.delete()
     kept.edit(quota={"bytes": "2M"})
     later = operator.add("c", "/c/")
@@ -379,7 +554,13 @@ def test_a_restore_gives_no_deleted_tenant_a_moment_and_the_others_are_put_right
     assert (kept.secret(), later.secret()) == secrets
     assert kept.client().kv("/a/k")
     later.client().put("/c/k")
-    assert limits(cluster[0].client) == {"/a/": (2_000_000, 0), "/c/": (0, 0)}
+    assert limits(cluster[0].client) == {"/a/": (2_000_000, 0), "/c/": (0, 0), "/d/": (0, 0)}
+
+    assert heir.message.startswith("prefix /d/ overlaps /d/ of EtcdTenant store/earlier")
+    assert heir.edit(clusterName="other").reason == "ClusterNotFound"
+    operator.restart()
+    assert heir.edit(clusterName="e").reason == "PrefixInUse"
+    assert heir.adopt_again().client().kv("/d/k")
 
 
 @pytest.mark.soak
