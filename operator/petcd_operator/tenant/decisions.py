@@ -1,6 +1,6 @@
 """What each cluster's roster has decided, kept in memory for the tenants' own workers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -42,6 +42,7 @@ class Decisions:
         self._wake_roster = wake_roster
         self._wake_tenant = wake_tenant
         self._by_cluster: dict[Ref, Mapping[Ref, Decision]] = {}
+        self._listed: dict[Ref, Mapping[Ref, Version]] = {}
         self._outdated: set[Ref] = set()
         # When any tenant's worker last found the admission policy missing.
         self.policy_missed_at: datetime | None = None
@@ -52,14 +53,25 @@ class Decisions:
         `tenant` is None once it is gone. Any roster that knows it otherwise is woken.
         """
         version = tenant.version if tenant else None
-        known = {cluster: made[ref] for cluster, made in self._by_cluster.items() if ref in made}
-        clusters = {cluster for cluster, each in known.items() if each.version != version}
+        known = {cluster: listed[ref] for cluster, listed in self._listed.items() if ref in listed}
+        clusters = {cluster for cluster, its_version in known.items() if its_version != version}
         if tenant and tenant.cluster not in known:
             clusters.add(tenant.cluster)
         for cluster in clusters:
             self._outdated.add(cluster)
             self._wake_roster(cluster)
-        return known[tenant.cluster] if tenant and tenant.cluster not in clusters else None
+        decision = self.of_cluster(tenant.cluster).get(ref) if tenant else None
+        return decision if decision and decision.version == version else None
+
+    def note_listed(self, cluster: Ref, tenants: Sequence[Tenant]) -> None:
+        """From now on, a change of one of these wakes the cluster's roster."""
+        last = self._listed.pop(cluster, {})
+        if listed := {each.ref: each.version for each in tenants}:
+            self._listed[cluster] = listed
+        # One may have changed while the list was under way. `publish` wakes the cluster's own.
+        for each in tenants:
+            if each.cluster != cluster and each.ref not in last:
+                self._wake_tenant(each.ref)
 
     def take_outdated(self, cluster: Ref) -> bool:
         """Whether a tenant of the cluster has come, changed or gone since this was last asked."""

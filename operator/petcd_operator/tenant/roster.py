@@ -116,14 +116,12 @@ class Roster:
                 raise errors.NotLeader
             if self._is_due(host, overview):
                 overview = await self._admit(host, accounts, overview)
-        # These decisions only make a change of such a tenant wake this roster too.
-        decided = {it.ref: Decision(it.version, has_user=True) for it in self._spared.moving}
         if not self._tenants:
-            self._publish(decided)
+            self._publish({})
             self._vacant_id = None if self._claims else host.resource.status.cluster_id
             return RECONSIDER_S if self._claims else IDLE_S
         self._vacant_id = None
-        self._publish(decided | self._decided(host, overview, await host.issuer()))
+        self._publish(self._decided(host, overview, await host.issuer()))
         return POLL_S if len(self._outcomes) == len(self._tenants) else 0.0
 
     def _is_due(self, host: Host, overview: Overview) -> bool:
@@ -209,10 +207,12 @@ class Roster:
             )
             await host.resource.post_event("TenantsNotWatched", message, warning=True)
         self._spared = spared
+        self._decisions.note_listed(self._ref, (*self._tenants, *spared.moving))
 
     async def _list_if_outdated(self) -> None:
         if self._is_outdated:
             await self._list()
+            self._decisions.note_listed(self._ref, self._tenants)
 
     async def _list(self, users: Container[str] = ()) -> list[Tenant]:
         """Returns the live tenants that have one of these users and name another cluster.

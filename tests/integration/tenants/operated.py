@@ -113,7 +113,7 @@ class Operator:
         self.settle()
 
     def run_roster_once(self):
-        asyncio.run(self._workers[Roster, HOME, "e"].run_pass())
+        asyncio.run(self._worker(Roster, HOME, "e").run_pass())
 
     def settle(self):
         asyncio.run(self._settle())
@@ -122,16 +122,19 @@ class Operator:
         for _ in range(_MAX_PASSES):
             if not self.due:
                 return
-            worker, namespace, name = key = self.due[0]
+            key = self.due[0]
             self.due = [each for each in self.due if each != key]
-            given = (self, self._decisions) if worker is Roster else (self._decisions,)
-            made = worker(*given, self.namespace(namespace), name)
-            pause_s = await self._workers.setdefault(key, made).run_pass()
+            pause_s = await self._worker(*key).run_pass()
             if pause_s is None:
                 del self._workers[key]
             elif pause_s == 0:
                 self.due.append(key)
         raise AssertionError(f"it never settles: {self.due[:5]}")
+
+    def _worker(self, kind, namespace, name):
+        given = (self, self._decisions) if kind is Roster else (self._decisions,)
+        made = kind(*given, self.namespace(namespace), name)
+        return self._workers.setdefault((kind, namespace, name), made)
 
     def client_from(self, secret):
         folder = self._directory / uuid.uuid4().hex

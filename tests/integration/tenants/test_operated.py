@@ -457,6 +457,13 @@ def test_tenants_are_listed_only_when_one_may_have_changed(operator, realm, monk
     assert "root" not in realm.admin("UserGet", name=last.user).roles
     assert operator.lists == lists
 
+    # Tenants that wait for their turn ask again meanwhile.
+    operator.restart()
+    operator.run_roster_once()
+    operator.due.reverse()
+    operator.settle()
+    assert operator.lists == lists + 1
+
     # Another operator has served a tenant of which this one has yet to hear.
     unheard = operator.add("e", "/e/")
     operator.due.clear()
