@@ -5,6 +5,7 @@ import json
 import pytest
 from google.protobuf.json_format import MessageToDict
 
+from petcd.api import tenants
 from petcd.api.errors import Code, EtcdError
 from petcd.api.pb import rpc_pb2 as pb
 from tests.harness.expect import refused
@@ -12,8 +13,10 @@ from tests.harness.messages import get_op, prefix, put_op, txn_op
 from tests.harness.soak import in_soak
 from tests.harness.waiting import eventually
 from tests.harness.web import Web, b64
-from tests.integration.limits.loads import begin, fill
+from tests.integration.auth.realm import grant
+from tests.integration.limits.loads import begin, fill, open_call
 from tests.integration.limits.watched import MIB, undisturbed
+from tests.unit.net.frames import framed
 
 LISTING = {"key": b64("big/"), "range_end": b64("big0")}
 UNREAD = "grpc: too many responses have been left unread"
@@ -113,3 +116,33 @@ def test_streamed_lists_that_nobody_reads_stop_at_the_ports_total(member, new_ra
     assert sum(len(it.range_response.kvs) for it in iter(stream.receive, None)) == 1200
     for each in (raw, *others):
         each.close()
+
+
+@pytest.mark.soak
+def test_a_tenants_unread_streams_stop_at_its_share_and_leave_anothers_alone(probed, new_raw):
+    member = probed(constants={"net.limits.memory_budget.MAX_BYTES": 20 * MIB})[0]
+    fill(member.client, "big/", 200, bytes(10_000))
+
+    def admin(method, **fields):
+        return member.client.call(f"Auth.{method}", **fields)
+
+    admin("RoleAdd", name=tenants.ROLE)
+    admin("RoleGrantPermission", name=tenants.ROLE, perm=grant("READ", **prefix("big/")))
+    for name, role in (("root", "root"), ("noisy", tenants.ROLE), ("quiet", tenants.ROLE)):
+        admin("UserAdd", name=name, password=name)
+        admin("UserGrantRole", user=name, role=role)
+    admin("AuthEnable")
+
+    def statuses_of_unread_streams(name, count):
+        raw = new_raw(member, window_bytes=0)
+        token = admin("Authenticate", name=name, password=name).token.encode()
+        streams = [open_call(raw, "KV.RangeStream", {b"token": token}) for _ in range(count)]
+        request = framed(pb.RangeRequest(**prefix("big/")).SerializeToString())
+        for stream in streams:
+            raw.engine.send_data(stream, request, end_stream=True)
+        raw.until(lambda: all(raw.answers[stream].headers for stream in streams))
+        return {raw.answers[stream].status for stream in streams}
+
+    # The first chunks of these would take 15 MB, which is less than the port's total.
+    assert statuses_of_unread_streams("noisy", 150) == {None, (8, UNREAD)}
+    assert statuses_of_unread_streams("quiet", 20) == {None}

@@ -37,6 +37,16 @@ def test_every_unary_call_is_answered_as_the_member_answers_it(proxy, member):
             assert outcome(proxy.client, name) == outcome(member.client, name), name
 
 
+def test_kube_apiserver_learns_before_any_chunk_if_the_member_streams_lists(proxy, member, binary):
+    member.client.put("streamed")
+    stream = proxy.client.stream("KV.RangeStream", key="streamed")
+    if binary == ETCD:
+        with refused(Code.UNIMPLEMENTED):
+            stream.receive()
+    else:
+        assert stream.receive().range_response == member.client.get("streamed")
+
+
 def test_a_deadline_or_a_lost_client_ends_the_call_at_the_member(proxy, member):
     def contenders():
         return member.client.get("lock/", range_end="lock0").count
