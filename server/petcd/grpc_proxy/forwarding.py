@@ -1,7 +1,7 @@
 """Forwards calls to the member one for one. That is all calls but watches and lease renewals."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 
 from google.protobuf.message import DecodeError
@@ -132,9 +132,7 @@ class ForwardedStream:
             request = namespace.request(method, encoded)
             connection = await self._forwarder.upstream.connection()
             on_switch = on_switch_of(method, request)
-            responses = connection.forward_stream(
-                method, _just(request), metadata_of(call), on_switch
-            )
+            responses = connection.forward_stream(method, request, metadata_of(call), on_switch)
             async with aclosing(responses):
                 async for response in responses:
                     call.send(namespace.response(method, response))
@@ -142,7 +140,3 @@ class ForwardedStream:
                         self._writable.clear()
                         await self._writable.wait()
             call.finish()
-
-
-async def _just(request: bytes) -> AsyncIterator[bytes]:
-    yield request

@@ -39,12 +39,24 @@ def test_every_unary_call_is_answered_as_the_member_answers_it(proxy, member):
 
 def test_kube_apiserver_learns_before_any_chunk_if_the_member_streams_lists(proxy, member, binary):
     member.client.put("streamed")
-    stream = proxy.client.stream("KV.RangeStream", key="streamed")
-    if binary == ETCD:
-        with refused(Code.UNIMPLEMENTED):
-            stream.receive()
-    else:
-        assert stream.receive().range_response == member.client.get("streamed")
+    # A refusal races with the proxy's sending of the request.
+    for _ in range(100):
+        stream = proxy.client.stream("KV.RangeStream", key="streamed")
+        if binary == ETCD:
+            with refused(Code.UNIMPLEMENTED):
+                stream.receive()
+        else:
+            assert stream.receive().range_response == member.client.get("streamed")
+
+
+@pytest.mark.parametrize("binary", [PETCD], indirect=True, ids=["petcd"])
+def test_the_proxy_learns_the_members_revision_from_a_streamed_list(proxy, member):
+    watch = proxy.client.watch("quiet")
+    revision = member.client.put("streamed").header.revision
+    proxy.client.stream("KV.RangeStream", key="streamed").receive()
+    # The proxy answers this by itself, with the newest header that it has seen.
+    watch.cancel(0)
+    assert watch.receive().header.revision == revision
 
 
 def test_a_deadline_or_a_lost_client_ends_the_call_at_the_member(proxy, member):

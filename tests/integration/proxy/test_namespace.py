@@ -110,12 +110,3 @@ def test_a_snapshot_does_not_show_the_other_keys(client):
     with refused(Code.PERMISSION_DENIED) as caught:
         client.stream("Maintenance.Snapshot").receive()
     assert "outside --namespace" in caught.value.message
-
-
-def test_the_totals_of_a_short_stream_are_not_taken_for_its_header(module_proxy, member):
-    client = module_proxy([member]).start().wait_ready().client
-    revision = member.client.put("ns/k").header.revision
-    assert client.stream("KV.RangeStream", key="ns/k").receive().range_response.count == 1
-    # The proxy refuses this watch by itself, with the newest header that it has seen.
-    refusal = client.stream("Watch.Watch").create("z", range_end="a")
-    assert (refusal.canceled, refusal.header.revision) == (True, revision)

@@ -78,14 +78,21 @@ class UpstreamConnection(Connection):
     async def forward_stream(
         self,
         method: Method,
-        requests: AsyncIterator[bytes],
+        requests: bytes | AsyncIterator[bytes],
         metadata: Metadata,
         on_switch: OnSwitch = OnSwitch.CANCEL,
     ) -> AsyncGenerator[bytes, None]:
         """Yields the responses. While the caller does not read, flow control holds them back."""
-        start: grpc.aio.StreamStreamMultiCallable[bytes, bytes]
-        start = self._channel.stream_stream(method.path)
-        call = start(requests, metadata=metadata)
+        call: grpc.aio.UnaryStreamCall[bytes, bytes] | grpc.aio.StreamStreamCall[bytes, bytes]
+        # If the member refuses a stream of requests before one is written, grpcio hides the cause.
+        if isinstance(requests, bytes):
+            ask: grpc.aio.UnaryStreamMultiCallable[bytes, bytes]
+            ask = self._channel.unary_stream(method.path)
+            call = ask(requests, metadata=metadata)
+        else:
+            start: grpc.aio.StreamStreamMultiCallable[bytes, bytes]
+            start = self._channel.stream_stream(method.path)
+            call = start(requests, metadata=metadata)
         with self._tracking(method, call, on_switch):
             async for response in call:
                 yield self._checked(method, response)
