@@ -90,7 +90,8 @@ class Runtime:
 
     def background(self, work, done):
         now_s = self._clock.now_s
-        self._chores_end_s = max(self._chores_end_s, now_s) + self._stuck_s() + self._disk_wait_s()
+        # Jobs that wait for a stuck disk wait together, and not one such time each.
+        self._chores_end_s = max(self._chores_end_s, now_s + self._stuck_s()) + self._disk_wait_s()
         self._off_loop(self._chores_end_s - now_s, work, done)
 
     compute = background
