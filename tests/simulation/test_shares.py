@@ -251,7 +251,7 @@ def test_only_a_tenants_read_of_a_compacted_revision_is_ended(cluster, monkeypat
 
     host = cluster.leader()
     # The simulated clock stands still while a member has work, so the reads are left queued.
-    monkeypatch.setattr(host.node.scheduler.share_of(user), "_soon", lambda _: None)
+    monkeypatch.setattr(host.node.scheduler.share_of(user), "_ask_for_turn", lambda: None)
     monkeypatch.setattr(ranges, "read", endless)
     first, second = (put(cluster, "noisy") for _ in range(2))
     finish(cluster, [first, second])

@@ -91,7 +91,6 @@ class Scheduler:
         self._spent_s = 0.0
         self._turn_due = False
         self._turn_s = TURN_S
-        self._soon: Callable[[Callable[[], None]], None] = runtime.soon
         self._shares: dict[str, ReadShare] = {}
 
     def share_of(self, user: str) -> "ReadShare":
@@ -120,7 +119,10 @@ class Scheduler:
         self._spent_s += spent_s
         if not self._turn_due:
             self._turn_due = True
-            self._soon(self._turn)
+            self._ask_for_turn()
+
+    def _ask_for_turn(self) -> None:
+        self._runtime.soon(self._turn)
 
     def activate(self, queue: "JobQueue") -> None:
         self._rotation[queue] = None
@@ -164,7 +166,7 @@ class ReadShare(Scheduler):
         super().__init__(runtime)
         self._whole = whole
         self._turn_s = SHARE_S
-        self._soon = JobQueue(whole).submit
+        self._turns = JobQueue(whole)
         self._in_turn = False
 
     @property
@@ -177,6 +179,9 @@ class ReadShare(Scheduler):
         super().read(read)
         self._whole.charge(self._runtime.now_s() - began_s)
         self.charge(0)
+
+    def _ask_for_turn(self) -> None:
+        self._turns.submit(self._turn)
 
     def _turn(self) -> None:
         self._in_turn = True
