@@ -143,7 +143,7 @@ def test_a_bad_value_is_refused_by_name(chart, values, message):
         render(chart, values)
 
 
-@pytest.mark.parametrize(("kubernetes", "count"), [("1.29.9", 2), ("1.30.0-eks-1", 6)])
+@pytest.mark.parametrize(("kubernetes", "count"), [("1.29.9", 4), ("1.30.0-eks-1", 10)])
 def test_the_crds_and_the_policies_are_kept_where_kubernetes_knows_them(kubernetes, count):
     flags = (f"--kube-version={kubernetes}", "-s", "templates/crd.yaml")
     found = render(OPERATOR_CHART, {"rbac": {"create": False}}, *flags)
