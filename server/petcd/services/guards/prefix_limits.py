@@ -4,9 +4,8 @@ The first needs a clock, and the second depends on how far this member has swept
 the cluster: a member books its own clients' writes here, and the others' as it applies them.
 """
 
-from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -43,21 +42,12 @@ class PrefixLimits:
 
     def admit(self, accounts: Accounts, parsed: Parsed, caller: Caller | None) -> bool:
         """Checks and books a write. Returns whether it must `reserve` room as it is proposed."""
-        keys: Iterable[bytes]
-        if isinstance(parsed, PutRequest):
-            keys, keeps_value = (parsed.key,), parsed.ignore_value
-        elif isinstance(parsed, TxnRequest):
-            puts = list(puts_of(parsed))
-            keys = accounts.one_of_each([put.key for put in puts])
-            keeps_value = any(put.ignore_value for put in puts)
-        else:
-            return False
-        for key in keys:
-            # This is `accounts.of`, without the call.
-            account = accounts.between[bisect_right(accounts.edges, key)]
-            # One that will be denied must not use up the rate of a prefix that belongs to others.
-            if not account or (caller and not self._may_write(caller, key)):
-                continue
+        if not isinstance(parsed, PutRequest):
+            return isinstance(parsed, TxnRequest) and self._admit_txn(accounts, parsed, caller)
+        key = parsed.key
+        account = accounts.recent if key.startswith(accounts.recent_prefix) else accounts.of(key)
+        # One that will be denied must not use up the rate of a prefix that belongs to others.
+        if account and (caller is None or self._may_write(caller, key)):
             # The limit for history is never below both of these, which saves working it out.
             stored_bytes = account.stored_bytes
             is_large = stored_bytes >= account.limit_bytes or stored_bytes >= self._most_bytes
@@ -71,6 +61,14 @@ class PrefixLimits:
                     account.rate_refused_s = now_s
                     _refuse(account, QuotaStatus.RATE)
                 account.booked_until_s = booked_s + interval_s
+        return parsed.ignore_value or self._proposals.pending_bytes > UNRESERVED_BYTES
+
+    def _admit_txn(self, accounts: Accounts, txn: TxnRequest, caller: Caller | None) -> bool:
+        """A Txn is one write for each prefix that it puts to."""
+        puts = list(puts_of(txn))
+        for put in {accounts.of(it.key): it for it in puts}.values():
+            self.admit(accounts, put, caller)
+        keeps_value = any(put.ignore_value for put in puts)
         return keeps_value or self._proposals.pending_bytes > UNRESERVED_BYTES
 
     def reserve(self, parsed: Parsed, caller: Caller | None) -> Mapping[Account, int]:

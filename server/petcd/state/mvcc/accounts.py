@@ -7,7 +7,7 @@ History is on disk, and is counted in the background while writes and the `Sweep
 import math
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from petcd.api.pb.quota_pb2 import Quota
 from petcd.api.span import after
@@ -20,6 +20,8 @@ from petcd.storage.protocols import KEYS
 SLICE_ROWS = 4000
 # A put adds less than this to its value and twice its key. The rest is the numbers in its KeyValue.
 MAX_OVERHEAD_BYTES = VERSION_OVERHEAD_BYTES + 64
+# `startswith` finds that no key has this prefix.
+_NO_PREFIX = ()
 
 
 class Account:
@@ -84,21 +86,22 @@ class Accounts:
         # The accounts whose history may not be counted yet.
         self.uncounted: list[Account] = []
         # Where each prefix starts and ends, and what lies before, between and after those edges.
-        self.edges: list[bytes] = []
-        self.between: list[Account | None] = [None]
+        self._edges: list[bytes] = []
+        self._between: list[Account | None] = [None]
+        # The account that `of` last found. Puts come in runs from one client, so they try it first.
+        self.recent: Account | None = None
+        self.recent_prefix: bytes | tuple[()] = _NO_PREFIX
 
     def of(self, key: bytes) -> Account | None:
-        return self.between[bisect_right(self.edges, key)]
-
-    def one_of_each(self, keys: Iterable[bytes]) -> Iterator[bytes]:
-        """One of these keys for each account that has any."""
-        if self.all:
-            yield from {self.of(key): key for key in keys}.values()
+        if account := self._between[bisect_right(self._edges, key)]:
+            self.recent, self.recent_prefix = account, account.prefix
+        return account
 
     def replace(self, accounts: Iterable[Account]) -> None:
         self.all = sorted(accounts, key=lambda it: it.prefix)
-        self.edges = [edge for it in self.all for edge in (it.prefix, it.end) if edge is not None]
-        self.between = [None, *(slot for it in self.all for slot in (it, None))]
+        self.recent, self.recent_prefix = None, _NO_PREFIX
+        self._edges = [edge for it in self.all for edge in (it.prefix, it.end) if edge is not None]
+        self._between = [None, *(slot for it in self.all for slot in (it, None))]
         self.uncounted = [it for it in self.all if it.counting]
 
     def deleted(self, key: bytes, old_bytes: int, deletion_bytes: int) -> None:

@@ -4,7 +4,6 @@ A long request is applied in slices. Until it ends, its changes lie above `revis
 reader looks, in memory or on disk.
 """
 
-from bisect import bisect_right
 from collections.abc import Callable, Generator
 from struct import Struct
 from typing import Self
@@ -153,8 +152,10 @@ class Store:
             value = layout.value_in(self.field(record)) if request.ignore_value else value
             lease = RECORD.unpack(record)[LEASE] if request.ignore_lease else lease
         account, accounts = None, self.accounts
-        # This is `accounts.of`, without the call.
-        if accounts.all and (account := accounts.between[bisect_right(accounts.edges, key)]):
+        if accounts.all:
+            is_recent = key.startswith(accounts.recent_prefix)
+            account = accounts.recent if is_recent else accounts.of(key)
+        if account:
             if check and account.live_bytes + len(value) + 2 * len(key) > account.roomy_bytes:
                 check(account, request)
             account.puts += 1
