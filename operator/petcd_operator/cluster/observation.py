@@ -98,6 +98,8 @@ class Pod:
     # Its kernel accepted a connection, and its process did not answer on it.
     unresponsive: bool = False
     unresponsive_s: float = 0.0
+    # For how long it has given no report, for whatever cause.
+    unreported_s: float = 0.0
     # Its container has been ready since it last started.
     has_served: bool = False
     restarts: int = 0

@@ -24,6 +24,8 @@ from petcd.state.mvcc.accounts import Account, Accounts
 
 # A prefix that has been idle may make the writes of this much time at once.
 BURST_S = 1.0
+# The writes of this much time are booked without a look at the clock, and may add to a burst.
+_UNCHECKED_S = 0.001
 # A prefix is said to be at its rate for this long after a refusal.
 _REFUSING_S = 10.0
 # Until this much is on its way to the log, a put reserves no room for history, which saves time.
@@ -37,9 +39,6 @@ class PrefixLimits:
     _runtime: Runtime
     _history: PrefixHistory
 
-    def __post_init__(self) -> None:
-        self._now_s, self._most_bytes = self._runtime.now_s, self._history.most_bytes
-
     def admit(self, accounts: Accounts, parsed: Parsed, caller: Caller | None) -> bool:
         """Checks and books a write. Returns whether it must `reserve` room as it is proposed."""
         if not isinstance(parsed, PutRequest):
@@ -48,20 +47,25 @@ class PrefixLimits:
         account = accounts.recent if key.startswith(accounts.recent_prefix) else accounts.of(key)
         # One that will be denied must not use up the rate of a prefix that belongs to others.
         if account and (caller is None or self._may_write(caller, key)):
-            # The limit for history is never below both of these, which saves working it out.
-            stored_bytes = account.stored_bytes
-            is_large = stored_bytes >= account.limit_bytes or stored_bytes >= self._most_bytes
-            if is_large and self._history.is_full(account):
-                _refuse(account, QuotaStatus.HISTORY)
-            if interval_s := account.interval_s:
-                now_s, booked_s = self._now_s(), account.booked_until_s
-                if booked_s < now_s:
-                    booked_s = now_s
-                elif booked_s + interval_s > now_s + BURST_S:
-                    account.rate_refused_s = now_s
-                    _refuse(account, QuotaStatus.RATE)
-                account.booked_until_s = booked_s + interval_s
+            booked_s = account.booked_until_s + account.interval_s
+            if booked_s < account.unchecked_until_s and account.stored_bytes < account.small_bytes:
+                account.booked_until_s = booked_s
+            else:
+                self._check(account)
         return parsed.ignore_value or self._proposals.pending_bytes > UNRESERVED_BYTES
+
+    def _check(self, account: Account) -> None:
+        """Checks and books one write, and notes how far later ones are sure to pass."""
+        if self._history.is_full(account):
+            _refuse(account, QuotaStatus.HISTORY)
+        # The limit for history is never below both of these.
+        account.small_bytes = min(account.limit_bytes or 1 << 63, self._history.most_bytes)
+        now_s, booked_s = self._runtime.now_s(), account.booked_until_s
+        if booked_s >= now_s and booked_s + account.interval_s > now_s + BURST_S:
+            account.rate_refused_s = now_s
+            _refuse(account, QuotaStatus.RATE)
+        account.booked_until_s = booked_s = max(booked_s, now_s) + account.interval_s
+        account.unchecked_until_s = min(booked_s + _UNCHECKED_S, now_s + BURST_S)
 
     def _admit_txn(self, accounts: Accounts, txn: TxnRequest, caller: Caller | None) -> bool:
         """A Txn is one write for each prefix that it puts to."""

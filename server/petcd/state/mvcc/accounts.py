@@ -56,6 +56,8 @@ class Account:
         self.interval_s = 1 / quota.writes_per_second if quota.writes_per_second else 0.0
         # Each write moves this on by `interval_s`. `PrefixLimits` compares it with the clock.
         self.booked_until_s = -math.inf
+        # `PrefixLimits` passes a write at once while it and `stored_bytes` are below these.
+        self.unchecked_until_s, self.small_bytes = -math.inf, 0
 
     @property
     def history_bytes(self) -> int:

@@ -152,10 +152,11 @@ class Store:
             value = layout.value_in(self.field(record)) if request.ignore_value else value
             lease = RECORD.unpack(record)[LEASE] if request.ignore_lease else lease
         account, accounts = None, self.accounts
-        if accounts.all:
-            is_recent = key.startswith(accounts.recent_prefix)
-            account = accounts.recent if is_recent else accounts.of(key)
-        if account:
+        if accounts.all and (
+            account := accounts.recent
+            if key.startswith(accounts.recent_prefix)
+            else accounts.of(key)
+        ):
             if check and account.live_bytes + len(value) + 2 * len(key) > account.roomy_bytes:
                 check(account, request)
             account.puts += 1

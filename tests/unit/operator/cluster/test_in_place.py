@@ -15,7 +15,9 @@ from petcd_operator.backup.job_progress import Working
 from petcd_operator.backup.restore_record import InPlaceRestore
 from petcd_operator.cluster import in_place
 from petcd_operator.cluster.in_place import checks
+from petcd_operator.cluster.observation import Recovery
 from petcd_operator.cluster.plan import steps
+from petcd_operator.cluster.plan.rules import recovery
 from petcd_operator.crd.standby import StandbyStatus
 from petcd_operator.crd.status import ClusterStatus
 from petcd_operator.crd.timestamps import timestamp
@@ -163,6 +165,14 @@ def test_deleting_it_cancels_it_only_until_the_old_members_stop(phase, is_restor
 
     life = lived(2, each_second=delete)
     assert (life.world.resource.cluster_id != life.old.id) is is_restored
+
+
+@pytest.mark.parametrize(("unreported_s", "is_deleted"), [(1, False), (5, True)])
+def test_a_pod_is_not_deleted_for_the_moment_in_which_its_member_closes(unreported_s, is_deleted):
+    closing = scenes.silent(2, unreported_s=unreported_s)
+    begun = Recovery(0, "0a-0", 0xB, frozenset({closing.uid}), restore="r")
+    seen = scenes.scene(3, closing, recovery=begun, fenced=True)
+    assert bool(recovery.stop_silent_pod(scenes.spec(), seen)) is is_deleted
 
 
 def test_only_the_restore_that_replaced_a_cluster_keeps_or_releases_its_data():

@@ -10,6 +10,8 @@ from petcd_operator.cluster.observation import Observation, Pod
 from petcd_operator.cluster.plan import steps
 from petcd_operator.crd.spec import Spec
 
+_CLOSING_S = 3.0
+
 
 def survivors(seen: Observation) -> list[Pod]:
     """The pods with data, the most recent first. That of a retired cluster counts too."""
@@ -65,9 +67,11 @@ def list_old_pods(spec: Spec, seen: Observation) -> steps.ListOldPods | None:
 
 def stop_silent_pod(spec: Spec, seen: Observation) -> steps.ReplacePod | None:
     """Deletes a pod that may be running the old cluster unseen, so that no client reaches it."""
+    # A restore stops members that were sound, and a launcher is silent while its member closes.
+    patience_s = _CLOSING_S if seen.recovery and seen.recovery.restore else 0.0
     for pod in _unaware(seen):
         # An outdated pod may mount other Secrets, and never show that its files are current.
-        if pod.report is None or pod.outdated:
+        if pod.outdated or (pod.report is None and pod.unreported_s >= patience_s):
             return steps.ReplacePod(pod, "it may still run the retired cluster", evict=False)
     return None
 
