@@ -43,3 +43,8 @@ def machine() -> str:
     cores = len(os.sched_getaffinity(0))
     processor = model[1] if model else platform.machine()
     return f"{cores} cores of {processor}, Python {platform.python_version()}"
+
+
+def main_thread_cpu_s(pid: int) -> float:
+    """That of a member's event loop, without its syncs and RocksDB's background work."""
+    return int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0]) / 1e9

@@ -68,11 +68,13 @@ class Admission:
         waiter: Waiter | None = None,
         as_sent: tuple[str, bytes] | None = None,
         parsed: Parsed = None,
+        put_key: bytes = b"",
     ) -> None:
         """`cost_bytes` is what it may add to the store. The outcome goes to `waiter or call`.
 
         `as_sent` is the RPC and request to relay to a standby's source, if `request` will not do.
-        `parsed` is what `write_weights.parse` would make of `request`.
+        `parsed` is what `write_weights.parse` would make of `request`. `put_key` saves reading it
+        again, for a Put that brings its own value.
         """
         machine = self._replica.machine
         checked = machine.auth.enabled and operation in CHECKED_WHEN_APPLIED
@@ -102,7 +104,11 @@ class Admission:
                 return
             waiter = Callbacks(write.waiter.reply, partial(self._relay_if_too_late, write))
         to_reserve, accounts = None, machine.store.accounts
-        if accounts.all and self._prefix_limits.admit(accounts, parsed, caller):
+        if accounts.all and (
+            self._prefix_limits.admit_put(accounts, put_key, caller)
+            if put_key
+            else self._prefix_limits.admit(accounts, parsed, caller)
+        ):
             to_reserve = parsed
         is_near_limit = cost_bytes and machine.store.peak_bytes + cost_bytes >= self._limit_bytes
         if is_near_limit or user or to_reserve is not None:

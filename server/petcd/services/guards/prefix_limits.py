@@ -41,10 +41,17 @@ class PrefixLimits:
 
     def admit(self, accounts: Accounts, parsed: Parsed, caller: Caller | None) -> bool:
         """Checks and books a write. Returns whether it must `reserve` room as it is proposed."""
-        if not isinstance(parsed, PutRequest):
-            return isinstance(parsed, TxnRequest) and self._admit_txn(accounts, parsed, caller)
-        key = parsed.key
-        account = accounts.recent if key.startswith(accounts.recent_prefix) else accounts.of(key)
+        puts = _puts_in(parsed)
+        # A Txn is one write for each prefix that it puts to.
+        for key in {accounts.of(put.key): put.key for put in puts}.values():
+            self.admit_put(accounts, key, caller)
+        keeps_value = any(put.ignore_value for put in puts)
+        return keeps_value or bool(puts and self._proposals.pending_bytes > UNRESERVED_BYTES)
+
+    def admit_put(self, accounts: Accounts, key: bytes, caller: Caller | None) -> bool:
+        """As `admit`, for a Put that brings its own value."""
+        is_recent = accounts.recent_start <= key < accounts.recent_end
+        account = accounts.recent if is_recent else accounts.of(key)
         # One that will be denied must not use up the rate of a prefix that belongs to others.
         if account and (caller is None or self._may_write(caller, key)):
             booked_s = account.booked_until_s + account.interval_s
@@ -52,7 +59,7 @@ class PrefixLimits:
                 account.booked_until_s = booked_s
             else:
                 self._check(account)
-        return parsed.ignore_value or self._proposals.pending_bytes > UNRESERVED_BYTES
+        return self._proposals.pending_bytes > UNRESERVED_BYTES
 
     def _check(self, account: Account) -> None:
         """Checks and books one write, and notes how far later ones are sure to pass."""
@@ -67,23 +74,14 @@ class PrefixLimits:
         account.booked_until_s = booked_s = max(booked_s, now_s) + account.interval_s
         account.unchecked_until_s = min(booked_s + _UNCHECKED_S, now_s + BURST_S)
 
-    def _admit_txn(self, accounts: Accounts, txn: TxnRequest, caller: Caller | None) -> bool:
-        """A Txn is one write for each prefix that it puts to."""
-        puts = list(puts_of(txn))
-        for put in {accounts.of(it.key): it for it in puts}.values():
-            self.admit(accounts, put, caller)
-        keeps_value = any(put.ignore_value for put in puts)
-        return keeps_value or self._proposals.pending_bytes > UNRESERVED_BYTES
-
     def reserve(self, parsed: Parsed, caller: Caller | None) -> Mapping[Account, int]:
         """Counts what a write stores as history until `release`. Raises if there is no room."""
         store = self._replica.machine.store
         reserved: Counter[Account] = Counter()
-        if isinstance(parsed, PutRequest | TxnRequest):
-            for put in puts_of(parsed) if isinstance(parsed, TxnRequest) else (parsed,):
-                account = store.accounts.of(put.key)
-                if account and (not caller or self._may_write(caller, put.key)):
-                    reserved[account] += store.most_bytes_stored_by(put)
+        for put in _puts_in(parsed):
+            account = store.accounts.of(put.key)
+            if account and (not caller or self._may_write(caller, put.key)):
+                reserved[account] += store.most_bytes_stored_by(put)
         for account in reserved:
             if self._history.is_full(account, account.reserved_bytes):
                 _refuse(account, QuotaStatus.HISTORY)
@@ -120,6 +118,12 @@ class PrefixLimits:
             refusing=refusing,
             counting=account.counting,
         )
+
+
+def _puts_in(parsed: Parsed) -> list[PutRequest]:
+    if isinstance(parsed, TxnRequest):
+        return list(puts_of(parsed))
+    return [parsed] if isinstance(parsed, PutRequest) else []
 
 
 def _refuse(account: Account, limit: int) -> NoReturn:

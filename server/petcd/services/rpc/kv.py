@@ -82,9 +82,13 @@ class KVService:
         """A caller that has parsed the `request` saves doing so again."""
         if request is None:
             request = PutRequest.FromString(encoded)
-        _check_put(request)
+        key = request.key
+        # Any other Put is well formed.
+        if not key or request.ignore_value or request.ignore_lease:
+            _check_put(request)
+            key = b""
         cost_bytes = txn.PUT_COST_BYTES + len(encoded)
-        self._admission.propose(state_pb2.PUT, encoded, call, cost_bytes, parsed=request)
+        self._admission.propose(state_pb2.PUT, encoded, call, cost_bytes, None, None, request, key)
 
     def delete_range(self, call: Call, encoded: bytes) -> None:
         _check_delete(DeleteRangeRequest.FromString(encoded))

@@ -20,8 +20,6 @@ from petcd.storage.protocols import KEYS
 SLICE_ROWS = 4000
 # A put adds less than this to its value and twice its key. The rest is the numbers in its KeyValue.
 MAX_OVERHEAD_BYTES = VERSION_OVERHEAD_BYTES + 64
-# `startswith` finds that no key has this prefix.
-_NO_PREFIX = ()
 
 
 class Account:
@@ -51,7 +49,7 @@ class Account:
         self.quota = quota
         # These are copies, since every put reads them, and a field of a message is slow to read.
         self.limit_bytes = quota.limit_bytes
-        # A put surely fits if `live_bytes`, its value and twice its key come to no more than this.
+        # A put surely fits if `live_bytes` and twice its key and value come to no more than this.
         self.roomy_bytes = (quota.limit_bytes or 1 << 63) - MAX_OVERHEAD_BYTES
         self.interval_s = 1 / quota.writes_per_second if quota.writes_per_second else 0.0
         # Each write moves this on by `interval_s`. `PrefixLimits` compares it with the clock.
@@ -91,17 +89,19 @@ class Accounts:
         self._edges: list[bytes] = []
         self._between: list[Account | None] = [None]
         # The account that `of` last found. Puts come in runs from one client, so they try it first.
+        # Comparing a key with its two edges takes half the time of `startswith`.
         self.recent: Account | None = None
-        self.recent_prefix: bytes | tuple[()] = _NO_PREFIX
+        self.recent_start = self.recent_end = b""
 
     def of(self, key: bytes) -> Account | None:
-        if account := self._between[bisect_right(self._edges, key)]:
-            self.recent, self.recent_prefix = account, account.prefix
+        account = self._between[bisect_right(self._edges, key)]
+        if account and account.end:
+            self.recent, self.recent_start, self.recent_end = account, account.prefix, account.end
         return account
 
     def replace(self, accounts: Iterable[Account]) -> None:
         self.all = sorted(accounts, key=lambda it: it.prefix)
-        self.recent, self.recent_prefix = None, _NO_PREFIX
+        self.recent, self.recent_start, self.recent_end = None, b"", b""
         self._edges = [edge for it in self.all for edge in (it.prefix, it.end) if edge is not None]
         self._between = [None, *(slot for it in self.all for slot in (it, None))]
         self.uncounted = [it for it in self.all if it.counting]

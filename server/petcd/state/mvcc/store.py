@@ -151,19 +151,19 @@ class Store:
                 raise errors.KeyNotFound
             value = layout.value_in(self.field(record)) if request.ignore_value else value
             lease = RECORD.unpack(record)[LEASE] if request.ignore_lease else lease
-        account, accounts = None, self.accounts
+        account, accounts, put_bytes = None, self.accounts, len(key) + len(value)
         if accounts.all and (
             account := accounts.recent
-            if key.startswith(accounts.recent_prefix)
+            if accounts.recent_start <= key < accounts.recent_end
             else accounts.of(key)
         ):
-            if check and account.live_bytes + len(value) + 2 * len(key) > account.roomy_bytes:
+            if account.live_bytes + 2 * put_bytes > account.roomy_bytes and check:
                 check(account, request)
             account.puts += 1
         old = self.put(key, value, lease, None, account)
         counts = self.counts
         counts.puts += 1
-        counts.put_bytes += len(key) + len(value)
+        counts.put_bytes += put_bytes
         return self.field(old) if old and request.prev_kv else b""
 
     def most_bytes_stored_by(self, put: PutRequest) -> int:
