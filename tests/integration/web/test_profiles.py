@@ -19,7 +19,7 @@ def test_profile_shows_the_work_done_meanwhile(member, tmp_path):
             member.client.put("k")
         (tmp_path / "profile").write_bytes(connection.getresponse().read())
     functions = pstats.Stats(str(tmp_path / "profile")).get_stats_profile().func_profiles
-    assert "_check_put" in functions
+    assert functions["apply_put"].ncalls == "20"
 
 
 def test_one_profile_at_a_time_until_its_client_leaves(member):
