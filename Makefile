@@ -9,7 +9,6 @@ AZURITE := .cache/azurite/node_modules/.bin/azurite-blob
 H2LOAD := .cache/h2load/bin/h2load
 KUBE_APISERVER := .cache/kubernetes/bin/kube-apiserver
 HAPROXY := .cache/haproxy/bin/haproxy
-STRACE := .cache/strace/bin/strace
 COREDNS := .cache/coredns/bin/coredns
 TINYPROXY := .cache/dns-and-proxy/bin/tinyproxy
 LAST_RELEASE := .cache/last-release/bin/petcd
@@ -65,7 +64,7 @@ test-integration: $(VENV) $(INTEGRATION_TOOLS) ## Real processes, judged by etcd
 test-e2e: $(VENV) $(ETCD) ## The operator and kube-apiserver, on a real Kubernetes
 	scripts/e2e
 
-soak: check-host $(VENV) $(INTEGRATION_TOOLS) $(KUBE_APISERVER) $(STRACE) $(HAPROXY) $(AGE) $(AZURITE) planted simulate simulate-standby ## The long tests
+soak: check-host $(VENV) $(INTEGRATION_TOOLS) $(KUBE_APISERVER) $(HAPROXY) $(AGE) $(AZURITE) planted simulate simulate-standby ## The long tests
 	$(BIN)/pytest -n 3 -m soak tests/unit tests/simulation tests/integration
 	scripts/e2e -m soak
 
@@ -82,7 +81,7 @@ simulate-standby: $(VENV) ## 2,000 simulated sources with their standbys; STANDB
 planted: $(VENV) ## Plant bugs in the server, one at a time, and show what catches each
 	$(BIN)/python -m tests.planted
 
-bench: $(VENV) $(ETCD) $(H2LOAD) $(KUBE_APISERVER) $(STRACE) ## petcd beside etcd 3.5, on this machine
+bench: $(VENV) $(ETCD) $(H2LOAD) $(KUBE_APISERVER) ## petcd beside etcd 3.5, on this machine
 	$(BIN)/python -m benchmarks $(BENCH_FLAGS)
 
 bench-operator: $(VENV) $(ETCD) ## How fast the operator acts and what it costs, on a real Kubernetes
@@ -146,6 +145,3 @@ $(KUBE_APISERVER):
 
 $(HAPROXY):
 	scripts/get-haproxy .cache/haproxy
-
-$(STRACE):
-	scripts/get-strace .cache/strace

@@ -8,8 +8,8 @@ from benchmarks.harness import dataset
 from benchmarks.harness.generator import Call, Connection, LoadGenerator, during
 from benchmarks.harness.meter import peak_rss_bytes
 from benchmarks.harness.rig import Rig, Rounds
-from benchmarks.harness.sample import Invalid, Sample, expect
-from tests.harness.slow_disk import STRACE, slow_syncs
+from benchmarks.harness.sample import Sample, expect
+from tests.harness.slow_disk import slow_syncs
 from tests.harness.slow_dns import SlowDns, go_by_name, host_of
 from tests.harness.traffic import Traffic
 from tests.harness.waiting import eventually
@@ -44,8 +44,6 @@ def rejoin(rig: Rig) -> Rounds:
 
 def join(rig: Rig) -> Rounds:
     """Times a learner's catching up by snapshot, beside four writers, with every sync slow."""
-    if not STRACE.exists():
-        raise Invalid(f"{STRACE} is missing; `make bench` installs it")
     while True:
         with rig.cluster(3) as cluster:
             for member in cluster:
