@@ -47,6 +47,7 @@ class Row:
 
 _AS_FAST = Target(1, at_least=True, relative=True)
 _FASTER = Target(1.5, at_least=True, relative=True)
+_TWICE_AS_FAST = Target(2, at_least=True, relative=True)
 _NO_MORE = Target(1, at_least=False, relative=True)
 _TWICE = Target(2, at_least=False, relative=True)
 
@@ -58,18 +59,25 @@ def _own_at_most(limit: float) -> Target:
 def _rows() -> Iterator[Row]:
     for kind, workload in (("put", throughput.PUTS), ("read", throughput.READS)):
         for members in (1, 3):
-            for in_flight in (1, 256):
+            for in_flight, target in ((1, _FASTER), (256, _TWICE_AS_FAST)):
                 name = f"{kind}-{members}m-{in_flight}"
-                target = _FASTER if (kind, in_flight) == ("put", 256) else _AS_FAST
                 work = partial(throughput.repeated, name, workload, members, in_flight)
                 yield Row(name, f"{kind}s/s", target, work)
+                if (kind, in_flight) == ("put", 1):
+                    yield Row(f"{name}-cpu", "µs", Target(0.6, at_least=False, relative=True), work)
     name = "put-new-1m-256"
-    yield Row(name, "puts/s", _FASTER, partial(throughput.distinct_puts, name))
+    yield Row(name, "puts/s", _TWICE_AS_FAST, partial(throughput.distinct_puts, name))
+    for in_flight, target in ((1, _AS_FAST), (64, _FASTER)):
+        name = f"put-2ms-{in_flight}"
+        work = partial(throughput.repeated, name, throughput.PUTS, 1, in_flight, sync_delay_s=0.002)
+        yield Row(name, "puts/s", target, work)
     for members in (1, 3):
         name = f"update-{members}m"
         work = partial(update.rounds, name, members)
-        yield Row(name, "updates/s", _AS_FAST, work)
+        yield Row(name, "updates/s", _TWICE_AS_FAST, work)
         yield Row(f"{name}-p99", "ms", _NO_MORE, work)
+    name = "update-follower"
+    yield Row(name, "updates/s", _FASTER, partial(update.rounds, name, 3, follower=True))
     yield Row("list", "keys/s", _AS_FAST, listing.rounds)
     yield Row("watchers", "events/s", _AS_FAST, fan_out.rounds)
     nine_tenths = Target(0.9, at_least=True, relative=False)

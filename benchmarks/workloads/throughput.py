@@ -16,6 +16,7 @@ from petcd.api.pb import rpc_pb2 as pb
 from petcd.net.grpc.framing import PREFIX
 from tests.harness.cluster import Cluster
 from tests.harness.member import Member
+from tests.harness.slow_disk import slow_syncs
 
 KEY = b"/benchmark/key"
 VALUE = bytes(range(256))
@@ -52,12 +53,19 @@ READS = Workload(
 )
 
 
-def repeated(name: str, workload: Workload, members: int, in_flight: int, rig: Rig) -> Rounds:
+def repeated(
+    name: str, workload: Workload, members: int, in_flight: int, rig: Rig, sync_delay_s: float = 0
+) -> Rounds:
     while True:
         with rig.cluster(members) as cluster:
+            if sync_delay_s:
+                for member in cluster:
+                    member.wrapper = slow_syncs(sync_delay_s)
             count = warm_up(workload, in_flight, cluster.start(), rig.seconds)
             sample = run(workload, in_flight, cluster, count, rig.meter(cluster, name))
-        yield {name: sample}
+        if sync_delay_s and sample.value > in_flight / sync_delay_s:
+            raise Invalid(f"{sample.value:.0f} puts a second cannot each have waited for a sync")
+        yield {name: sample, f"{name}-cpu": replace(sample, value=sample.cpu_us)}
 
 
 def distinct_puts(name: str, rig: Rig) -> Rounds:

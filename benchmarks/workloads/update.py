@@ -43,20 +43,22 @@ class Updater:
         self._free.append((call.tag[0], answer.header.revision))
 
 
-def rounds(name: str, members: int, rig: Rig) -> Rounds:
+def rounds(name: str, members: int, rig: Rig, *, follower: bool = False) -> Rounds:
     while True:
         with rig.cluster(members, tls=True) as cluster, LoadGenerator() as generator:
-            measured = _round(name, rig, cluster.start(), generator)
+            measured = _round(name, rig, cluster.start(), generator, follower)
         yield measured
 
 
-def _round(name: str, rig: Rig, cluster: Cluster, generator: LoadGenerator) -> Round:
+def _round(
+    name: str, rig: Rig, cluster: Cluster, generator: LoadGenerator, follower: bool
+) -> Round:
     leader = cluster.leader()
     dataset.load(leader, range(rig.scaled(_KEYS, _IN_FLIGHT)), _VALUE_BYTES)
     before = leader.client.get(**dataset.EVERY_KEY)
     settle(cluster)
     # kube-apiserver has one connection for a kind of object, and its watch shares it.
-    connection = generator.connect(leader)
+    connection = generator.connect(cluster.followers()[0] if follower else leader)
     stream = watches.open_stream(generator, connection, [dataset.EVERY_KEY | {"prev_kv": True}])
     updater = Updater(before.kvs)
 

@@ -44,9 +44,10 @@ def test_a_small_round_of_a_row_on_cost_passes_its_checks(tmp_path, name):
         "snapshot-restore",
         "quotas-1000",
         "neighbour-1m",
+        "update-follower",
     ],
 )
-def test_a_small_round_of_a_features_row_passes_its_checks(tmp_path, name):
+def test_a_small_round_of_a_longer_row_passes_its_checks(tmp_path, name):
     (row,) = (row for row in ROWS if row.name == name)
     with closing(row.work(Rig("petcd", tmp_path, seconds=0.1, scale=0.1))) as rounds:
         assert next(rounds)[name].value > 0

@@ -23,7 +23,7 @@ def samples(petcd, etcd):
 
 @pytest.mark.parametrize(
     ("name", "good", "bad"),
-    [("put-1m-256", 150, 149), ("list", 100, 99), ("maintenance", 10, 11), ("idle-cpu", 1, 3)],
+    [("put-1m-256", 200, 199), ("list", 100, 99), ("maintenance", 10, 11), ("idle-cpu", 1, 3)],
 )
 def test_targets_are_judged_on_medians(name, good, bad):
     def shortfalls(middle):
