@@ -106,7 +106,7 @@ class RaftOptions:
     compact_hash_check_time_s: float = option(WORKS, DURATION, "1m", "Time between checks under the CompactHashCheck gate.", experimental=True)
     downgrade_check_time_s: float = option(NO_MEANING, DURATION, "5s", "There is no earlier etcd version to downgrade to.", experimental=True)
     feature_gates: tuple[str, ...] = option(WORKS, COMMA_LIST, "", "Feature gates to set, as `A=true,B=false`.")
-    v2_deprecation: str = option(NO_MEANING, word("not-yet", "write-only", "write-only-skip-check", "write-only-drop-data", "gone"), "write-only", "There is no v2 store.")
+    v2_deprecation: str = option(NO_MEANING, word("not-yet", "write-only", "write-only-skip-check", "write-only-drop-data", "gone"), "write-only", "v2 keys are kept in the v3 store.")
 
 
 @dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)
@@ -125,6 +125,7 @@ class ListenerOptions:
     socket_reuse_port: bool = option(WORKS, BOOL, "false", "Set SO_REUSEPORT on the listeners.", yaml="socket-options.reuse-port")
     socket_reuse_address: bool = option(WORKS, BOOL, "false", "Set SO_REUSEADDR on the listeners. As in etcd, it is set without this too.", yaml="socket-options.reuse-address")
     enable_grpc_gateway: bool = option(WORKS, BOOL, "true", "Serve the API as JSON over HTTP.")
+    enable_v2: bool = option(WORKS, BOOL, "false", "Serve etcd's v2 API. Without a retention, it makes `quota-compaction` true by default.")
     watch_progress_notify_interval_s: float = option(WORKS, DURATION, "0", "Time between progress notices to an idle watch.", zero_means="10m", floor="100ms", experimental=True)
     cors: tuple[str, ...] = option(WORKS, COMMA_LIST, "", "Origins whose web pages may call; `*` is any. Other pages are refused.")
     host_whitelist: tuple[str, ...] = option(WORKS, COMMA_LIST, "*", "Host names that plain HTTP requests may carry.", zero_means="*")

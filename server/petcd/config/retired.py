@@ -10,7 +10,7 @@ from typing import Any
 from petcd.config.kinds import BOOL, LIST, STRING, UINT, ValueKind, word
 from petcd.config.option import Option, Support
 
-_NO_V2 = "petcd has no v2 API"
+_NO_V2V3 = "use enable-v2, which keeps v2 keys in the v3 store under /_v2/"
 _NO_PROXY = "petcd has no v2 proxy; use `petcd gateway` or `petcd grpc-proxy`"
 _PROXY_TIMES = ("failure-wait", "refresh-interval", "dial-timeout", "write-timeout", "read-timeout")
 
@@ -47,8 +47,7 @@ OPTIONS = {
         "petcd has one level for all it logs; use log-level",
         only_flag_is_refused=True,
     ),
-    "enable-v2": Retired(BOOL, "`false`", _is_off, _NO_V2, only_flag_is_refused=True),
-    "experimental-enable-v2v3": Retired(STRING, "Empty", _is_off, _NO_V2),
+    "experimental-enable-v2v3": Retired(STRING, "Empty", _is_off, _NO_V2V3),
     # YAML tools write an unquoted `off` back as `false`.
     "proxy": Retired(
         word("off", "on", "readonly", also={"false": "off"}), "`off`", "off".__eq__, _NO_PROXY

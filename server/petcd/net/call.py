@@ -100,6 +100,8 @@ class HttpRequest:
     body: bytes = b""
     is_tls: bool = False
     common_name: str | None = None
+    target: bytes = b""
+    """The path and the query as the client spelled them."""
 
 
 @dataclass(frozen=True)
@@ -181,3 +183,5 @@ class Routes:
     request_filter: RequestFilter = lambda _: {}
     meters: Mapping[bytes, Meter] = field(default_factory=lambda: defaultdict(Meter))
     """It has an entry for each path of `unary` and `streams`."""
+    fallback: Callable[[HttpRequest], HttpStreamRoute | None] = lambda _: None
+    """It may route an HTTP request whose exact path has no route. That takes no WebSockets."""

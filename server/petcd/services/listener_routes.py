@@ -64,6 +64,7 @@ def listener_routes(
     web = Routes(
         http=http,
         http_streams=streams,
+        fallback=routes.fallback,
         request_filter=partial(
             without_tenants, partial(filter_request, config, replica, origin_policy)
         ),

@@ -1,6 +1,7 @@
 """Creates the services, and says which handler serves which RPC. Any other is Unimplemented."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -157,10 +158,18 @@ def client_routes(node: Node, standby: StandbyMember) -> Routes:
     }
     streams = {name: interceptor.stream(name, handler) for name, handler in streams.items()}
     streams["Health.Watch"] = health.StatusStream
-    return Routes(
+    routes = Routes(
         unary={METHODS[name].path.encode(): handler for name, handler in unary.items()},
         streams={METHODS[name].path.encode(): handler for name, handler in streams.items()},
         http=health.Health(replica, read_index, stats, standby_problem).routes(
             is_standby=bool(config.standby_of) or replica.machine.standby.in_use
         ),
     )
+    if not config.enable_v2:
+        return routes
+    from petcd.services.v2.routes import V2Routes
+    from petcd.services.v2.session import Backend
+
+    backend = Backend(replica, runtime, access, long_reads, unary, streams)
+    v2 = V2Routes(backend, feed, JobQueue(node.scheduler), config.name, node.timeout_s)
+    return replace(routes, fallback=v2.find)

@@ -70,7 +70,7 @@ def test_the_old_catch_up_key_has_its_own_spelling(load_yaml):
         ("auto-tls: false", "in effect anyway"),
         ("common: &c {max-txn-ops: 7}\n<<: *c", "in effect anyway"),
         ("name: a\n...\n[[[", "what follows the first YAML document"),
-        ("enable-v2: true", "enable-v2 is not in effect: petcd has no v2 API"),
+        ("enable-v2: true", "enable-v2 turns on quota-compaction"),
         ("log-package-levels: raft=DEBUG", "use log-level"),
         ("name: a\nname: b", "name is repeated; line 2 stands"),
         ("grpc-keepalive-timeout: 20", "20 is in nanoseconds"),

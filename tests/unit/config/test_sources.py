@@ -28,9 +28,8 @@ def test_help_and_version_are_seen_before_any_check():
     ("line", "exit_code", "message"),
     [
         ("--nam=a", 2, "flag provided but not defined: -nam; did you mean name?"),
-        ("--enable-v2", 1, "--enable-v2 cannot have that value: petcd has no v2 API"),
         ("--proxy=readonly", 1, "--proxy cannot have that value: petcd has no v2 proxy"),
-        ("--experimental-enable-v2v3=/v2", 1, "no v2 API"),
+        ("--experimental-enable-v2v3=/v2", 1, "use enable-v2"),
         ("--log-package-levels=raft=DEBUG", 1, "use log-level"),
         ("--feature-gates=AllAlpha=true", 1, "AllAlpha cannot have that value"),
         ("--log-output=stdout --log-outputs=stderr", 1, "please use --log-outputs only"),
@@ -160,6 +159,12 @@ def test_a_bad_variable_is_named():
         ("--logger=capnslog --log-level=INFO --debug=false --log-package-levels=*=INFO", {}),
         ("--log-level= --metrics= --tls-min-version= --auto-compaction-mode= --auth-token=", {}),
         ("--advertise-client-urls= --log-rotation-config-json= --log-output=default", {}),
+        ("--enable-v2", {"enable_v2": True, "quota_compaction": True}),
+        ("--enable-v2 --quota-compaction=false", {"enable_v2": True}),
+        (
+            "--enable-v2 --auto-compaction-retention=1",
+            {"enable_v2": True, "auto_compaction_retention": "1"},
+        ),
         ("--debug --log-level=info", {"log_level": "debug"}),
         ("--log-level=WARNING", {"log_level": "warn"}),
         ("--log-output=stdout --log-outputs=default", {"log_outputs": ("stdout",)}),

@@ -29,6 +29,7 @@ def something(name):
 def test_the_table_has_etcds_flags_defaults_and_file_keys():
     lines = (HERE / "files/flags.tsv").read_text().splitlines()[1:]
     expected = {name: (default, key) for name, default, key in (line.split("\t") for line in lines)}
+    expected["enable-v2"] = ("false", "enable-v2")
     expected["quota-compaction"] = ("false", "quota-compaction")
     for name in ("of", "cacert", "cert", "key", "user", "password-file", "compaction-delay"):
         default = "25m" if name == "compaction-delay" else ""

@@ -19,6 +19,11 @@ _ADVERTISED_AS = {
     "listen_peer_urls": "initial_advertise_peer_urls",
     "listen_client_urls": "advertise_client_urls",
 }
+_V2_COMPACTS = (
+    "enable-v2 turns on quota-compaction, since v2 clients never compact: the oldest history of "
+    "all keys is compacted before it fills the quota. To choose yourself, set quota-compaction or "
+    "auto-compaction-retention"
+)
 
 
 def resolve(given: GivenSettings, own_address: Callable[[], str | None]) -> Config:
@@ -40,6 +45,9 @@ def resolve(given: GivenSettings, own_address: Callable[[], str | None]) -> Conf
     for setting in settings.values():
         warnings += _warnings_about(setting)
     startup.check(config, has_initial_cluster=bool(values.get("initial_cluster")))
+    if config.enable_v2 and not config.retention and "quota_compaction" not in values:
+        config = replace(config, quota_compaction=True)
+        warnings.append(_V2_COMPACTS)
     return replace(config, warnings=(*warnings, *startup.warnings(config)))
 
 

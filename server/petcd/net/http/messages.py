@@ -60,6 +60,7 @@ def parse_request(
         {name: ", ".join(parts) for name, parts in values.items()},
         is_tls=connection.is_tls,
         common_name=connection.common_name,
+        target=target,
     )
 
 

@@ -46,6 +46,8 @@ class RequestHandler:
         self._request = request
         self._writer = writer
         self._route = connection.routes.http_streams.get(request.path)
+        if not self._route and request.path not in self._routes.http:
+            self._route = self._routes.fallback(request)
         kind = self._route.kind if self._route else Kind.UNARY
         # A long-lived request may never end by itself, so a shutdown does not wait for it. A duplex
         # one is started before its body has come, and then gets the body through `feed`.

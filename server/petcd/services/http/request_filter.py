@@ -20,8 +20,9 @@ _NOT_FOR_TENANTS = HttpResponse(
     HTTPStatus.FORBIDDEN, b"a tenant's certificate opens only /version and the health checks\n"
 )
 _SHUT_OUT = HttpResponse(HTTPStatus.FORBIDDEN, b"the tenant of this certificate is not served\n")
-# The gateway refuses every certificate that names a user, with a message of its own.
-_FOR_TENANTS = ("/version", "/health", "/livez", "/readyz", *PREFIXES)
+# The gateway refuses every certificate that names a user, with a message of its own. The v2 API
+# checks its user's rights itself.
+_FOR_TENANTS = ("/version", "/health", "/livez", "/readyz", "/v2/", *PREFIXES)
 
 
 def keep_tenants_out(

@@ -1,0 +1,107 @@
+"""How the files and directories of the v2 API are stored as v3 keys.
+
+The node /a/b is the key `/_v2/a/b/`, so a node and all below it share one prefix. Every directory
+but the root has a key too. The value is a line of five words, followed by a file's own value:
+
+    VERSION KIND CREATED_INDEX EXPIRATION_NS ACTION
+
+A TTL is only that time in the value: no lease goes with it. docs/clients/v2.md has the rest.
+"""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+VERSION = 1
+
+ROOT = b"/_v2/"
+# The last number that named an in-order key, as `sequence_name` gives it. The next is higher.
+SEQUENCE_KEY = b"/_v2.sequence"
+# It is put in the revision of a removal whose action is not `delete`, and holds that action.
+REMOVAL_KEY = b"/_v2.removal"
+
+# A Txn makes all the parents of a node at once, and max-txn-ops is 128 by default.
+MAX_DEPTH = 100
+MAX_EXPIRATION_NS = (1 << 63) - 1
+
+
+class Action(StrEnum):
+    GET = "get"
+    SET = "set"
+    CREATE = "create"
+    UPDATE = "update"
+    COMPARE_AND_SWAP = "compareAndSwap"
+    DELETE = "delete"
+    COMPARE_AND_DELETE = "compareAndDelete"
+    EXPIRE = "expire"
+    # No watcher hears of this write: it is a refresh, or makes the parent of another node.
+    QUIET = "quiet"
+
+
+_HEAD = re.compile(
+    rb"%d (file|dir) (\d{1,19}) (\d{1,19}) (%b)\n" % (VERSION, "|".join(Action).encode())
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    # It is None for a directory.
+    value: bytes | None
+    # The write that made this version.
+    action: Action = Action.QUIET
+    # Since 1970, or 0 if the node has no TTL.
+    expiration_ns: int = 0
+    # It is 0 in the version that creates the node, whose own revision is not known beforehand.
+    created_index: int = 0
+
+    @property
+    def kind_prefix(self) -> bytes:
+        """What the values of all files, or of all directories, begin with."""
+        return b"%d %b " % (VERSION, b"dir" if self.value is None else b"file")
+
+    @property
+    def identity_prefix(self) -> bytes:
+        """What the values of all nodes of this kind and `created_index` begin with."""
+        return b"%b%d " % (self.kind_prefix, self.created_index)
+
+    def encode(self) -> bytes:
+        rest = self.expiration_ns, self.action.encode(), self.value or b""
+        return self.identity_prefix + b"%d %b\n%b" % rest
+
+
+def decode(encoded: bytes) -> Stored | None:
+    """None if it is not in this format, as after a v3 client's put."""
+    if not (head := _HEAD.match(encoded)):
+        return None
+    value = None if head[1] == b"dir" else encoded[head.end() :]
+    return Stored(value, Action(head[4].decode()), int(head[3]), int(head[2]))
+
+
+def key_of(path: bytes) -> bytes:
+    return ROOT + b"".join(name + b"/" for name in path.split(b"/") if name)
+
+
+def path_of(key: bytes) -> bytes:
+    """It is empty for the root."""
+    return key[len(ROOT) - 1 : -1]
+
+
+def depth_of(key: bytes) -> int:
+    return key.count(b"/", len(ROOT))
+
+
+def parents_of(key: bytes) -> list[bytes]:
+    """The keys of the directories above a node, from the top down and without the root."""
+    parents, end = [], len(ROOT)
+    while 0 < (end := key.find(b"/", end) + 1) < len(key):
+        parents.append(key[:end])
+    return parents
+
+
+def sequence_name(number: int) -> bytes:
+    return b"%020d" % number
+
+
+def sequence_number(name: bytes) -> int:
+    """It is 0 unless `sequence_name` gave the name."""
+    return int(name) if re.fullmatch(rb"0\d{19}", name) else 0

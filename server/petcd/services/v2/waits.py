@@ -1,0 +1,137 @@
+"""GET with `wait`: a v3 watch that is made as the user, so it ends with the user's right."""
+
+from collections import deque
+from collections.abc import Iterator
+from http import HTTPStatus
+
+from petcd.api import errors
+from petcd.api.pb import kv_pb2
+from petcd.api.pb.rpc_pb2 import WatchCreateRequest, WatchRequest, WatchResponse
+from petcd.formats import v2_nodes
+from petcd.formats.v2_nodes import Action
+from petcd.services.guards.access import StreamCaller
+from petcd.services.v2.errors import KeysError, Reason
+from petcd.services.v2.exchange import Exchange, to_json
+from petcd.services.v2.form import KeysRequest
+from petcd.services.v2.nodes import Event, Node
+from petcd.services.v2.session import Session, UserCall
+from petcd.services.v2.tree import Tree, covers, end_of
+from petcd.system.coroutines import Future
+
+_MAX_REVISION = (1 << 63) - 1
+_CHANGES_PER_TURN = 200
+_REMOVALS = {it.encode(): it for it in (Action.COMPARE_AND_DELETE, Action.EXPIRE)}
+
+
+class _WatchCall(UserCall):
+    """It is congested while it holds a response, so a slow client is served from the history."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        # Each part is a WatchResponse of its own.
+        self.parts: deque[bytes] = deque()
+        self.arrival: Future[None] = Future()
+
+    def send_parts(self, parts: list[bytes]) -> None:
+        self.parts += parts
+        self.congested = True
+        self.arrival.reply(None)
+
+    def fail(self, error: errors.EtcdError) -> None:
+        super().fail(error)
+        self.arrival.reply(None)
+
+
+class Wait:
+    def __init__(self, exchange: Exchange, request: KeysRequest) -> None:
+        self._exchange = exchange
+        self._request = request
+        self._backend = backend = exchange.session.backend
+        self._call = _WatchCall(exchange.session)
+        self._user = StreamCaller(backend.replica, backend.access, self._call)
+        # The revision and key of the last removal, which speaks for all nodes below that key.
+        self._removed = 0, b""
+
+    async def run(self, tree: Tree) -> None:
+        request, call, store = self._request, self._call, tree.store
+        first = min(request.wait_index or tree.revision + 1, _MAX_REVISION)
+        # An event at the compacted revision has lost its previous node.
+        if first < (oldest := max(store.compacted + 1, store.skips.end_of(first) or 0)):
+            cause = f"the requested history has been cleared [{oldest}/{first}]"
+            raise KeysError(Reason.INDEX_CLEARED, cause, tree.revision)
+        range_end = end_of(request.key) if request.recursive else b""
+        create = WatchCreateRequest(
+            key=request.key, range_end=range_end, start_revision=first, prev_kv=True
+        )
+        # This reads the token now, since it may expire before the first event.
+        self._user.rights()
+        stream = self._backend.streams["Watch.Watch"](call)
+        try:
+            stream.on_message(WatchRequest(create_request=create).SerializeToString())
+            while not call.error:
+                if not call.parts:
+                    call.congested, call.arrival = False, Future()
+                    stream.on_writable()
+                    await call.arrival
+                elif await self._pass_on(WatchResponse.FromString(call.parts.popleft())):
+                    self._exchange.respond(HTTPStatus.OK)
+                    return
+            raise call.error
+        finally:
+            call.fail(errors.Canceled())
+            stream.on_end()
+
+    async def _pass_on(self, response: WatchResponse) -> bool:
+        """Returns whether the wait is over."""
+        exchange = self._exchange
+        if response.canceled:
+            raise KeysError(Reason.RAFT_INTERNAL, response.cancel_reason)
+        if response.created:
+            exchange.begin(HTTPStatus.OK)
+        for count, change in enumerate(response.events):
+            if not count % _CHANGES_PER_TURN:
+                await exchange.next_turn()
+            event = self._removal(change) if change.type == change.DELETE else _write(change)
+            if event and not self._is_hidden(event.key):
+                exchange.write(to_json(event.document(self._backend.now_ns)) + b"\n")
+                if not self._request.stream:
+                    return True
+                await exchange.next_turn()
+        return False
+
+    def _is_hidden(self, key: bytes) -> bool:
+        return b"/_" in key[len(self._request.key) - 1 :]
+
+    def _removal(self, change: kv_pb2.Event) -> Event | None:
+        key, index = change.kv.key, change.kv.mod_revision
+        if index == self._removed[0] and key.startswith(self._removed[1]):
+            return None
+        action, previous = Action.DELETE, Node.of(change.prev_kv)
+        if not key.endswith(b"/") or (change.HasField("prev_kv") and not previous):
+            return None
+        self._removed = index, key
+        store = Tree.now(self._backend.replica).store
+        # If a compaction has overtaken the watch, the change itself is all that is known.
+        if index >= store.compacted:
+            note = Tree(store, index).kv(v2_nodes.REMOVAL_KEY)
+            if note and note.mod_revision == index:
+                action = _REMOVALS.get(note.value, action)
+        if index > store.compacted and key == self._request.key:
+            gone = self._removed_parents(Tree(store, index - 1), Tree(store, index))
+            previous = next(gone, previous)
+        return Event(action, previous.key if previous else key, index, None, previous)
+
+    def _removed_parents(self, before: Tree, after: Tree) -> Iterator[Node]:
+        """The directories above the watched node that went with it, if the user may read them."""
+        readable = self._user.rights().read
+        for key in v2_nodes.parents_of(self._request.key):
+            is_gone = covers(readable, key) and not after.kv(key)
+            if is_gone and (kv := before.kv(key)) and (node := Node.of(kv)):
+                yield node
+
+
+def _write(change: kv_pb2.Event) -> Event | None:
+    node = Node.of(change.kv)
+    if node is None or node.stored.action is Action.QUIET:
+        return None
+    return Event(node.stored.action, node.key, node.modified_index, node, Node.of(change.prev_kv))
