@@ -102,6 +102,8 @@ class HttpRequest:
     common_name: str | None = None
     target: bytes = b""
     """The path and the query as the client spelled them."""
+    remote_host: str = ""
+    """The client's IP address, unless it came through a Unix socket."""
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,9 @@ class HttpChannel(Protocol):
 
     def write(self, data: bytes, more: bool = False) -> None:
         """With `more`, the next write continues the same message."""
+
+    def break_off(self) -> None:
+        """After `begin`: end the answer so that the client sees that it is incomplete."""
 
     def hold(self, size_bytes: int, *, applied: bool) -> None:
         """Count a long answer against the port's memory budget until `release`.

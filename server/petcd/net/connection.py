@@ -7,6 +7,7 @@ connection's place on the transport, and so gets all further input directly.
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, cast
 
 from petcd.config.urls import Url
@@ -137,6 +138,11 @@ class ClientConnection(asyncio.Protocol):
     @property
     def remote_address(self) -> str:
         return describe_address(self.transport.get_extra_info("peername"))
+
+    @cached_property
+    def remote_host(self) -> str:
+        address = self.transport.get_extra_info("peername")
+        return address[0].removeprefix("::ffff:") if isinstance(address, tuple) else ""
 
     def write(self, data: bytes) -> None:
         if not (self.closing or self.transport.is_closing()):

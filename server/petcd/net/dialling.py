@@ -20,6 +20,7 @@ async def connect(
     hosts: list[str],
     tls: TlsFactory | None,
     local_addr: tuple[str, int] | None = None,
+    timeout_s: float = _CONNECT_TIMEOUT_S,
 ) -> asyncio.Transport:
     """Returns the socket's own transport, which lies beneath TLS. Raises OSError or ValueError."""
     if url.is_tls:
@@ -28,10 +29,10 @@ async def connect(
         protocol = tls.dialling(protocol, url.tls_name)
     if url.is_unix:
         loop = asyncio.get_running_loop()
-        async with asyncio.timeout(_CONNECT_TIMEOUT_S):
+        async with asyncio.timeout(timeout_s):
             transport, _ = await loop.create_unix_connection(lambda: protocol, url.host)
     else:
         transport, _ = await resolver.connect(
-            lambda: protocol, hosts, url.port, _CONNECT_TIMEOUT_S, local_addr=local_addr
+            lambda: protocol, hosts, url.port, timeout_s, local_addr=local_addr
         )
     return transport

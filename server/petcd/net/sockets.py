@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from petcd.config.urls import Url
 from petcd.net.limits.pacing import InputPacer, PacedTransport
+from petcd.net.tcp_keepalive import keep_alive
 from petcd.net.tls.factory import TlsFactory
 from petcd.system import resolver
 
@@ -31,6 +32,9 @@ class Binding:
 
     plain_too: frozenset[str] = frozenset()
     """The addresses that are listed both with and without TLS, and so must serve both."""
+
+    tcp_keepalive: bool = False
+    """Whether the system probes idle connections, and ends those whose host has vanished."""
 
 
 PLAIN = Binding()
@@ -67,6 +71,8 @@ async def listen(
         cause = os.strerror(code) if is_errno else error.strerror or str(error)
         advice = "" if url.is_unix else _ADVICE.get(code, "")
         raise OSError(code, f"cannot listen on {url.address}: {cause}{advice}") from error
+    if binding.tcp_keepalive:
+        keep_alive(bound)  # The accepted sockets inherit it.
     port = 0 if url.is_unix else bound.getsockname()[1]
     loop = asyncio.get_running_loop()
     create = loop.create_unix_server if url.is_unix else loop.create_server

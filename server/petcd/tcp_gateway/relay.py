@@ -1,13 +1,10 @@
 """Copies bytes between two connections, each way no faster than the receiver takes them."""
 
 import asyncio
-import socket
 from collections.abc import Callable
-from contextlib import suppress
 from typing import cast
 
-# A host that vanishes says nothing, and its connections would stay for ever. These are Go's times.
-_KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 9}
+from petcd.net.tcp_keepalive import keep_alive
 
 
 class RelayedConnection(asyncio.Protocol):
@@ -25,13 +22,7 @@ class RelayedConnection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        # It fails if the connection has been reset already, which the first read will tell.
-        with suppress(OSError):
-            sock = transport.get_extra_info("socket")
-            sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-            for name, value in _KEEPALIVE.items():
-                if hasattr(socket, name):
-                    sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+        keep_alive(transport.get_extra_info("socket"))
         self._on_open(self)
 
     def join(self, other: "RelayedConnection") -> None:

@@ -72,6 +72,9 @@ class Http2Transport(Protocol):
     def end(self, stream_id: int, trailers: Headers) -> None:
         """Complete what `begin` started. Without a `begin`, `trailers` is the whole answer."""
 
+    def break_off(self, stream_id: int) -> None:
+        """Reset a stream whose answer cannot be completed."""
+
     def when_writable(self, stream_id: int, callback: Callable[[], None]) -> None:
         """Call back once, when the stream is no longer congested."""
 

@@ -61,6 +61,7 @@ def parse_request(
         is_tls=connection.is_tls,
         common_name=connection.common_name,
         target=target,
+        remote_host=connection.remote_host,
     )
 
 
@@ -113,5 +114,7 @@ def render(response: HttpResponse, method: str) -> tuple[list[tuple[bytes, bytes
     fields = render_head(response)
     if response.status in _BODILESS:
         return fields, b""
-    fields.append((b"content-length", b"%d" % len(response.body)))
+    # A relayed answer to HEAD comes with a length, and without a body.
+    if "content-length" not in response.headers:
+        fields.append((b"content-length", b"%d" % len(response.body)))
     return fields, b"" if method == "HEAD" else response.body

@@ -31,6 +31,8 @@ class ResponseWriter(Protocol):
 
     def send_end(self) -> None: ...
 
+    def break_off(self) -> None: ...
+
 
 class RequestHandler:
     """Runs the route of one request, and is its `HttpChannel`. There is never a second answer."""
@@ -119,6 +121,11 @@ class RequestHandler:
         if not self.ended:
             self._budget.note_progress()
             self._writer.send_part(data, more)
+
+    def break_off(self) -> None:
+        if not self.ended:
+            self.abandon()
+            self._writer.break_off()
 
     def hold(self, size_bytes: int, *, applied: bool) -> None:
         # A stream is exempt, since `congested` already bounds it.

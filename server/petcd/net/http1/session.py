@@ -115,6 +115,9 @@ class Http1Session(Session):
             self._connection.write(b"0\r\n\r\n")
         self._conclude()
 
+    def break_off(self) -> None:
+        self.hang_up()
+
     @property
     def _parsed(self) -> ParsedRequest:
         assert self._current is not None

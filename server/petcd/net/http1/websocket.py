@@ -98,6 +98,9 @@ class WebSocketSession(Session):
     def send_end(self) -> None:
         self._close(CloseReason.NORMAL_CLOSURE)
 
+    def break_off(self) -> None:
+        self._close(CloseReason.INTERNAL_ERROR)
+
     @property
     def _open(self) -> bool:
         return self._engine.state is ConnectionState.OPEN

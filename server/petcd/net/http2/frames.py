@@ -31,6 +31,7 @@ MAX_31_BITS = 2**31 - 1
 class ErrorCode(IntEnum):
     NO_ERROR = 0
     PROTOCOL_ERROR = 1
+    INTERNAL_ERROR = 2
     FLOW_CONTROL_ERROR = 3
     STREAM_CLOSED = 5
     FRAME_SIZE_ERROR = 6

@@ -107,6 +107,9 @@ class PlainHttpStream:
         self.abandon()
         self._transport.end(self._id, ())
 
+    def break_off(self) -> None:
+        self._transport.break_off(self._id)
+
     def _begin(self, response: HttpResponse, fields: Headers) -> None:
         self._transport.begin(self._id, [(b":status", b"%d" % response.status), *fields])
 

@@ -453,6 +453,11 @@ class Http2Session(Session):
             self._pings.answered = True
             self._flush_soon()
 
+    def break_off(self, stream_id: int) -> None:
+        if stream_id in self._streams:
+            self._reset(stream_id, ErrorCode.INTERNAL_ERROR)
+            self._flush_soon()
+
     def when_writable(self, stream_id: int, callback: Callable[[], None]) -> None:
         self._awaiting_room[stream_id] = callback
 

@@ -8,6 +8,7 @@ writes is held, and it is given nothing, until the other end has passed every ch
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from typing import Any, cast
 
 from petcd.net.connection import ClientConnection, Session, describe_address
@@ -35,6 +36,8 @@ class TlsLayer(asyncio.Transport, asyncio.Protocol):
         self, protocol: asyncio.Protocol, endpoint: TlsEndpoint, dialled_host: str | None = None
     ) -> None:
         super().__init__()
+        #: It is called once the other end has passed every check.
+        self.on_open: Callable[[], None] | None = None
         self._protocol = protocol
         self._endpoint = endpoint
         self._dialled_host = dialled_host
@@ -224,6 +227,9 @@ class TlsLayer(asyncio.Transport, asyncio.Protocol):
         if self._held:
             self.write(b"".join(self._held))
             self._held.clear()
+        on_open, self.on_open = self.on_open, None
+        if on_open:
+            on_open()
         self._decrypt(b"")
 
     def _flush(self) -> None:
