@@ -28,6 +28,7 @@ _OWNED = {
         "max-learners",
         "strict-reconfig-check",
     ),
+    "a member is no proxy; remove it": ("proxy",),
     "the operator manages TLS; use spec.tls": (
         "*cert-file",
         "*key-file",

@@ -19,6 +19,7 @@ _USAGE = """\
 Usage:
   petcd [flags]              Start a member. It takes etcd's flags and ETCD_* variables.
   petcd --config-file FILE   The same, from a file alone.
+  petcd --proxy=on [flags]   Relay HTTP requests to a cluster, as etcd's v2 proxy does.
   petcd launch [flags]       Start a member in a pod. The operator's pods run this.
   petcd ctl COMMAND [flags]  Read, write, watch and look after a cluster, as etcdctl does.
   petcd snapshot save|status|restore FILE [flags]
@@ -127,4 +128,4 @@ def _serve(arguments: list[str]) -> int:
         log.warning(warning)
     from petcd.cli import serve
 
-    return serve.member(config)
+    return serve.member_or_proxy(config)

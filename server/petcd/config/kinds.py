@@ -125,9 +125,11 @@ def word(
     return ValueKind("|".join(words), parse, is_text=True)
 
 
-def choice(choices: type[E], message: str = "unknown value") -> ValueKind[E]:
+def choice(
+    choices: type[E], message: str = "unknown value", also: Mapping[str, str] | None = None
+) -> ValueKind[E]:
     """Like `word`, for the values of an enum."""
-    kind = word(*choices, message=message)
+    kind = word(*choices, also=also, message=message)
     return ValueKind(kind.name, lambda text: choices(kind.parse(text)), str, is_text=True)
 
 

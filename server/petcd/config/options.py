@@ -54,6 +54,12 @@ class InitialClusterState(StrEnum):
     EXISTING = "existing"
 
 
+class ProxyMode(StrEnum):
+    OFF = "off"
+    ON = "on"
+    READONLY = "readonly"
+
+
 class LogFormat(StrEnum):
     JSON = "json"
     CONSOLE = "console"
@@ -137,8 +143,8 @@ class TlsOptions:
 
     cert_file: Path | None = option(WORKS, PATH, "", "The certificate shown to clients.", yaml=_CLIENT + "cert-file")
     key_file: Path | None = option(WORKS, PATH, "", "The key of `cert-file`.", yaml=_CLIENT + "key-file")
-    client_cert_file: Path | None = option(NO_MEANING, PATH, "", "The JSON gateway makes no call to the client port, so nothing presents this certificate.", yaml=_CLIENT + "client-cert-file")
-    client_key_file: Path | None = option(NO_MEANING, PATH, "", "The JSON gateway makes no call to the client port, so nothing uses this key.", yaml=_CLIENT + "client-key-file")
+    client_cert_file: Path | None = option(WORKS, PATH, "", "The certificate that a v2 proxy shows to the members, in place of `cert-file`. A member has no use for it.", yaml=_CLIENT + "client-cert-file")
+    client_key_file: Path | None = option(WORKS, PATH, "", "The key of `client-cert-file`.", yaml=_CLIENT + "client-key-file")
     client_cert_auth: bool = option(WORKS, BOOL, "false", "Require client certificates, and take the CN as the user.", yaml=_CLIENT + "client-cert-auth")
     trusted_ca_file: Path | None = option(WORKS, PATH, "", "Require client certificates signed by this CA.", yaml=_CLIENT + "trusted-ca-file")
     client_crl_file: Path | None = option(WORKS, PATH, "", "Revoked client certificates.", yaml=NOT_IN_FILE)
@@ -197,7 +203,7 @@ class DiscoveryOptions:
 
     discovery: str = option(WORKS, STRING, "", "This cluster's URL at a v2 discovery service.")
     discovery_proxy: str = option(WORKS, PROXY, "", "HTTP proxy to the v2 discovery service, as `[http://][USER:PASSWORD@]HOST[:PORT]`.")
-    discovery_fallback: str = option(WORKS, word("exit", "proxy"), "exit", "What a member does when `discovery` fails. There is no v2 proxy to become, so `proxy` is refused beside that option.", yaml=NOT_IN_FILE)
+    discovery_fallback: str = option(WORKS, word("exit", "proxy"), "exit", "What a new member does if `discovery` finds the cluster full: exit, or become a v2 proxy.")
     discovery_srv: str = option(WORKS, STRING, "", "Domain whose SRV records list the members.")
     discovery_srv_name: str = option(WORKS, STRING, "", "Suffix of the SRV service names.")
     discovery_token: str = option(WORKS, STRING, "", "This cluster's token at the v3 discovery service.", yaml="discovery-config.token")
@@ -213,6 +219,19 @@ class DiscoveryOptions:
     discovery_cacert: Path | None = option(WORKS, PATH, "", "The CA that signed its certificate.", yaml=_DISCOVERY + "secure.cacert")
     discovery_user: str = option(WORKS, STRING, "", "The user to sign in to it as.", yaml=_DISCOVERY + "auth.username")
     discovery_password: str = option(WORKS, PASSWORD, "", "That user's password.", yaml=_DISCOVERY + "auth.password")
+
+
+@dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)
+class ProxyOptions:
+    """The v2 proxy, as in etcd 3.5"""
+
+    # YAML tools write an unquoted `off` back as `false`, and `on` as `true`.
+    proxy: ProxyMode = option(WORKS, choice(ProxyMode, also={"false": "off", "true": "on"}), "off", "Be no member, and relay HTTP requests to the cluster. `readonly` relays only GET.")
+    proxy_failure_wait_s: float = option(WORKS, MILLISECONDS, "5000", "How long a member that has failed is tried only after the others.")
+    proxy_refresh_interval_s: float = option(WORKS, MILLISECONDS, "30000", "Time between two readings of the member list.", floor="100")
+    proxy_dial_timeout_s: float = option(WORKS, MILLISECONDS, "1000", "Time to wait for a connection to a member; 0 is no limit.")
+    proxy_write_timeout_s: float = option(WORKS, MILLISECONDS, "5000", "Time for a member to take a request; 0 is no limit.")
+    proxy_read_timeout_s: float = option(WORKS, MILLISECONDS, "0", "Silence after which an answer is given up, a long poll's too; 0 is no limit.")
 
 
 @dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)
@@ -258,7 +277,7 @@ class Gates:
     priority_request: bool = gate(NO_MEANING, "false", "Writes are refused by the bytes that wait, and never by how far applying lags.")
 
 
-GROUPS = (MemberOptions, RaftOptions, ListenerOptions, TlsOptions, AuthOptions, LogOptions, DiscoveryOptions, OwnOptions, StandbyOptions, ProcessOptions)
+GROUPS = (MemberOptions, RaftOptions, ListenerOptions, TlsOptions, AuthOptions, LogOptions, DiscoveryOptions, ProxyOptions, OwnOptions, StandbyOptions, ProcessOptions)
 
 #: By flag name.
 OPTIONS = {row.name: row for group in GROUPS for row in rows(group)}

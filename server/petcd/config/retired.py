@@ -7,12 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from petcd.config.kinds import BOOL, LIST, STRING, UINT, ValueKind, word
+from petcd.config.kinds import BOOL, LIST, STRING, ValueKind
 from petcd.config.option import Option, Support
 
 _NO_V2V3 = "use enable-v2, which keeps v2 keys in the v3 store under /_v2/"
-_NO_PROXY = "petcd has no v2 proxy; use `petcd gateway` or `petcd grpc-proxy`"
-_PROXY_TIMES = ("failure-wait", "refresh-interval", "dial-timeout", "write-timeout", "read-timeout")
 
 
 @dataclass(frozen=True)
@@ -48,11 +46,6 @@ OPTIONS = {
         only_flag_is_refused=True,
     ),
     "experimental-enable-v2v3": Retired(STRING, "Empty", _is_off, _NO_V2V3),
-    # YAML tools write an unquoted `off` back as `false`.
-    "proxy": Retired(
-        word("off", "on", "readonly", also={"false": "off"}), "`off`", "off".__eq__, _NO_PROXY
-    ),
-    **{f"proxy-{name}": Retired(UINT) for name in _PROXY_TIMES},
 }
 
 _EACH_GATE = "name each gate that you want"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from petcd.config import durations, options
-from petcd.config.options import CompactionMode
+from petcd.config.options import CompactionMode, ProxyMode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,6 +12,7 @@ class Config(
     options.ProcessOptions,
     options.StandbyOptions,
     options.OwnOptions,
+    options.ProxyOptions,
     options.DiscoveryOptions,
     options.LogOptions,
     options.AuthOptions,
@@ -28,6 +29,14 @@ class Config(
     peer_key_is_root: bool = False
     #: Set by `petcd launch` alone: MemberList gives a caller outside Kubernetes the URL it dialled.
     lists_dialled_url: bool = False
+
+    @property
+    def is_proxy(self) -> bool:
+        return self.proxy is not ProxyMode.OFF
+
+    @property
+    def falls_back_to_proxy(self) -> bool:
+        return bool(self.discovery) and self.discovery_fallback == "proxy"
 
     @property
     def quota_bytes(self) -> int | None:

@@ -17,6 +17,10 @@ class DiscoveryError(Exception):
     """Discovery has failed, and asking again would not help."""
 
 
+class ClusterFull(DiscoveryError):
+    """The founders are complete, and this member is not one of them."""
+
+
 class Unreachable(Exception):
     """The service did not answer, or cannot serve just now."""
 

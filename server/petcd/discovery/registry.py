@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -10,7 +10,7 @@ from typing import Protocol
 from petcd.api import identity
 from petcd.config.settings import Config
 from petcd.config.urls import Cluster, Urls, format_cluster, parse_cluster
-from petcd.discovery.errors import DiscoveryError, Unreachable, retry_until_reachable
+from petcd.discovery.errors import ClusterFull, DiscoveryError, Unreachable, retry_until_reachable
 
 # A service, or a proxy in front of it, may end every wait at once. This keeps us from spinning.
 _PAUSE_S = 1.0
@@ -69,6 +69,22 @@ async def register_and_wait(registry: Registry, config: Config, token: str) -> C
             raise Unreachable("it does not list the entry that this member has just made")
         return listing, founders
 
+    return await _wait_until_full(registry, look)
+
+
+async def wait_for_founders(registry: Registry, token: str) -> Cluster:
+    """For a proxy, which does not register."""
+
+    async def look() -> tuple[Listing, list[_Founder]]:
+        listing = await registry.read()
+        return listing, _registered(listing, token, _size(listing, registry))
+
+    return await _wait_until_full(registry, look)
+
+
+async def _wait_until_full(
+    registry: Registry, look: Callable[[], Awaitable[tuple[Listing, list[_Founder]]]]
+) -> Cluster:
     reported: list[_Founder] = []
     while True:
         listing, founders = await retry_until_reachable(look)
@@ -102,11 +118,8 @@ def _size(listing: Listing, registry: Registry) -> int:
     return int(text)
 
 
-def _founders(listing: Listing, own: _Founder, token: str, size: int) -> list[_Founder]:
-    """Raises DiscoveryError if `own` is not one of them and cannot become one.
-
-    Whether an entry counts depends only on the older ones, so all who see `size` agree.
-    """
+def _registered(listing: Listing, token: str, size: int) -> list[_Founder]:
+    """Whether an entry counts depends only on the older ones, so all who see `size` agree."""
     founders: list[_Founder] = []
     for key, entry in listing.entries.items():
         if len(founders) == size:
@@ -115,6 +128,12 @@ def _founders(listing: Listing, own: _Founder, token: str, size: int) -> list[_F
         # Two can register a name at the same moment. The later one finds out, and leaves.
         if not _clash(founder, founders):
             founders.append(founder)
+    return founders
+
+
+def _founders(listing: Listing, own: _Founder, token: str, size: int) -> list[_Founder]:
+    """Raises DiscoveryError if `own` is not one of them and cannot become one."""
+    founders = _registered(listing, token, size)
     if own in founders:
         return founders
     if listing.entries.get(own.key, own.entry) != own.entry:
@@ -125,7 +144,7 @@ def _founders(listing: Listing, own: _Founder, token: str, size: int) -> list[_F
     if clash := _clash(own, founders):
         raise DiscoveryError(clash)
     if len(founders) == size:
-        raise DiscoveryError(
+        raise ClusterFull(
             f"cluster is full: its founders are {', '.join(it.name for it in founders)}. To join "
             "it, use `member add` and --initial-cluster-state=existing in place of discovery"
         )

@@ -19,9 +19,13 @@ async def members(config: Config) -> Cluster:
         raise DiscoveryError(
             "an SRV record is one URL, so --initial-advertise-peer-urls must be too"
         )
-    listed = await retry_until_reachable(lambda: _listed(config))
+    listed = await peer_urls(config)
     own = await retry_until_reachable(lambda: _own(config, listed))
     return {config.name if url == own else str(url): (url,) for url in listed}
+
+
+async def peer_urls(config: Config) -> Urls:
+    return await retry_until_reachable(lambda: _listed(config))
 
 
 async def _listed(config: Config) -> Urls:

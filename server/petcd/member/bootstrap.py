@@ -18,7 +18,7 @@ from petcd.member.identity import Identity, founders
 from petcd.member.initial_cluster import UrlMatcher, check_bootstrap
 from petcd.net.peer.dial import PeerDialer
 from petcd.node import founding
-from petcd.node.errors import LostData, MemberError, Removed
+from petcd.node.errors import LostData, MemberError, NoPlace, Removed
 from petcd.storage.directory import create_member
 from petcd.storage.protocols import Disk
 
@@ -46,13 +46,14 @@ async def bootstrap(config: Config, dialer: PeerDialer, expected: Identity | Non
 
 
 async def _discovered(config: Config) -> Config:
-    from petcd.discovery.errors import DiscoveryError
+    from petcd.discovery.errors import ClusterFull, DiscoveryError
     from petcd.discovery.founders import discover
 
     try:
         return await discover(config)
     except DiscoveryError as error:
-        raise MemberError(f"discovery: {error}") from None
+        kind = NoPlace if isinstance(error, ClusterFull) else MemberError
+        raise kind(f"discovery: {error}") from None
 
 
 def _listed(config: Config) -> dict[str, list[str]]:

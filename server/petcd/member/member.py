@@ -18,7 +18,7 @@ from petcd.config.checks import discovery
 from petcd.config.settings import Config
 from petcd.config.urls import Url, one_for_each_port
 from petcd.formats.tickets import QuotaCompaction
-from petcd.member.bindings import client_binding, peer_binding
+from petcd.member.bindings import client_binding, client_limits, peer_binding
 from petcd.member.bootstrap import bootstrap
 from petcd.member.force_check import check_force
 from petcd.member.identity import Identity
@@ -27,7 +27,6 @@ from petcd.member.restore.from_etcd_dir import convert_if_needed
 from petcd.member.runtime import LoopRuntime
 from petcd.member.source_inspector import SourceInspector
 from petcd.net.call import HttpHandler, Routes
-from petcd.net.limits.settings import Limits
 from petcd.net.listener import Listener
 from petcd.net.peer.network import PeerNetwork
 from petcd.node.errors import MemberError
@@ -40,16 +39,17 @@ from petcd.services.http.cors import OriginPolicy
 from petcd.services.http.health import Health
 from petcd.services.listener_routes import listener_routes
 from petcd.services.routes import client_routes, standby_member
-from petcd.services.rpc.watch import GRPC_OVERHEAD_BYTES
 from petcd.services.telemetry import tracing
 from petcd.state.machine import NewerClusterError
 from petcd.storage.directory import (
     MEMBER,
+    PROXY,
     Directory,
     DirectoryError,
     DirectoryLock,
     has_member,
     holds_etcd,
+    holds_proxy,
 )
 from petcd.storage.protocols import StorageError
 from petcd.system.tasks import until
@@ -115,6 +115,7 @@ class LocalMember:
 
     async def _run(self, stop: asyncio.Event) -> None:
         config = self._config
+        _check_is_member(config)
         tracing.require(config)
         self._log_settings(initialized=holds_etcd(config.data_dir) or has_member(config.data_dir))
         if config.memory_mlock:
@@ -164,14 +165,7 @@ class LocalMember:
     async def _bind(self, network: PeerNetwork) -> None:
         """Runs before any slow work, so that a TCP probe passes while the member recovers."""
         config = self._config
-        limits = Limits(
-            max_message_bytes=config.max_request_bytes + GRPC_OVERHEAD_BYTES,
-            max_concurrent_streams=config.max_concurrent_streams,
-            keepalive_min_time_s=config.grpc_keepalive_min_time_s,
-            keepalive_interval_s=config.grpc_keepalive_interval_s,
-            keepalive_timeout_s=config.grpc_keepalive_timeout_s,
-        )
-        binding = client_binding(config)
+        limits, binding = client_limits(config), client_binding(config)
 
         async def bind(urls: Iterable[Url], listeners: list[Listener]) -> None:
             for url in urls:
@@ -252,6 +246,16 @@ class LocalMember:
             return
         log.info("leadership transfer starting")
         await until(lambda: node.raft.leader not in (0, node.id), self._config.election_timeout_s)
+
+
+def _check_is_member(config: Config) -> None:
+    if config.is_proxy:
+        raise MemberError(f"proxy is {config.proxy}, and only a plain `petcd` runs as a proxy")
+    if holds_proxy(config.data_dir):
+        raise MemberError(
+            f"data-dir {config.data_dir} is that of a v2 proxy. Set --proxy=on, or to start a "
+            f"member there, delete {config.data_dir / PROXY}"
+        )
 
 
 class _PeerHandler:

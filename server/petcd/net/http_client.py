@@ -1,6 +1,7 @@
 """An HTTP/1.1 connection to a server, on the event loop, whose answers are read piece by piece."""
 
 import asyncio
+import math
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -161,7 +162,7 @@ class HttpConnection(asyncio.Protocol):
             self._transport.resume_reading()
         return piece
 
-    async def read_all(self, limit_bytes: int) -> bytes:
+    async def read_all(self, limit_bytes: float = math.inf) -> bytes:
         body = bytearray()
         while piece := await self.read():
             body += piece

@@ -20,6 +20,10 @@ class Removed(MemberError):
         )
 
 
+class NoPlace(MemberError):
+    """Discovery has found the cluster full."""
+
+
 class LostData(MemberError):
     def __init__(self, member_id: int) -> None:
         super().__init__(

@@ -7,6 +7,7 @@ member/state-N/    the state machine's database. The log names N, and any other 
 member/export-N/   a checkpoint that is being sent to a follower
 member/snap/, member/wal/, member/from-etcd
                    only in a directory that Go etcd created (member/restore/from_etcd_dir.py)
+proxy/cluster      instead of member/, for a v2 proxy: the members' peer URLs
 """
 
 import fcntl
@@ -35,6 +36,7 @@ from petcd.system.fsync import sync_directory, sync_file
 
 FORMAT = 1
 MEMBER = "member"
+PROXY = "proxy"
 # A new member is built here, and then renamed.
 DRAFT = f"{MEMBER}.tmp"
 # If MEMBER holds Go etcd's files, the draft is renamed to this within it. Its files then move up.
@@ -68,10 +70,20 @@ def holds_etcd(data_dir: Path) -> bool:
     return any((data_dir / MEMBER / name).exists() for name in ("snap", "wal"))
 
 
+def holds_proxy(data_dir: Path) -> bool:
+    return (data_dir / PROXY).is_dir() and not holds_member(data_dir)
+
+
+def holds_member(data_dir: Path) -> bool:
+    """Whether it has any file of a member, be that petcd's or Go etcd's."""
+    member = data_dir / MEMBER
+    return member.exists() and any(member.iterdir())
+
+
 def has_member(data_dir: Path) -> bool:
     """Raises if it holds a member that this release cannot open."""
     member = data_dir / MEMBER
-    if not member.exists() or not any(member.iterdir()):
+    if not holds_member(data_dir):
         return False
     if holds_etcd(data_dir) and not (member / "format").exists():
         raise DirectoryError(

@@ -105,7 +105,6 @@ def test_a_likely_slip_gets_a_warning(load_yaml, content, warning):
         ),
         ("Name: a\nname: b", '"Name" and "name" are one option'),
         ("socket-options: {reuse-port: true}\nsocket-options:", "would drop its reuse-port"),
-        ("proxy: on", "proxy cannot have that value"),
         ("socket-options:\n\treuse-port: true", "a line begins with a tab"),
         ("name:\xa0a", "no-break space"),
         ("name: *a", "refers to no anchor"),

@@ -28,7 +28,9 @@ def test_help_and_version_are_seen_before_any_check():
     ("line", "exit_code", "message"),
     [
         ("--nam=a", 2, "flag provided but not defined: -nam; did you mean name?"),
-        ("--proxy=readonly", 1, "--proxy cannot have that value: petcd has no v2 proxy"),
+        ("--proxy=rw", 1, "use one of off, on, readonly"),
+        ("--proxy=on --force-new-cluster", 1, "--force-new-cluster is for a member"),
+        ("--proxy=on --client-cert-auth", 1, "would keep nobody out"),
         ("--experimental-enable-v2v3=/v2", 1, "use enable-v2"),
         ("--log-package-levels=raft=DEBUG", 1, "use log-level"),
         ("--feature-gates=AllAlpha=true", 1, "AllAlpha cannot have that value"),
@@ -56,7 +58,6 @@ def test_help_and_version_are_seen_before_any_check():
         ('--log-rotation-config-json={"maxsize":"1"}', 1, 'a whole number for maxsize, not "1"'),
         ("--log-rotation-config-json=100", 1, "expected an object"),
         ("--listen-metrics-urls=http://localhost:2379", 1, "give each its own port"),
-        ("--discovery-fallback=proxy --discovery=http://h/t", 1, "no v2 proxy to become"),
         ("--feature-gates=LeaseCheckpoint", 1, "expected LeaseCheckpoint=true or false"),
         ("--feature-gates=LeaseCheckpoin=true", 1, "did you mean LeaseCheckpoint?"),
         (

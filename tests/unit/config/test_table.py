@@ -11,8 +11,15 @@ from petcd.config.settings import Config
 from petcd.config.sources import loader
 
 HERE = Path(__file__).parent
-# What etcd's gateway shows to its own client port. It keeps nobody out and hides nothing.
-OUTGOING_PAIR = ["client-cert-file", "client-key-file"]
+# etcd 3.5's, since 3.6 has no proxy.
+PROXY_DEFAULTS = {
+    "proxy": "off",
+    "proxy-failure-wait": "5000",
+    "proxy-refresh-interval": "30000",
+    "proxy-dial-timeout": "1000",
+    "proxy-write-timeout": "5000",
+    "proxy-read-timeout": "0",
+}
 
 
 def with_status(status):
@@ -31,6 +38,7 @@ def test_the_table_has_etcds_flags_defaults_and_file_keys():
     expected = {name: (default, key) for name, default, key in (line.split("\t") for line in lines)}
     expected["enable-v2"] = ("false", "enable-v2")
     expected["quota-compaction"] = ("false", "quota-compaction")
+    expected |= {name: (default, name) for name, default in PROXY_DEFAULTS.items()}
     for name in ("of", "cacert", "cert", "key", "user", "password-file", "compaction-delay"):
         default = "25m" if name == "compaction-delay" else ""
         expected[f"standby-{name}"] = (default, f"standby-{name}")
@@ -59,17 +67,14 @@ def test_no_settings_give_the_effective_defaults():
 
 @pytest.mark.parametrize("name", with_status(Support.NO_MEANING))
 def test_what_has_no_meaning_gets_one_warning(name):
-    given = OUTGOING_PAIR if name in OUTGOING_PAIR else [name]
-    warnings = loader.load([f"--{each}={something(each)}" for each in given], {}).warnings
-    assert [warning.partition(" has no meaning")[0] for warning in warnings] == [
-        f"--{each}" for each in given
-    ]
+    warnings = loader.load([f"--{name}={something(name)}"], {}).warnings
+    assert [warning.partition(" has no meaning")[0] for warning in warnings] == [f"--{name}"]
 
 
 def test_no_security_option_is_merely_accepted():
     words = ("cert", "key", "tls", "auth", "ca-", "crl", "cipher", "cors", "whitelist", "bcrypt")
     found = [name for name in with_status(Support.NO_MEANING) if any(w in name for w in words)]
-    assert found == OUTGOING_PAIR
+    assert found == []
 
 
 def test_every_working_option_is_in_the_help_and_the_start_up_line():

@@ -105,8 +105,6 @@ def errors(config: Config, has_initial_cluster: bool) -> Iterator[str]:
         endpoint_urls(config)
     except ValueError as error:
         yield str(error)
-    if config.discovery and config.discovery_fallback == "proxy":
-        yield "--discovery-fallback=proxy: petcd has no v2 proxy to become; use exit"
 
 
 def warnings(config: Config) -> Iterator[str]:

@@ -69,7 +69,7 @@ def peer_side(config: Config) -> TlsSide:
     return TlsSide(
         name="peer",
         flag_prefix="--peer-",
-        listen_urls=config.listen_peer_urls,
+        listen_urls=() if config.is_proxy else config.listen_peer_urls,
         pair=_pair(config.peer_cert_file, config.peer_key_file),
         auto_tls=config.peer_auto_tls,
         ca_file=config.peer_trusted_ca_file,
@@ -101,6 +101,28 @@ def standby_side(config: Config) -> TlsSide:
     )
 
 
+def relay_side(config: Config) -> TlsSide:
+    """This side only dials: a v2 proxy, to the members' client ports.
+
+    As in etcd, it has the client options if they name a certificate, and else the peer options.
+    """
+    own = _pair(config.client_cert_file, config.client_key_file) or client_side(config).pair
+    peer = peer_side(config)
+    ca_file = config.trusted_ca_file if own else peer.ca_file or config.trusted_ca_file
+    return TlsSide(
+        name="relay",
+        flag_prefix="--",
+        listen_urls=(),
+        pair=own or peer.dialling_pair or peer.pair,
+        auto_tls=False,
+        ca_file=ca_file,
+        cert_auth=False,
+        crl_file=None,
+        allowed_hostnames=(),
+        trusts_any_server=config.auto_tls and not ca_file,
+    )
+
+
 def _pair(cert_file: Path | None, key_file: Path | None) -> KeyFiles | None:
     return KeyFiles(cert_file, key_file) if cert_file and key_file else None
 
@@ -125,7 +147,7 @@ def errors(config: Config) -> Iterator[str]:
         )
     client, peer = client_side(config), peer_side(config)
     for side in (client, peer):
-        yield from _side_errors(side)
+        yield from _side_errors(side, is_proxy=config.is_proxy)
         if side.self_signed and not 0 < config.self_signed_cert_validity <= 1000:
             yield "--self-signed-cert-validity must be from 1 to 1000 years"
     if peer.self_signed and peer.requires_certificate:
@@ -150,7 +172,7 @@ def protocol_errors(oldest: str, newest: str, suites: Sequence[str], flag: str) 
         yield f"{flag} names no usable suite of TLS1.2, the only version allowed"
 
 
-def _side_errors(side: TlsSide) -> Iterator[str]:
+def _side_errors(side: TlsSide, *, is_proxy: bool) -> Iterator[str]:
     flag = side.flag_prefix
     secure = tuple(url for url in side.listen_urls if url.is_tls)
     if secure and not (side.pair or side.auto_tls):
@@ -169,9 +191,10 @@ def _side_errors(side: TlsSide) -> Iterator[str]:
     ]
     demands = [f"{flag}client-cert-auth"] * side.cert_auth
     # peer-trusted-ca-file is allowed without a TLS listener, because it also verifies dialled
-    # peers. A cluster that is moving to TLS needs it for that first.
-    demands += ["--trusted-ca-file"] * bool(side.ca_file and side.name == "client")
-    if not secure and (demands or filters):
+    # peers. A cluster that is moving to TLS needs it for that first. So does a proxy's
+    # trusted-ca-file verify the members.
+    demands += ["--trusted-ca-file"] * bool(side.ca_file and side.name == "client" and not is_proxy)
+    if side.listen_urls and not secure and (demands or filters):
         yield (
             f"{', '.join(demands + filters)} would keep nobody out, since "
             f"{format_urls(side.listen_urls)} is not TLS; listen on an https URL, or unset it"

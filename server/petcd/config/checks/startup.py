@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from petcd.config import ConfigError
-from petcd.config.checks import discovery, security, standby
+from petcd.config.checks import discovery, proxy, security, standby
 from petcd.config.checks.log_rotation import Rotation
 from petcd.config.options import CompactionMode
 from petcd.config.settings import Config
@@ -23,6 +23,7 @@ def check(config: Config, *, has_initial_cluster: bool = False) -> None:
         _compaction(config),
         security.errors(config),
         standby.errors(config),
+        proxy.errors(config),
         _log_rotation(config),
         _tracing(config),
     ):
@@ -35,6 +36,7 @@ def warnings(config: Config) -> Iterator[str]:
     yield from security.warnings(config)
     yield from discovery.warnings(config)
     yield from standby.warnings(config)
+    yield from proxy.warnings(config)
     if (
         config.log_rotation_config_json != Config().log_rotation_config_json
         and not config.enable_log_rotation
@@ -57,7 +59,7 @@ def warnings(config: Config) -> Iterator[str]:
 def _listeners(config: Config) -> Iterator[str]:
     taken: dict[str, Url] = {}
     for url in (
-        *config.listen_peer_urls,
+        *security.peer_side(config).listen_urls,
         *one_for_each_port(config.listen_client_urls),
         *one_for_each_port(config.listen_client_http_urls),
         *config.listen_metrics_urls,

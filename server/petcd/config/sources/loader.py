@@ -35,7 +35,8 @@ def load(argv: Sequence[str], environ: Mapping[str, str]) -> Config:
                 f"unset {name.variable} or drop --{name.flag}"
             )
     config = resolve(given, default_route.default_address)
-    if "listen-client-urls" in given.settings and "advertise-client-urls" not in given.settings:
+    advertises = "advertise-client-urls" in given.settings or config.is_proxy
+    if "listen-client-urls" in given.settings and not advertises:
         raise ConfigError(
             "--advertise-client-urls is required when --listen-client-urls is set explicitly"
         )

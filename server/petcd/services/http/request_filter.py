@@ -41,13 +41,6 @@ def keep_tenants_out(
 def filter_request(
     config: Config, replica: Replica, origin_policy: OriginPolicy, request: HttpRequest
 ) -> HttpResponse | Mapping[str, str]:
-    host = host_name(request.headers.get("host", ""))
-    # Under TLS the certificate already ties the name to the server, so DNS rebinding cannot work.
-    if not request.is_tls and not _allows(config.host_whitelist, host):
-        text = f"the host {host!r} is not in host-whitelist; add it there, or use TLS\n"
-        return HttpResponse(HTTPStatus.MISDIRECTED_REQUEST, text.encode())
-    if refusal := origin_policy.refusal(request):
-        return refusal
     if (
         request.common_name
         and config.client_cert_auth
@@ -56,6 +49,20 @@ def filter_request(
         and replica.machine.auth.enabled
     ):
         return _COMMON_NAME_IGNORED
+    return filter_by_site(config, origin_policy, request)
+
+
+def filter_by_site(
+    config: Config, origin_policy: OriginPolicy, request: HttpRequest
+) -> HttpResponse | Mapping[str, str]:
+    """The part that a v2 proxy has too."""
+    host = host_name(request.headers.get("host", ""))
+    # Under TLS the certificate already ties the name to the server, so DNS rebinding cannot work.
+    if not request.is_tls and not _allows(config.host_whitelist, host):
+        text = f"the host {host!r} is not in host-whitelist; add it there, or use TLS\n"
+        return HttpResponse(HTTPStatus.MISDIRECTED_REQUEST, text.encode())
+    if refusal := origin_policy.refusal(request):
+        return refusal
     headers = origin_policy.cors_headers(request)
     return HttpResponse(HTTPStatus.OK, headers=headers) if request.method == "OPTIONS" else headers
 
