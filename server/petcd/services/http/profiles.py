@@ -7,6 +7,8 @@ import pstats
 import sys
 import threading
 import traceback
+from collections.abc import Callable
+from functools import partial
 from http import HTTPStatus
 
 from petcd.api.errors import EtcdError
@@ -71,6 +73,22 @@ def _stacks(_: HttpRequest, respond: Respond) -> None:
     respond(HttpResponse(HTTPStatus.OK, "\n".join(lines).encode(errors="replace")))
 
 
+if sys.version_info >= (3, 12):
+
+    def _ignore_other_threads() -> None:
+        """cProfile is told of every thread's calls, and would put them all on one stack."""
+        monitoring, ident = sys.monitoring, threading.get_ident
+        ours = ident()
+
+        def pass_on(callback: Callable[..., object], *details: object) -> object:
+            return callback(*details) if ident() == ours else None
+
+        for event in filter(None, vars(monitoring.events).values()):
+            if callback := monitoring.register_callback(monitoring.PROFILER_ID, event, None):
+                filtered = partial(pass_on, callback)
+                monitoring.register_callback(monitoring.PROFILER_ID, event, filtered)
+
+
 class _Profiling(HttpStream):
     """Traces the loop's thread while it goes on serving.
 
@@ -92,6 +110,8 @@ class _Profiling(HttpStream):
             profile.enable()
         except ValueError:  # From Python 3.12 on, this reports another profiler.
             return False
+        if sys.version_info >= (3, 12):
+            _ignore_other_threads()
         self._profile = profile
         return True
 
