@@ -112,7 +112,7 @@ def doubling(first, step):
         ("name: !!binary a", "not valid YAML"),
         ('name: "a\\0"', "NUL"),
         ("grpc-keepalive-timeout: " + "1" * 100_000 + "x", "expected a duration"),
-        ("log-rotation-config-json: '" + "[" * 5000 + "'", "nested too deeply"),
+        ("log-rotation-config-json: '" + "[" * 100_000 + "'", "nested too deeply"),
     ],
     ids=lambda text: text[:20],
 )

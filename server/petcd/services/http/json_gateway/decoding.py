@@ -108,8 +108,15 @@ def _assign(message: Message, field: FieldDescriptor, value: object, unknown: Un
         else:
             setattr(message, field.name, scalar)
     except ValueError:
-        shown = repr(value)[:_SHOWN_CHARS] if isinstance(value, str) else str(value)[:_SHOWN_CHARS]
+        shown = _shown(value)
         raise _invalid(f'"{field.name}" must be {_expectation(field)}, not {shown}') from None
+
+
+def _shown(value: object) -> str:
+    # Python 3.14 parses arrays that are nested 50,000 deep, and takes half a second to print one.
+    if isinstance(value, list | tuple):
+        return "an array" if isinstance(value, list) else "an object"
+    return (repr(value) if isinstance(value, str) else str(value))[:_SHOWN_CHARS]
 
 
 def _scalar(field: FieldDescriptor, value: object) -> object:
