@@ -1,4 +1,4 @@
-ARG BASE_IMAGE=python:3.11-slim
+ARG BASE_IMAGE=python:3.14-slim
 
 # Every RUN is on the builder's own architecture, so building for another needs no emulation.
 FROM --platform=$BUILDPLATFORM $BASE_IMAGE AS builder

@@ -1,6 +1,11 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 VENV := .venv/installed
+# A second environment has the image's version of Python, which is the newest that petcd runs on.
+IMAGE_PYTHON_VERSION := $(shell cat requirements/image-python.txt)
+IMAGE_PYTHON := .cache/python-$(IMAGE_PYTHON_VERSION)/bin/python
+IMAGE_BIN := $(CURDIR)/.venv-image/bin
+IMAGE_VENV := .venv-image/installed
 ETCD := .cache/etcd/bin/etcdutl
 WEED := .cache/seaweedfs/bin/weed
 PROMTOOL := .cache/prometheus/bin/promtool
@@ -20,7 +25,7 @@ export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 .DELETE_ON_ERROR:
-.PHONY: help demo demo-down check lint test-fast check-host tools testbed test test-integration test-e2e soak simulate simulate-standby planted bench bench-operator release generate lock
+.PHONY: help demo demo-down check lint test-fast test-fast-image check-host tools testbed test test-integration test-e2e soak simulate simulate-standby planted bench bench-operator release generate lock
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-18s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -41,31 +46,39 @@ lint: $(VENV)
 	$(BIN)/mypy
 
 # Some tests wait, hence more workers than two cores need. The longest one is in the simulation.
+FAST_TESTS := -n 3 --dist worksteal tests/simulation tests/unit tests/planted
+
 test-fast: $(VENV)
-	$(BIN)/pytest -n 3 --dist worksteal tests/simulation tests/unit tests/planted
+	$(BIN)/pytest $(FAST_TESTS)
+
+test-fast-image: $(IMAGE_VENV) ## The fast tests again, on the image's version of Python
+	$(IMAGE_BIN)/pytest $(FAST_TESTS)
 
 # The tools are fetched while the fast tests run. If either fails, make stops there.
 test: check-host ## Every test but the long ones
 	$(MAKE) --no-print-directory --jobs check tools
-	$(MAKE) --no-print-directory --jobs=1 test-integration test-e2e
+	$(MAKE) --no-print-directory --jobs=1 test-fast-image test-integration test-e2e
 
 check-host:
 	@PYTHON=$(PYTHON) scripts/check-test-host
 
-tools: $(INTEGRATION_TOOLS) testbed
+tools: $(IMAGE_VENV) $(INTEGRATION_TOOLS) testbed
 
 # This installs Debian's packages, and get-dns-and-proxy must not read their state meanwhile.
 testbed: $(TINYPROXY)
 	tests/testbed/k8s install
 
-test-integration: $(VENV) $(INTEGRATION_TOOLS) ## Real processes, judged by etcdctl and a gRPC client
-	$(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder tests/integration
+INTEGRATION_TESTS := -n 6 --dist loadfile --no-loadscope-reorder tests/integration
+
+test-integration: $(IMAGE_VENV) $(INTEGRATION_TOOLS) ## Real processes, judged by etcdctl and a gRPC client
+	$(IMAGE_BIN)/pytest $(INTEGRATION_TESTS)
 
 test-e2e: $(VENV) $(ETCD) ## The operator and kube-apiserver, on a real Kubernetes
 	scripts/e2e
 
-soak: check-host $(VENV) $(INTEGRATION_TOOLS) $(KUBE_APISERVER) $(HAPROXY) $(AGE) $(AZURITE) planted simulate simulate-standby ## The long tests
-	$(BIN)/pytest -n 3 -m soak tests/unit tests/simulation tests/integration
+soak: check-host $(IMAGE_VENV) $(INTEGRATION_TOOLS) $(KUBE_APISERVER) $(HAPROXY) $(AGE) $(AZURITE) planted simulate simulate-standby ## The long tests
+	$(BIN)/pytest $(INTEGRATION_TESTS)
+	$(IMAGE_BIN)/pytest -n 3 -m soak tests/unit tests/simulation tests/integration
 	scripts/e2e -m soak
 
 SEEDS ?= 0 9999 --every-path
@@ -81,8 +94,11 @@ simulate-standby: $(VENV) ## 2,000 simulated sources with their standbys; STANDB
 planted: $(VENV) ## Plant bugs in the server, one at a time, and show what catches each
 	$(BIN)/python -m tests.planted
 
-bench: $(VENV) $(ETCD) $(H2LOAD) $(KUBE_APISERVER) ## petcd beside etcd 3.5, on this machine
-	$(BIN)/python -m benchmarks $(BENCH_FLAGS)
+# BENCH_VENV=.venv measures PYTHON instead.
+BENCH_VENV ?= .venv-image
+
+bench: $(BENCH_VENV)/installed $(ETCD) $(H2LOAD) $(KUBE_APISERVER) ## petcd beside etcd 3.5, on this machine
+	$(BENCH_VENV)/bin/python -m benchmarks $(BENCH_FLAGS)
 
 bench-operator: $(VENV) $(ETCD) ## How fast the operator acts and what it costs, on a real Kubernetes
 	scripts/bench-operator $(BENCH_FLAGS)
@@ -103,10 +119,20 @@ LOCK = --quiet --universal --python-version 3.11 --no-annotate --custom-compile-
 	$(LOCK_FLAGS)
 
 $(VENV): requirements/dev.txt pyproject.toml
+	@needed=$$(PYTHON=$(PYTHON) scripts/check-python) || { echo "petcd needs $$needed" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-deps --requirement requirements/dev.txt
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
+
+$(IMAGE_VENV): $(IMAGE_PYTHON) $(VENV) requirements/image-python.txt
+	$(BIN)/uv venv --quiet --clear --python $(IMAGE_PYTHON) $(@D)
+	$(BIN)/uv pip sync --quiet --compile-bytecode --python $(@D) requirements/dev.txt
+	$(BIN)/uv pip install --quiet --no-deps --no-build-isolation --python $(@D) --editable .
+	touch $@
+
+$(IMAGE_PYTHON):
+	scripts/conda-create $(@D:/bin=) python=$(IMAGE_PYTHON_VERSION)
 
 $(CLIENTS) $(ANSIBLE): .cache/%/installed: requirements/%.txt | $(VENV)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)

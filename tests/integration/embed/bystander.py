@@ -10,8 +10,15 @@ import signal
 import sys
 import tempfile
 import threading
+import warnings
 
 from tests.harness.waiting import eventually
+
+
+def loop_policy():
+    # Python 3.14 deprecates policies, but still obeys one.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return asyncio.get_event_loop_policy()
 
 
 def settings():
@@ -26,7 +33,7 @@ def settings():
             and (logger.level or logger.handlers or not logger.propagate)
         },
         "collector": (gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()),
-        "policy": asyncio.get_event_loop_policy(),
+        "policy": loop_policy(),
         "switch interval": sys.getswitchinterval(),
         "open files": resource.getrlimit(resource.RLIMIT_NOFILE),
         "hooks": (sys.excepthook, threading.excepthook, faulthandler.is_enabled()),

@@ -78,7 +78,7 @@ def test_another_kernel_is_told_to_use_linux(tmp_path):
 def shallow_checkout(tmp_path):
     """The scripts alone, with no history, no tools and no environment."""
     checkout = tmp_path / "checkout"
-    for folder in ("scripts", "tests/testbed"):
+    for folder in ("requirements", "scripts", "tests/testbed"):
         shutil.copytree(ROOT / folder, checkout / folder)
     shutil.copy(ROOT / "Makefile", checkout)
     output("git", "init", cwd=checkout)

@@ -17,10 +17,11 @@ def make_test(tmp_path):
     programs = [
         *(f"scripts/{script.name}" for script in (ROOT / "scripts").iterdir()),
         *(f".venv/bin/{name}" for name in ("ruff", "mypy", "lint-imports", "pytest", "uv")),
+        ".venv-image/bin/pytest",
         "tests/testbed/k8s",
     ]
-    for folder in (".cache/clients", ".cache/ansible", ".venv/bin", "scripts", "tests/testbed"):
-        (tmp_path / folder).mkdir(parents=True)
+    for file in (*programs, ".cache/clients/installed", ".cache/ansible/installed"):
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / ".venv/installed").touch()
 
     def run(lines):
@@ -47,7 +48,16 @@ def test_tools_are_fetched_beside_each_other_and_the_fast_tests(make_test):
     )
 
 
-@pytest.mark.parametrize("program", ["get-etcd", "k8s", "uv", "mypy"])
+def test_the_fast_tests_run_on_both_pythons_and_the_others_on_the_images(make_test, tmp_path):
+    make_test({"pytest": 'for last; do :; done; echo "${0#"$PWD/"} $last" >>runs'})
+    assert (tmp_path / "runs").read_text().splitlines() == [
+        ".venv/bin/pytest tests/planted",
+        ".venv-image/bin/pytest tests/planted",
+        ".venv-image/bin/pytest tests/integration",
+    ]
+
+
+@pytest.mark.parametrize("program", ["get-etcd", "conda-create", "k8s", "uv", "mypy"])
 def test_a_failure_in_either_ends_the_run(make_test, program):
     status, suites = make_test({program: "exit 1"})
     assert status == 2

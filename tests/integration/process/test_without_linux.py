@@ -30,6 +30,7 @@ for module, names in (
 ):
     for name in names.split():
         vars(module).pop(name, None)
+os.process_cpu_count = os.cpu_count  # as it is where there is no sched_getaffinity
 
 real_fcntl, real_fsync, real_setrlimit = fcntl.fcntl, os.fsync, resource.setrlimit
 fcntl.F_FULLFSYNC = 51

@@ -51,9 +51,9 @@ def releases(module: AnsibleModule) -> dict[str, Any]:
     python, install_dir = module.params["python"], Path(module.params["install_dir"])
     status, version, complaint = module.run_command([python, "-c", _VERSION])
     version = version.strip()
-    if status or tuple(map(int, version.split("."))) < (3, 11):
+    if status or not (3, 11) <= tuple(map(int, version.split("."))) < (3, 15):
         module.fail_json(
-            f"petcd_python {python}: petcd needs Python 3.11 or later with venv (on Debian, the "
+            f"petcd_python {python}: petcd needs Python 3.11 to 3.14 with venv (on Debian, the "
             f"package python3-venv), and found: {version or complaint.strip()}"
         )
     # An upgrade of the system's Python breaks the virtual environments of the old one.

@@ -12,7 +12,7 @@ argument_specs:
         description: The lock of its dependencies on the controller, requirements/runtime.txt.
       petcd_python:
         type: str
-        description: The host's Python, 3.11 or later, with its venv module.
+        description: The host's Python, 3.11 to 3.14, with its venv module.
       petcd_group:
         type: str
         description: The inventory group whose hosts are the cluster.
