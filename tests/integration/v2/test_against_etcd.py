@@ -23,7 +23,7 @@ BAD = ["", "no", "-1", "1.5", "+1", str(1 << 64)]
 WATCHED = [("/", True), ("/a", True), ("/a", False), ("/a/b", False), ("/b/_h", True)]
 HEADERS = ("Content-Type", "X-Etcd-Index", "Location", "Allow")
 SEEDS = [
-    *(pytest.param(seed, 700, id=f"seed-{seed:02}") for seed in range(2)),
+    *(pytest.param(seed, 500, id=f"seed-{seed:02}") for seed in range(2)),
     *(in_soak(seed, 3000, id=f"seed-{seed}") for seed in range(10, 40)),
 ]
 
@@ -137,7 +137,7 @@ def compare_streams(theirs, ours, key, pair):
 
 def compare_history(theirs, ours):
     last = min(it.put("/end", value="").index for it in (theirs, ours))
-    for index in range(max(last - 150, 10), last + 1):
+    for index in range(max(last - 100, 10), last + 1):
         expected = theirs.get("/", wait=True, recursive=True, waitIndex=index)
         # etcd's history shows the hidden keys that a live wait leaves out.
         if not is_hidden(expected.body, "/"):

@@ -29,6 +29,7 @@ class Exchange(Stream):
         self.headers = {"X-Etcd-Cluster-Id": f"{backend.replica.local.cluster_id:x}"}
         self._channel = channel
         self._runtime = backend.runtime
+        self._begun = False
         self._writable: Future[None] = Future()
         self._task = Task(backend.runtime, self._run(handler))
 
@@ -62,6 +63,7 @@ class Exchange(Stream):
         self.respond(status)
 
     def begin(self, status: int) -> None:
+        self._begun = True
         self._channel.begin(HttpResponse(status, b"", JSON, self.headers))
 
     def write(self, data: bytes) -> None:
@@ -86,8 +88,10 @@ class Exchange(Stream):
         self._task.cancel()
 
     def fail(self, error: EtcdError) -> None:
-        """After `begin` it only ends the answer. The client then asks again, and gets the error."""
-        if self.request.path.startswith(form.PATH):
+        """After `begin`, a `KeysError` just ends the answer. The client asks again and gets it."""
+        if self._begun and not isinstance(error, KeysError):
+            self._channel.break_off()
+        elif self.request.path.startswith(form.PATH):
             of_keys = KeysError.of(error)
             self.add_headers({"X-Etcd-Index": of_keys.index})
             self.respond_json(of_keys.document(), of_keys.reason.status)

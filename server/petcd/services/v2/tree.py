@@ -65,15 +65,16 @@ class Tree:
         return KeysError(reason, path_text(key), self.revision)
 
     def path_to(self, key: bytes) -> tuple[Node, list[bytes]]:
-        """The lowest directory above a node that is absent, and the missing ones in between."""
-        lowest, parents = ROOT, v2_nodes.parents_of(key)
-        for position, parent in enumerate(parents):
+        """The lowest directory above a node that is absent, and the parents that are missing."""
+        lowest, missing = ROOT, []
+        for parent in v2_nodes.parents_of(key):
             if (found := self.find(parent)) is None:
-                return lowest, parents[position:]
-            if not found.is_dir:
+                missing.append(parent)
+            elif found.is_dir:
+                lowest = found
+            else:
                 raise self.error(Reason.NOT_DIRECTORY, parent)
-            lowest = found
-        return lowest, []
+        return lowest, missing
 
     def require(self, key: bytes, readable: Coverage) -> Node:
         """The error names the first missing parent that the caller may read, or else the node."""

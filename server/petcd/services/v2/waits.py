@@ -30,12 +30,18 @@ class _WatchCall(UserCall):
         super().__init__(session)
         # Each part is a WatchResponse of its own.
         self.parts: deque[bytes] = deque()
+        self._channel = session.channel
         self.arrival: Future[None] = Future()
 
     def send_parts(self, parts: list[bytes]) -> None:
+        self._channel.hold(sum(map(len, parts)), applied=False)
         self.parts += parts
         self.congested = True
         self.arrival.reply(None)
+
+    def take(self) -> WatchResponse:
+        self._channel.release(len(self.parts[0]))
+        return WatchResponse.FromString(self.parts.popleft())
 
     def fail(self, error: errors.EtcdError) -> None:
         super().fail(error)
@@ -73,10 +79,13 @@ class Wait:
                     call.congested, call.arrival = False, Future()
                     stream.on_writable()
                     await call.arrival
-                elif await self._pass_on(WatchResponse.FromString(call.parts.popleft())):
+                elif await self._pass_on(call.take()):
                     self._exchange.respond(HTTPStatus.OK)
                     return
             raise call.error
+        except errors.EtcdError as error:
+            # The answer may have begun, so `Session.signed_in` must not take this for a new try.
+            raise KeysError.of(error) from None
         finally:
             call.fail(errors.Canceled())
             stream.on_end()
