@@ -23,8 +23,8 @@ BAD = ["", "no", "-1", "1.5", "+1", str(1 << 64)]
 WATCHED = [("/", True), ("/a", True), ("/a", False), ("/a/b", False), ("/b/_h", True)]
 HEADERS = ("Content-Type", "X-Etcd-Index", "Location", "Allow")
 SEEDS = [
-    *(pytest.param(seed, 500, id=f"seed-{seed:02}") for seed in range(2)),
-    *(in_soak(seed, 3000, id=f"seed-{seed}") for seed in range(10, 40)),
+    *(pytest.param(seed, 700, id=f"seed-{seed:02}") for seed in range(2)),
+    *(in_soak(seed, 3000, id=f"seed-{seed}") for seed in range(10, 30)),
 ]
 
 
