@@ -1430,6 +1430,10 @@ spec:
                   problem:
                     type: string
                     description: Why the standby does not follow, or does not get on.
+                  v2Notice:
+                    type: string
+                    description: Set if the source has keys of the v2 API that a promotion would leave
+                      behind.
                   revision:
                     type: integer
                     description: The leader's revision.

@@ -94,6 +94,9 @@ class StandbyStatus(Model):
     problem: str | None = None
     """Why the standby does not follow, or does not get on."""
 
+    v2_notice: str | None = None
+    """Set if the source has keys of the v2 API that a promotion would leave behind."""
+
     revision: int | None = None
     """The leader's revision."""
 

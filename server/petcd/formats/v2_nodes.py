@@ -14,7 +14,11 @@ from enum import StrEnum
 
 VERSION = 1
 
+# Every key of this layout starts with it.
+PREFIX = b"/_v2"
 ROOT = b"/_v2/"
+# `petcd ctl v2 copy` puts it last. It holds the v2 index at which the source was read.
+COPIED_KEY = b"/_v2.copied"
 # The last number that named an in-order key, as `sequence_name` gives it. The next is higher.
 SEQUENCE_KEY = b"/_v2.sequence"
 # It is put in the revision of a removal whose action is not `delete`, and holds that action.
@@ -84,6 +88,11 @@ def key_of(path: bytes) -> bytes:
 def path_of(key: bytes) -> bytes:
     """It is empty for the root."""
     return key[len(ROOT) - 1 : -1]
+
+
+def end_of(key: bytes) -> bytes:
+    """The `range_end` for a node and all below it."""
+    return key[:-1] + b"0"
 
 
 def depth_of(key: bytes) -> int:

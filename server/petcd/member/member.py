@@ -13,10 +13,12 @@ from petcd import ETCD_VERSION, __version__
 from petcd.api.pb import rpc_pb2
 from petcd.api.pb.peer_pb2 import Packet
 from petcd.api.pb.raft_pb2 import Message
+from petcd.api.span import Span
 from petcd.config import report
 from petcd.config.checks import discovery
 from petcd.config.settings import Config
 from petcd.config.urls import Url, one_for_each_port
+from petcd.formats import v2_nodes
 from petcd.formats.tickets import QuotaCompaction
 from petcd.member.bindings import client_binding, client_limits, peer_binding
 from petcd.member.bootstrap import bootstrap
@@ -219,6 +221,7 @@ class LocalMember:
             listener.serve(
                 replace(routes.metrics, http={**routes.metrics.http, **self._http_routes})
             )
+        _warn_of_missing_v2_keys(node)
         await until(lambda: node.may_serve and standby.may_serve)
         go_away.serve(routes.client, self._client_listeners)
         go_away.serve(routes.http, self._http_listeners)
@@ -255,6 +258,17 @@ def _check_is_member(config: Config) -> None:
         raise MemberError(
             f"data-dir {config.data_dir} is that of a v2 proxy. Set --proxy=on, or to start a "
             f"member there, delete {config.data_dir / PROXY}"
+        )
+
+
+def _warn_of_missing_v2_keys(node: Node) -> None:
+    """A saved snapshot of Go etcd has no trace of its v2 keys, so the restore could not tell."""
+    store, was_restored = node.machine.store, node.machine.membership.history.id
+    wanted = node.config.enable_v2 and was_restored
+    if wanted and not store.count(Span.under(v2_nodes.PREFIX), store.revision):
+        log.warning(
+            "the data that this cluster began with has no keys of the v2 API. A snapshot of Go "
+            "etcd never has them; `petcd ctl v2 copy` copies them from an etcd that runs"
         )
 
 

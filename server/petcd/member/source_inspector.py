@@ -1,4 +1,4 @@
-"""Reads this member's certificates and the source's metrics, for the checks before a promotion.
+"""Reads this member's certificates and the source's HTTP side, for the checks of a promotion.
 
 `cryptography` is slow to load and most members never get here, so TLS is imported where it is used.
 """
@@ -87,6 +87,19 @@ class SourceInspector:
                 page.fail(Unreachable(str(error)))
             else:
                 page.reply(content.decode(errors="replace"))
+
+        self._tasks.start(run())
+
+    def v2_notice(self, endpoint: str, copied: bytes | None, notice: Future[str]) -> None:
+        from petcd.v2_copy import source
+
+        async def run() -> None:
+            config = self._config
+            try:
+                tls = source.tls_for(config.standby_cacert, config.standby_cert, config.standby_key)
+                notice.reply(await source.notice_of(Url.parse(endpoint), tls, copied) or "")
+            except (OSError, ValueError, ConfigError) as error:
+                notice.fail(Unreachable(str(error)))
 
         self._tasks.start(run())
 

@@ -1,4 +1,4 @@
-"""What `client_checks` needs from files and from HTTP. `member/source_inspector.py` provides it."""
+"""What the standby needs from files and from HTTP. `member/source_inspector.py` provides it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,3 +28,9 @@ class Inspector(Protocol):
 
     def metrics(self, endpoint: str, page: Future[str]) -> None:
         """Fetches /metrics from a member of the source. Fails with an EtcdError, in good time."""
+
+    def v2_notice(self, endpoint: str, copied: bytes | None, notice: Future[str]) -> None:
+        """Says what its v2 API holds that would stay behind, if anything. Fails as `metrics` does.
+
+        `copied` is the value of `v2_nodes.COPIED_KEY`, if that exists.
+        """

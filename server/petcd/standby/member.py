@@ -8,7 +8,7 @@ from petcd.api.pb.peer_pb2 import Question, RelayedWrites
 from petcd.api.pb.standby_pb2 import ABORTING, FOLLOWING, Attempt, Seeding, State
 from petcd.api.pb.state_pb2 import Standby, StandbyStep
 from petcd.revisions.errors import Replaced
-from petcd.standby import becoming, forcing, promotion
+from petcd.standby import becoming, forcing, promotion, v2_keys
 from petcd.standby.barrier import Barrier
 from petcd.standby.context import Context
 from petcd.standby.duty import Duty
@@ -47,6 +47,11 @@ class StandbyMember:
             self._as_leader("following", self._follows, following.revisions),
             self._as_leader("copying passwords", self._is_following, following.passwords),
             self._as_leader("polling", self._is_following, following.poll),
+            self._as_leader(
+                "looking for v2 keys",
+                lambda: context.inspector is not None and self._is_following(),
+                partial(v2_keys.keep_looking, context),
+            ),
             self._as_leader("promoting", self._promotes, self._promote),
             self._as_leader("handing back", self._hands_back, self._hand_back),
             self._as_leader("clearing the fence", self._aborts, partial(promotion.undo, context)),

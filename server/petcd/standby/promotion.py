@@ -25,7 +25,7 @@ from petcd.api.pb.state_pb2 import StandbyStep
 from petcd.rare_paths import mark
 from petcd.revisions.errors import Diverged, SourceError
 from petcd.revisions.source import Expected, Member, Source
-from petcd.standby import checks, client_checks, fence
+from petcd.standby import checks, client_checks, fence, v2_keys
 from petcd.standby.context import Context
 from petcd.standby.following import mirror_leases
 from petcd.system.coroutines import Future, each, settled, sleep, within
@@ -76,6 +76,7 @@ class Promotion:
         found = [checks.reached(members, failures), checks.version(members)]
         found.append(await checks.role(session))
         found += await client_checks.run(context, members)
+        found += await v2_keys.check(context, session)
         found.append(await checks.hashes(context, members))
         await mirror_leases(context, session, all_ttls=True)
         _, head = await context.source.head()

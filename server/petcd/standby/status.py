@@ -47,6 +47,7 @@ def status(context: Context, barrier: Barrier) -> StandbyStatusResponse:
         )
         response.lag_revisions = response.source_revision - revision
         response.lag_seconds = barrier.lag_s
+        response.v2_notice = record.report.v2_notice
         response.obstacles[:] = _obstacles(context, response)
     elif context.is_handing_back and record.report.target_revision:
         response.source_reachable = not record.report.unreachable

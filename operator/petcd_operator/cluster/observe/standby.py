@@ -56,6 +56,7 @@ def _read(answer: pb.StandbyStatusResponse, now_s: float) -> StandbyStatus:
         "source_endpoints": list(answer.source_endpoints),
         "source_reachable": answer.source_reachable,
         "problem": answer.problem or None,
+        "v2_notice": answer.v2_notice or None,
         "last_attempt": _attempt(answer.attempt) if answer.attempt.tag else None,
         "demoted_by": f"{answer.demoted_by:x}" if answer.demoted_by else None,
     }

@@ -30,6 +30,8 @@ def synced(spec: Spec, seen: Observation, standby: StandbyStatus) -> Verdict:
             ". standby.promote was true before it became a standby, so that does not count; to "
             "promote it, set that to false and then to true"
         )
+    if standby.v2_notice:
+        message += f". {standby.v2_notice}"
     return True, Reason.Following, message
 
 
@@ -45,6 +47,8 @@ def events(
         yield from _ended(attempt, source)
     if now.state == "Seeding" and before.state != "Seeding":
         yield Reason.Seeding, f"loading a snapshot of {source}", False
+    if now.v2_notice and now.v2_notice != before.v2_notice:
+        yield Reason.Following, now.v2_notice, True
     if now.state != "Following":
         return
     was_following = before.state not in ("Forming", "Seeding") and before.source_reachable

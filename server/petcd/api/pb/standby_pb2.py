@@ -25,39 +25,39 @@ _sym_db = _symbol_database.Default()
 from petcd.api.pb import rpc_pb2 as petcd_dot_api_dot_pb_dot_rpc__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1apetcd/api/pb/standby.proto\x12\rpetcd.petcdpb\x1a\x16petcd/api/pb/rpc.proto\"\x16\n\x14StandbyStatusRequest\"\xbc\x03\n\x15StandbyStatusResponse\x12\x32\n\x06header\x18\x01 \x01(\x0b\x32\".petcd.etcdserverpb.ResponseHeader\x12#\n\x05state\x18\x02 \x01(\x0e\x32\x14.petcd.petcdpb.State\x12\x18\n\x10source_endpoints\x18\x03 \x03(\t\x12\x19\n\x11source_cluster_id\x18\x04 \x01(\x04\x12\x18\n\x10source_reachable\x18\x05 \x01(\x08\x12\x17\n\x0fsource_revision\x18\x06 \x01(\x03\x12\x15\n\rlag_revisions\x18\x07 \x01(\x03\x12\x13\n\x0blag_seconds\x18\x08 \x01(\x01\x12\x0f\n\x07problem\x18\t \x01(\t\x12\'\n\x07seeding\x18\n \x01(\x0b\x32\x16.petcd.petcdpb.Seeding\x12\x11\n\tobstacles\x18\x0b \x03(\t\x12\'\n\x07\x61ttempt\x18\x0c \x01(\x0b\x32\x16.petcd.petcdpb.Attempt\x12\x17\n\x0f\x66ollowing_since\x18\r \x01(\x03\x12\x12\n\ndemoted_by\x18\x14 \x01(\x04\x12\x13\n\x0blog_version\x18\x15 \x01(\r\"A\n\x07Seeding\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x12\n\ndone_bytes\x18\x02 \x01(\x03\x12\x13\n\x0btotal_bytes\x18\x03 \x01(\x03\"\xea\x02\n\x07\x41ttempt\x12\x0b\n\x03tag\x18\x01 \x01(\x04\x12)\n\x04kind\x18\x02 \x01(\x0e\x32\x1b.petcd.petcdpb.Attempt.Kind\x12/\n\x07outcome\x18\x03 \x01(\x0e\x32\x1e.petcd.petcdpb.Attempt.Outcome\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12$\n\x06\x63hecks\x18\x05 \x03(\x0b\x32\x14.petcd.petcdpb.Check\x12\x16\n\x0e\x66inal_revision\x18\x06 \x01(\x03\x12\x16\n\x0epaused_seconds\x18\x07 \x01(\x01\x12\x15\n\rfence_pending\x18\x08 \x01(\x08\"G\n\x04Kind\x12\r\n\tPROMOTION\x10\x00\x12\x0b\n\x07\x44RY_RUN\x10\x01\x12\x14\n\x10\x46ORCED_PROMOTION\x10\x02\x12\r\n\tHAND_BACK\x10\x03\"1\n\x07Outcome\x12\x0b\n\x07RUNNING\x10\x00\x12\r\n\tSUCCEEDED\x10\x01\x12\n\n\x06\x46\x41ILED\x10\x02\"\x84\x01\n\x05\x43heck\x12\x0c\n\x04name\x18\x01 \x01(\t\x12-\n\x07verdict\x18\x02 \x01(\x0e\x32\x1c.petcd.petcdpb.Check.Verdict\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\".\n\x07Verdict\x12\n\n\x06PASSED\x10\x00\x12\x0b\n\x07WARNING\x10\x01\x12\n\n\x06\x46\x41ILED\x10\x02\"0\n\x0ePromoteRequest\x12\x0f\n\x07\x64ry_run\x18\x01 \x01(\x08\x12\r\n\x05\x66orce\x18\x02 \x01(\x08\"$\n\x0fHandBackRequest\x12\x11\n\tendpoints\x18\x01 \x03(\t\"\x0e\n\x0c\x41\x62ortRequest\"n\n\x0f\x41ttemptResponse\x12\x32\n\x06header\x18\x01 \x01(\x0b\x32\".petcd.etcdserverpb.ResponseHeader\x12\'\n\x07\x61ttempt\x18\x02 \x01(\x0b\x32\x16.petcd.petcdpb.Attempt*\x9a\x01\n\x05State\x12\x08\n\x04NONE\x10\x00\x12\x0b\n\x07SEEDING\x10\x01\x12\r\n\tFOLLOWING\x10\x02\x12\x0b\n\x07HOLDING\x10\x03\x12\x0b\n\x07\x46\x45NCING\x10\x04\x12\x0c\n\x08\x44RAINING\x10\x05\x12\x0c\n\x08\x41\x42ORTING\x10\x06\x12\x0c\n\x08PROMOTED\x10\x07\x12\x08\n\x04LOST\x10\x08\x12\x0b\n\x07\x46\x45\x45\x44ING\x10\t\x12\x10\n\x0cHANDING_BACK\x10\n2\xba\x02\n\x07Standby\x12S\n\x06Status\x12#.petcd.petcdpb.StandbyStatusRequest\x1a$.petcd.petcdpb.StandbyStatusResponse\x12H\n\x07Promote\x12\x1d.petcd.petcdpb.PromoteRequest\x1a\x1e.petcd.petcdpb.AttemptResponse\x12J\n\x08HandBack\x12\x1e.petcd.petcdpb.HandBackRequest\x1a\x1e.petcd.petcdpb.AttemptResponse\x12\x44\n\x05\x41\x62ort\x12\x1b.petcd.petcdpb.AbortRequest\x1a\x1e.petcd.petcdpb.AttemptResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1apetcd/api/pb/standby.proto\x12\rpetcd.petcdpb\x1a\x16petcd/api/pb/rpc.proto\"\x16\n\x14StandbyStatusRequest\"\xcf\x03\n\x15StandbyStatusResponse\x12\x32\n\x06header\x18\x01 \x01(\x0b\x32\".petcd.etcdserverpb.ResponseHeader\x12#\n\x05state\x18\x02 \x01(\x0e\x32\x14.petcd.petcdpb.State\x12\x18\n\x10source_endpoints\x18\x03 \x03(\t\x12\x19\n\x11source_cluster_id\x18\x04 \x01(\x04\x12\x18\n\x10source_reachable\x18\x05 \x01(\x08\x12\x17\n\x0fsource_revision\x18\x06 \x01(\x03\x12\x15\n\rlag_revisions\x18\x07 \x01(\x03\x12\x13\n\x0blag_seconds\x18\x08 \x01(\x01\x12\x0f\n\x07problem\x18\t \x01(\t\x12\'\n\x07seeding\x18\n \x01(\x0b\x32\x16.petcd.petcdpb.Seeding\x12\x11\n\tobstacles\x18\x0b \x03(\t\x12\'\n\x07\x61ttempt\x18\x0c \x01(\x0b\x32\x16.petcd.petcdpb.Attempt\x12\x17\n\x0f\x66ollowing_since\x18\r \x01(\x03\x12\x12\n\ndemoted_by\x18\x14 \x01(\x04\x12\x13\n\x0blog_version\x18\x15 \x01(\r\x12\x11\n\tv2_notice\x18\x16 \x01(\t\"A\n\x07Seeding\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x12\n\ndone_bytes\x18\x02 \x01(\x03\x12\x13\n\x0btotal_bytes\x18\x03 \x01(\x03\"\xea\x02\n\x07\x41ttempt\x12\x0b\n\x03tag\x18\x01 \x01(\x04\x12)\n\x04kind\x18\x02 \x01(\x0e\x32\x1b.petcd.petcdpb.Attempt.Kind\x12/\n\x07outcome\x18\x03 \x01(\x0e\x32\x1e.petcd.petcdpb.Attempt.Outcome\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12$\n\x06\x63hecks\x18\x05 \x03(\x0b\x32\x14.petcd.petcdpb.Check\x12\x16\n\x0e\x66inal_revision\x18\x06 \x01(\x03\x12\x16\n\x0epaused_seconds\x18\x07 \x01(\x01\x12\x15\n\rfence_pending\x18\x08 \x01(\x08\"G\n\x04Kind\x12\r\n\tPROMOTION\x10\x00\x12\x0b\n\x07\x44RY_RUN\x10\x01\x12\x14\n\x10\x46ORCED_PROMOTION\x10\x02\x12\r\n\tHAND_BACK\x10\x03\"1\n\x07Outcome\x12\x0b\n\x07RUNNING\x10\x00\x12\r\n\tSUCCEEDED\x10\x01\x12\n\n\x06\x46\x41ILED\x10\x02\"\x84\x01\n\x05\x43heck\x12\x0c\n\x04name\x18\x01 \x01(\t\x12-\n\x07verdict\x18\x02 \x01(\x0e\x32\x1c.petcd.petcdpb.Check.Verdict\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\".\n\x07Verdict\x12\n\n\x06PASSED\x10\x00\x12\x0b\n\x07WARNING\x10\x01\x12\n\n\x06\x46\x41ILED\x10\x02\"0\n\x0ePromoteRequest\x12\x0f\n\x07\x64ry_run\x18\x01 \x01(\x08\x12\r\n\x05\x66orce\x18\x02 \x01(\x08\"$\n\x0fHandBackRequest\x12\x11\n\tendpoints\x18\x01 \x03(\t\"\x0e\n\x0c\x41\x62ortRequest\"n\n\x0f\x41ttemptResponse\x12\x32\n\x06header\x18\x01 \x01(\x0b\x32\".petcd.etcdserverpb.ResponseHeader\x12\'\n\x07\x61ttempt\x18\x02 \x01(\x0b\x32\x16.petcd.petcdpb.Attempt*\x9a\x01\n\x05State\x12\x08\n\x04NONE\x10\x00\x12\x0b\n\x07SEEDING\x10\x01\x12\r\n\tFOLLOWING\x10\x02\x12\x0b\n\x07HOLDING\x10\x03\x12\x0b\n\x07\x46\x45NCING\x10\x04\x12\x0c\n\x08\x44RAINING\x10\x05\x12\x0c\n\x08\x41\x42ORTING\x10\x06\x12\x0c\n\x08PROMOTED\x10\x07\x12\x08\n\x04LOST\x10\x08\x12\x0b\n\x07\x46\x45\x45\x44ING\x10\t\x12\x10\n\x0cHANDING_BACK\x10\n2\xba\x02\n\x07Standby\x12S\n\x06Status\x12#.petcd.petcdpb.StandbyStatusRequest\x1a$.petcd.petcdpb.StandbyStatusResponse\x12H\n\x07Promote\x12\x1d.petcd.petcdpb.PromoteRequest\x1a\x1e.petcd.petcdpb.AttemptResponse\x12J\n\x08HandBack\x12\x1e.petcd.petcdpb.HandBackRequest\x1a\x1e.petcd.petcdpb.AttemptResponse\x12\x44\n\x05\x41\x62ort\x12\x1b.petcd.petcdpb.AbortRequest\x1a\x1e.petcd.petcdpb.AttemptResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'petcd.api.pb.standby_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_STATE']._serialized_start=1324
-  _globals['_STATE']._serialized_end=1478
+  _globals['_STATE']._serialized_start=1343
+  _globals['_STATE']._serialized_end=1497
   _globals['_STANDBYSTATUSREQUEST']._serialized_start=69
   _globals['_STANDBYSTATUSREQUEST']._serialized_end=91
   _globals['_STANDBYSTATUSRESPONSE']._serialized_start=94
-  _globals['_STANDBYSTATUSRESPONSE']._serialized_end=538
-  _globals['_SEEDING']._serialized_start=540
-  _globals['_SEEDING']._serialized_end=605
-  _globals['_ATTEMPT']._serialized_start=608
-  _globals['_ATTEMPT']._serialized_end=970
-  _globals['_ATTEMPT_KIND']._serialized_start=848
-  _globals['_ATTEMPT_KIND']._serialized_end=919
-  _globals['_ATTEMPT_OUTCOME']._serialized_start=921
-  _globals['_ATTEMPT_OUTCOME']._serialized_end=970
-  _globals['_CHECK']._serialized_start=973
-  _globals['_CHECK']._serialized_end=1105
-  _globals['_CHECK_VERDICT']._serialized_start=1059
-  _globals['_CHECK_VERDICT']._serialized_end=1105
-  _globals['_PROMOTEREQUEST']._serialized_start=1107
-  _globals['_PROMOTEREQUEST']._serialized_end=1155
-  _globals['_HANDBACKREQUEST']._serialized_start=1157
-  _globals['_HANDBACKREQUEST']._serialized_end=1193
-  _globals['_ABORTREQUEST']._serialized_start=1195
-  _globals['_ABORTREQUEST']._serialized_end=1209
-  _globals['_ATTEMPTRESPONSE']._serialized_start=1211
-  _globals['_ATTEMPTRESPONSE']._serialized_end=1321
-  _globals['_STANDBY']._serialized_start=1481
-  _globals['_STANDBY']._serialized_end=1795
+  _globals['_STANDBYSTATUSRESPONSE']._serialized_end=557
+  _globals['_SEEDING']._serialized_start=559
+  _globals['_SEEDING']._serialized_end=624
+  _globals['_ATTEMPT']._serialized_start=627
+  _globals['_ATTEMPT']._serialized_end=989
+  _globals['_ATTEMPT_KIND']._serialized_start=867
+  _globals['_ATTEMPT_KIND']._serialized_end=938
+  _globals['_ATTEMPT_OUTCOME']._serialized_start=940
+  _globals['_ATTEMPT_OUTCOME']._serialized_end=989
+  _globals['_CHECK']._serialized_start=992
+  _globals['_CHECK']._serialized_end=1124
+  _globals['_CHECK_VERDICT']._serialized_start=1078
+  _globals['_CHECK_VERDICT']._serialized_end=1124
+  _globals['_PROMOTEREQUEST']._serialized_start=1126
+  _globals['_PROMOTEREQUEST']._serialized_end=1174
+  _globals['_HANDBACKREQUEST']._serialized_start=1176
+  _globals['_HANDBACKREQUEST']._serialized_end=1212
+  _globals['_ABORTREQUEST']._serialized_start=1214
+  _globals['_ABORTREQUEST']._serialized_end=1228
+  _globals['_ATTEMPTRESPONSE']._serialized_start=1230
+  _globals['_ATTEMPTRESPONSE']._serialized_end=1340
+  _globals['_STANDBY']._serialized_start=1500
+  _globals['_STANDBY']._serialized_end=1814
 # @@protoc_insertion_point(module_scope)

@@ -107,6 +107,7 @@ class StandbyStatusResponse(_message.Message):
     FOLLOWING_SINCE_FIELD_NUMBER: _builtins.int
     DEMOTED_BY_FIELD_NUMBER: _builtins.int
     LOG_VERSION_FIELD_NUMBER: _builtins.int
+    V2_NOTICE_FIELD_NUMBER: _builtins.int
     state: Global___State.ValueType
     source_cluster_id: _builtins.int
     """0 until the source has first answered."""
@@ -129,6 +130,8 @@ class StandbyStatusResponse(_message.Message):
     """
     log_version: _builtins.int
     """The version of the log that every member of this cluster has published. It never falls."""
+    v2_notice: _builtins.str
+    """Set if the source is a Go etcd with keys of the v2 API that a promotion would leave behind."""
     @_builtins.property
     def header(self) -> _rpc_pb2.ResponseHeader:
         """It has this member's own revision."""
@@ -165,10 +168,11 @@ class StandbyStatusResponse(_message.Message):
         following_since: _builtins.int = ...,
         demoted_by: _builtins.int = ...,
         log_version: _builtins.int = ...,
+        v2_notice: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "header", b"header", "seeding", b"seeding"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "demoted_by", b"demoted_by", "following_since", b"following_since", "header", b"header", "lag_revisions", b"lag_revisions", "lag_seconds", b"lag_seconds", "log_version", b"log_version", "obstacles", b"obstacles", "problem", b"problem", "seeding", b"seeding", "source_cluster_id", b"source_cluster_id", "source_endpoints", b"source_endpoints", "source_reachable", b"source_reachable", "source_revision", b"source_revision", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "demoted_by", b"demoted_by", "following_since", b"following_since", "header", b"header", "lag_revisions", b"lag_revisions", "lag_seconds", b"lag_seconds", "log_version", b"log_version", "obstacles", b"obstacles", "problem", b"problem", "seeding", b"seeding", "source_cluster_id", b"source_cluster_id", "source_endpoints", b"source_endpoints", "source_reachable", b"source_reachable", "source_revision", b"source_revision", "state", b"state", "v2_notice", b"v2_notice"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

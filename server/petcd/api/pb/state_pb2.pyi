@@ -832,6 +832,7 @@ class Standby(_message.Message):
         SEEDING_FIELD_NUMBER: _builtins.int
         TARGET_REVISION_FIELD_NUMBER: _builtins.int
         SOURCE_ALARMS_FIELD_NUMBER: _builtins.int
+        V2_NOTICE_FIELD_NUMBER: _builtins.int
         problem: _builtins.str
         unreachable: _builtins.bool
         replaced: _builtins.bool
@@ -839,6 +840,7 @@ class Standby(_message.Message):
         target_revision: _builtins.int
         """In a hand-back."""
         source_alarms: _builtins.str
+        v2_notice: _builtins.str
         @_builtins.property
         def seeding(self) -> _standby_pb2.Seeding: ...
         def __init__(
@@ -850,10 +852,11 @@ class Standby(_message.Message):
             seeding: _standby_pb2.Seeding | None = ...,
             target_revision: _builtins.int = ...,
             source_alarms: _builtins.str = ...,
+            v2_notice: _builtins.str = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _typing.Literal["seeding", b"seeding"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["problem", b"problem", "replaced", b"replaced", "seeding", b"seeding", "source_alarms", b"source_alarms", "target_revision", b"target_revision", "unreachable", b"unreachable"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["problem", b"problem", "replaced", b"replaced", "seeding", b"seeding", "source_alarms", b"source_alarms", "target_revision", b"target_revision", "unreachable", b"unreachable", "v2_notice", b"v2_notice"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 

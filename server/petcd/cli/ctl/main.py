@@ -23,6 +23,7 @@ from petcd.cli.ctl.commands import (
     roles,
     standby,
     users,
+    v2,
     watch,
 )
 from petcd.cli.ctl.global_flags import access_flags
@@ -33,7 +34,7 @@ _FORMAT = "simple, json, table, fields or protobuf"
 _API = "ETCDCTL_API"
 _MODULES = (
     *(keys, watch, lock, members, endpoint, maintenance),
-    *(users, roles, auth, quotas, standby, perf),
+    *(users, roles, auth, quotas, standby, v2, perf),
 )
 
 PROGRAM = Program(

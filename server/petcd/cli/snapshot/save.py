@@ -1,18 +1,23 @@
 """`petcd snapshot save`: copies one member, which it reaches as `petcd ctl` does."""
 
 import asyncio
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from pathlib import Path
 
 from petcd.api.errors import EtcdError
+from petcd.api.pb.rpc_pb2 import RangeRequest, RangeResponse
+from petcd.cli.console.streams import print_error
 from petcd.cli.console.syntax import CommandLine
 from petcd.cli.ctl.access import ClusterAccess
 from petcd.client import backup
 from petcd.client.transport.connection import Connection
 from petcd.config import ConfigError
+from petcd.config.urls import Url
 from petcd.destinations import DestinationError, open_destination
 from petcd.formats import age
 from petcd.formats.etcd.snapshot_file import Progress
+from petcd.formats.v2_nodes import COPIED_KEY
+from petcd.v2_copy.source import notice_of, tls_for
 
 _REDIAL_S = 0.1
 
@@ -49,6 +54,25 @@ async def save(line: CommandLine, file: Path, progress: Progress) -> None:
         raise ConfigError(f"no snapshot from {url} within --command-timeout") from None
     except OSError as error:
         raise ConfigError(f"cannot write {file}: {error.strerror}") from None
+    if notice := await _v2_notice(line, access):
+        print_error(f"Warning: {notice}")
+
+
+async def _v2_notice(line: CommandLine, access: ClusterAccess) -> str | None:
+    """A snapshot of Go etcd has no trace of its v2 keys, so a restore cannot tell of them."""
+    flags, [endpoint] = line.flags, access.urls
+    with suppress(OSError, ValueError, EtcdError, ConfigError):
+        scheme = "https" if await access.tls(access.urls) else "http"
+        url = Url.parse(endpoint if "://" in endpoint else f"{scheme}://{endpoint}")
+        tls = tls_for(
+            flags.cacert, flags.cert, flags.key, skip_verify=flags.insecure_skip_tls_verify
+        )
+        if await notice_of(url, tls, None):
+            copied = await access.call(
+                RangeRequest(key=COPIED_KEY, serializable=True), RangeResponse
+            )
+            return await notice_of(url, tls, copied.kvs[0].value if copied.kvs else None)
+    return None
 
 
 def _recipients(line: CommandLine) -> list[age.Recipient]:

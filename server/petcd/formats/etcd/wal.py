@@ -45,18 +45,23 @@ def files_in(wal_dir: Path) -> list[WalFile]:
     return sorted(WalFile(int(it[1], 16), int(it[2], 16), wal_dir / it[0]) for it in names if it)
 
 
-def records(files: list[WalFile], index: int) -> Iterator[Record]:
-    """Yields the records of the files that may hold the entry with this index, or a later one."""
+def records(files: list[WalFile], index: int, *, is_in_use: bool = False) -> Iterator[Record]:
+    """Yields the records of the files that may hold the entry with this index, or a later one.
+
+    With `is_in_use`, etcd may be writing, and the last file counts up to its first broken record.
+    """
     first = max((at for at, file in enumerate(files) if file.first_index <= index), default=0)
     checksum = None
     for sequence, file in enumerate(files[first:], files[first].sequence):
         if file.sequence != sequence:
             raise BadWal(f"the file before {file.path} is missing")
-        data, offset = _read(file.path), 0
+        data, offset = file.path.read_bytes() if is_in_use else _read(file.path), 0
         while found := _record_at(data, offset, checksum):
             record, offset = found
             checksum = record.checksum
             yield record
+        if is_in_use and file is files[-1]:
+            return
         written = data[offset:].rstrip(b"\0")
         if not offset or (written and not (file is files[-1] and _is_torn(written, offset, data))):
             raise BadWal(f"{file.path} is damaged or cut off at byte {offset}")

@@ -3,7 +3,6 @@
 etcd acknowledges a write once the log has it, and commits its database only every 100 ms or so.
 """
 
-import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,15 +12,12 @@ from google.protobuf.message import DecodeError
 from petcd.api.pb import etcd_wal_pb2 as pb
 from petcd.api.pb.state_pb2 import Member
 from petcd.formats.checksum import crc32c
-from petcd.formats.etcd import schema, wal
+from petcd.formats.etcd import schema, v2_store, wal
 from petcd.formats.etcd.members import EtcdMembers
 from petcd.formats.etcd.snapshot_file import SnapshotFile
+from petcd.formats.etcd.v2_store import V2Notice
 from petcd.formats.etcd.wal import BadWal
-
-# The v2 store keeps the cluster's own facts here, and the keys and users of clients elsewhere.
-_V2_CLUSTER_FOLDER = "0"
-_V2_CLUSTER_PATH = b"/0/"
-_V2_WRITES = (b"PUT", b"POST")
+from petcd.formats.v2_nodes import COPIED_KEY
 
 
 @dataclass
@@ -37,7 +33,8 @@ class EtcdLog:
     removed: set[int] = field(default_factory=set)
     #: The log holds nothing but the first members, as it does after `etcdutl snapshot restore`.
     is_unused: bool = False
-    has_v2_writes: bool = False
+    #: It is set if keys of the v2 API, or changes of them, would be left behind.
+    v2_notice: V2Notice | None = None
     #: The requests that the database lacks, by index. They include entries past the stored commit
     #: index, which lags: any may have been acknowledged, and a lone member commits all as it
     #: starts.
@@ -73,9 +70,12 @@ class _WalReader:
         self._later: list[pb.Entry] = []
         self._member_changes: list[pb.Entry] = []
         self._log_start = 0
-        self.base = _last_snapshot(database.path.parent, self._applied)
+        self.base = last_snapshot(database.path.parent, self._applied)
         self._members = EtcdMembers(database, self._applied, self.base)
-        self._log = EtcdLog(has_v2_writes=_has_v2_keys(self.base))
+        self._log = EtcdLog(
+            v2_notice=V2Notice.NOT_COPIED if any(v2_store.paths_in(self.base)) else None
+        )
+        self._has_copied_v2 = False
 
     def take(self, record: pb.Record) -> None:
         log = self._log
@@ -104,12 +104,12 @@ class _WalReader:
         if entry.index == self._applied:
             self._logged_term = entry.term
         self._log.end = (entry.term, entry.index)
-        if entry.kind == pb.Entry.REQUEST:
-            v2 = pb.V2Request.FromString(entry.data)
-            if v2.method in _V2_WRITES and not v2.path.startswith(_V2_CLUSTER_PATH):
-                self._log.has_v2_writes = True
-        elif entry.kind == pb.Entry.MEMBER_CHANGE:
+        if entry.kind == pb.Entry.MEMBER_CHANGE:
             self._member_changes.append(entry)
+        elif v2_store.path_written(entry):
+            self._log.v2_notice = V2Notice.CHANGED if self._has_copied_v2 else V2Notice.NOT_COPIED
+        elif _ends_v2_copy(entry):
+            self._log.v2_notice, self._has_copied_v2 = None, True
 
     def _take_snapshot(self, snapshot: pb.Snapshot) -> None:
         """A snapshot from the leader replaces a log that ends before it."""
@@ -145,7 +145,7 @@ class _WalReader:
         return log
 
 
-def _last_snapshot(snap_dir: Path, applied: int) -> pb.RaftSnapshot:
+def last_snapshot(snap_dir: Path, applied: int = 2**64) -> pb.RaftSnapshot:
     """Returns the latest .snap file that the database includes. Like etcd, it skips bad ones."""
     last = pb.RaftSnapshot()
     for path in snap_dir.glob("*.snap"):
@@ -158,11 +158,8 @@ def _last_snapshot(snap_dir: Path, applied: int) -> pb.RaftSnapshot:
     return last
 
 
-def _has_v2_keys(snapshot: pb.RaftSnapshot) -> bool:
-    if not snapshot.v2_store:
-        return False
-    folders = json.loads(snapshot.v2_store)["Root"]["Children"] or {}
-    return any(it["Children"] for name, it in folders.items() if name != _V2_CLUSTER_FOLDER)
+def _ends_v2_copy(entry: pb.Entry) -> bool:
+    return COPIED_KEY in entry.data and pb.Request.FromString(entry.data).put.key == COPIED_KEY
 
 
 def _request(entry: pb.Entry) -> pb.Request | None:

@@ -43,8 +43,6 @@ class DatabaseImport:
         self.revision = self.keys = 0
         self.alarms: set[tuple[int, AlarmType.ValueType]] = set()
         self.warnings: list[str] = []
-        if log and log.has_v2_writes:
-            self.warnings.append("etcd has keys of the v2 API, which petcd does not carry over")
 
     def fill(self, machine: StateMachine) -> None:
         self._check_bump()

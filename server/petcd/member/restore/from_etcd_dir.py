@@ -19,6 +19,7 @@ from petcd.config.settings import Config
 from petcd.formats.bbolt import BadSnapshot
 from petcd.formats.etcd import wal, wal_entries
 from petcd.formats.etcd.snapshot_file import SnapshotFile, opened
+from petcd.formats.etcd.v2_store import V2Notice
 from petcd.formats.etcd.wal_entries import EtcdLog
 from petcd.member.identity import Identity
 from petcd.member.restore.database_import import DatabaseImport
@@ -111,6 +112,14 @@ def _convert(
             raise _not_alone(config.data_dir, etcd_log)
         removed = removed | (members.keys() - {etcd_log.member_id})
         members = {etcd_log.member_id: members[etcd_log.member_id]}
+    if etcd_log.v2_notice is V2Notice.NOT_COPIED and config.enable_v2:
+        raise MemberError(
+            f"{etcd_log.v2_notice}. data-dir {config.data_dir} is untouched. Start etcd again, and "
+            "give that command its URL as both --endpoints and --from. To go on without those "
+            "keys, start petcd once without --enable-v2"
+        )
+    if etcd_log.v2_notice:
+        log.warning(etcd_log.v2_notice)
     fields = {"data-dir": str(config.data_dir), "requests-in-wal": len(etcd_log.requests)}
     log.info("copying the data of Go etcd", extra={"fields": fields})
     # Clients may have seen revisions that only other members have, or that came after the snapshot

@@ -143,6 +143,8 @@ def _etcd_log(plan: RestorePlan, file: SnapshotFile) -> EtcdLog | None:
 
 
 def _what_may_be_missing(file: SnapshotFile, log: EtcdLog | None) -> Iterator[str]:
+    if log and log.v2_notice:
+        yield log.v2_notice
     if log and not (log.is_alone or log.is_unused):
         term, index = log.end
         yield (

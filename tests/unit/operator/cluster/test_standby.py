@@ -74,6 +74,15 @@ def test_a_standby_that_follows_is_settled(passes):
     assert passes.synced == (False, "Lagging")
 
 
+def test_v2_keys_that_would_stay_behind_are_warned_of_once(passes):
+    passes.step()
+    before = passes.status
+    passes.step(v2_notice="run the copy")
+    assert list(reported.events(before, passes.status)) == [("Following", "run the copy", True)]
+    assert list(reported.events(passes.status, passes.status)) == []
+    assert "run the copy" in reported.synced(spec(**passes.fields), passes.seen, passes.status)[2]
+
+
 def test_a_seeding_standby_shows_its_progress_and_is_not_green(passes):
     seeding = {"stage": "fetching", "done_bytes": 1 << 20, "total_bytes": 4 << 20}
     step = passes.step(*UNREADY, promote=True, state=pb.SEEDING, seeding=seeding)

@@ -9,6 +9,7 @@ from petcd.api.errors import Code, EtcdError
 from petcd.api.pb import standby_pb2 as pb
 from petcd.api.pb.standby_pb2 import Attempt, StandbyStatusResponse
 from petcd.cli.console.failure import BadArguments, CommandError
+from petcd.cli.console.streams import print_error
 from petcd.cli.console.syntax import CommandLine, Flag, switch
 from petcd.cli.ctl.access import ClusterAccess
 from petcd.cli.ctl.action import Action
@@ -65,6 +66,8 @@ async def _promote(line: CommandLine, access: ClusterAccess) -> None:
     async with access.connect() as cluster:
         # After a forced promotion, the cluster no longer knows when it last heard from the source.
         before = await calls.status(cluster)
+        if before.v2_notice and not request.dry_run:
+            print_error(f"Warning: {before.v2_notice}")
         status, was_done = await _attempt(
             line, cluster, request, lambda it: it.state == pb.PROMOTED
         )

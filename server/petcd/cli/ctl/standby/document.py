@@ -30,6 +30,7 @@ def document(status: StandbyStatusResponse, now_s: float) -> dict[str, object]:
         "safe_to_promote": is_safe_to_promote(status),
         "obstacles": list(status.obstacles),
         "problem": status.problem,
+        "v2_notice": status.v2_notice,
         "revision": status.header.revision,
         "source_revision": status.source_revision,
         "lag_revisions": status.lag_revisions,

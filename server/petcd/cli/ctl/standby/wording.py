@@ -103,6 +103,8 @@ def _rows(status: StandbyStatusResponse, now_s: float) -> Iterator[tuple[str, st
     elif status.obstacles:
         yield "Safe to promote", "NO"
         yield from (("Obstacle", it) for it in status.obstacles)
+    if status.v2_notice:
+        yield "Warning", status.v2_notice
     if status.state == pb.LOST:
         ways = "`promote --force`, or start a new standby on empty data directories"
         yield "Ways out", ways
