@@ -6,8 +6,9 @@ from base64 import b64encode
 
 import pytest
 
-from tests.harness.binaries import ETCD
+from tests.harness.binaries import ETCD, PETCD
 from tests.harness.pki import Authority
+from tests.harness.soak import in_soak
 from tests.harness.web import Web
 
 PASSWORD = {"Authorization": "Basic " + b64encode(b"root:secret").decode()}
@@ -18,10 +19,16 @@ def put(web, headers=()):
         return response.status
 
 
-@pytest.fixture(scope="module")
-def member(module_cluster, pki):
+@pytest.fixture(scope="module", params=[PETCD, in_soak(ETCD)], ids=["petcd", "etcd"])
+def member(request, module_cluster, pki):
     """Only root may write v2 keys there."""
-    member = module_cluster(binary=ETCD, flags={"enable-v2": "true"}, pki=pki).start()[0]
+    flags = {"enable-v2": "true", "bcrypt-cost": 4}
+    member = module_cluster(binary=request.param, flags=flags, pki=pki).start()[0]
+    if request.param == PETCD:
+        member.client.call("Auth.UserAdd", name="root", password="secret")
+        member.client.call("Auth.UserGrantRole", user="root", role="root")
+        member.client.call("Auth.AuthEnable")
+        return member
     guest = {"role": "guest", "permissions": {"kv": {"read": [], "write": []}}}
     for path, body in (
         ("users/root", {"user": "root", "password": "secret"}),

@@ -19,7 +19,7 @@ from petcd.formats.v2_nodes import Action, Stored
 from petcd.services.v2.errors import KeysError, Reason
 from petcd.services.v2.form import KeysRequest
 from petcd.services.v2.nodes import ROOT, Event, Node, text_of
-from petcd.services.v2.tree import Tree, end_of
+from petcd.services.v2.tree import Tree
 from petcd.state.auth.rights import Coverage
 
 
@@ -38,7 +38,7 @@ class Plan:
         if self.stored:
             ops = [_put(key, self.stored.encode(), prev_kv=True)]
         else:
-            below = DeleteRangeRequest(key=key + b"\0", range_end=end_of(key))
+            below = DeleteRangeRequest(key=key + b"\0", range_end=v2_nodes.end_of(key))
             deletes = DeleteRangeRequest(key=key, prev_kv=True), below
             ops = [RequestOp(request_delete_range=it) for it in deletes]
         ops += (_put(*it) for it in self.other_puts.items())
@@ -169,7 +169,7 @@ class Planner:
                 raise self.tree.error(Reason.NOT_FILE, key)
             if self.tree.has_children(key):
                 raise self.tree.error(Reason.DIRECTORY_NOT_EMPTY, key)
-            compares.append(Compare(key=key + b"\0", range_end=end_of(key), version=0))
+            compares.append(Compare(key=key + b"\0", range_end=v2_nodes.end_of(key), version=0))
         return removal(Action.DELETE, node, compares)
 
 

@@ -23,13 +23,8 @@ _PAGE_KEYS = 50
 EFFORT_PER_NODE = 3
 
 
-def end_of(key: bytes) -> bytes:
-    """The `range_end` for a node and all below it."""
-    return key[:-1] + b"0"
-
-
 def covers(coverage: Coverage, key: bytes) -> bool:
-    return coverage.covers(key, end_of(key))
+    return coverage.covers(key, v2_nodes.end_of(key))
 
 
 @dataclass(frozen=True)
@@ -84,20 +79,22 @@ class Tree:
         raise self.error(Reason.KEY_NOT_FOUND, next(missing, key))
 
     def has_children(self, key: bytes) -> bool:
-        return bool(self.store.page(Span(key + b"\0", end_of(key)), self.revision, 1)[0])
+        return bool(self.store.page(Span(key + b"\0", v2_nodes.end_of(key)), self.revision, 1)[0])
 
     def children(self, key: bytes) -> Generator[None, None, list[Row]]:
         """By name, and without the hidden ones. It skips what lies further down."""
         found: list[Row] = []
         start: bytes | None = key + b"\0"
         while start and v2_nodes.depth_of(key) < v2_nodes.MAX_DEPTH:
-            page, start = self.store.page(Span(start, end_of(key)), self.revision, _PAGE_KEYS)
+            page, start = self.store.page(
+                Span(start, v2_nodes.end_of(key)), self.revision, _PAGE_KEYS
+            )
             for row in page:
                 name, slash, below = row[0][len(key) :].partition(b"/")
                 if name and slash and not below and not name.startswith(b"_"):
                     found.append((name, row[1]))
             if start and slash:
-                start = end_of(key + name + slash)
+                start = v2_nodes.end_of(key + name + slash)
             if self.store.slice_exhausted():
                 yield
         return (yield from slices.sort(found))

@@ -15,7 +15,7 @@ from petcd.services.v2.exchange import Exchange, to_json
 from petcd.services.v2.form import KeysRequest
 from petcd.services.v2.nodes import Event, Node
 from petcd.services.v2.session import Session, UserCall
-from petcd.services.v2.tree import Tree, covers, end_of
+from petcd.services.v2.tree import Tree, covers
 from petcd.system.coroutines import Future
 
 _MAX_REVISION = (1 << 63) - 1
@@ -65,7 +65,7 @@ class Wait:
         if first < (oldest := max(store.compacted + 1, store.skips.end_of(first) or 0)):
             cause = f"the requested history has been cleared [{oldest}/{first}]"
             raise KeysError(Reason.INDEX_CLEARED, cause, tree.revision)
-        range_end = end_of(request.key) if request.recursive else b""
+        range_end = v2_nodes.end_of(request.key) if request.recursive else b""
         create = WatchCreateRequest(
             key=request.key, range_end=range_end, start_revision=first, prev_kv=True
         )
