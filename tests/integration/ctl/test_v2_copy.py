@@ -12,6 +12,7 @@ from tests.harness.pki import Authority
 from tests.harness.v2 import V2
 from tests.harness.waiting import eventually
 from tests.integration.standby.pairs import await_following, await_status, follow, promote
+from tests.integration.v2 import clients
 
 WITH_V2 = {"enable-v2": "true", "heartbeat-interval": 20, "election-timeout": 200}
 COMMAND = "`petcd ctl v2 copy"
@@ -201,6 +202,19 @@ def test_each_side_has_its_own_tls_and_users(new_cluster, ctl, tmp_path):
     assert new.get("/k").node["value"] == "v"
 
 
+@pytest.mark.soak
+def test_patronis_leader_keeps_its_key_across_a_copy_and_a_swap(new_cluster, ctl):
+    def move(cluster):
+        [member] = cluster
+        assert ctl(member, f"v2 copy --from={member.client_url}").code == 0
+        member.stop()
+        member.binary = PETCD
+        member.start().wait_ready()
+
+    cluster = new_cluster(binary=ETCD, flags=WITH_V2).start()
+    clients.check_script("with_patroni.py", cluster, [cluster[0].client_url], meanwhile=move)
+
+
 # What would stay behind
 
 
@@ -212,6 +226,7 @@ def source(new_cluster):
     return source
 
 
+@pytest.mark.soak
 def test_a_swap_with_enable_v2_is_refused_until_the_keys_are_copied(source, ctl):
     source.stop()
     source.binary = PETCD

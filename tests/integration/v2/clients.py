@@ -30,7 +30,7 @@ def _lose_leader(cluster):
     cluster.leader()
 
 
-def check_script(script, cluster, urls, *, proxied=False, account=()):
+def check_script(script, cluster, urls, *, proxied=False, account=(), meanwhile=_lose_leader):
     """A script prints a line when it wants the leader gone, and reads one once it is."""
     addresses = ",".join(url.removeprefix("http://") for url in urls)
     mode = "proxied" if proxied else "direct"
@@ -38,7 +38,7 @@ def check_script(script, cluster, urls, *, proxied=False, account=()):
         [PYTHON, "-I", Path(__file__).with_name(script), addresses, mode, *account]
     ) as it:
         assert it.stdout.readline() == "lose the leader\n", it.stderr.read()
-        _lose_leader(cluster)
+        meanwhile(cluster)
         output, errors = it.communicate("\n", timeout=2 * PATIENCE_S)
     assert (it.returncode, output) == (0, "done\n"), errors
 
