@@ -16,7 +16,7 @@ BUGS = {
         )
     ],
     "commit an old term's entry by counting": [
-        Edit(_LEADER + "flush", "index >= self._term_start", "True")
+        Edit(_LEADER + "_advance_commit", "index >= self._term_start", "True")
     ],
     "forget a vote on restart": [Edit(_RAFT + "__init__", "stored.vote", "0")],
     "read without ReadIndex": [

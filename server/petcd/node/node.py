@@ -43,8 +43,8 @@ from petcd.storage.protocols import Disk
 # One turn applies at most this much, so it takes some milliseconds however far behind it is.
 _APPLY_BYTES = 256 << 10
 _STALL_RETRY_S = 0.005
-# How long the leader may put off announcing a commit to a follower on which nothing waits.
-_DEFER_COMMIT_S = 0.002
+# How long the leader may put off a message that is most likely not needed: see `Ready.deferred`.
+_DEFER_S = 0.002
 # The log can rebuild the state, so applied changes are saved only at the next tick, unless there
 # are this many. A write to RocksDB for each request would cost more than applying the request.
 _UNSAVED_ROWS = 128
@@ -107,7 +107,7 @@ class Node:
 
         # The term and the leader as of the last turn.
         self._led_by = (0, 0)
-        self._started = self._turning = self._commit_due = False
+        self._started = self._turning = self._deferred_due = self._apply_put_off = False
         # Nothing may ask for a turn before `start`.
         self._woken = True
         self._sync_began_s = self._ticked_s = 0.0
@@ -172,11 +172,13 @@ class Node:
     def receive(self, sender: int, packet: Packet) -> None:
         if not self.peers.accepts(sender, packet):
             return
-        self.raft.defer_commit = not (
-            self.proposals.offered or self.read_index.batches or self.feed.live
-        )
+        if not self.raft.leadership:
+            self.raft.defer_commit = not (
+                self.proposals.offered or self.read_index.batches or self.feed.live
+            )
         try:
-            for message in packet.messages:
+            # A list is quicker to iterate than protobuf's container, which ends with an exception.
+            for message in packet.messages[:]:
                 # A snapshot's message counts only along with its data, in `Snapshots.receive`.
                 if message.kind != Message.SNAPSHOT:
                     self.raft.step(sender, message)
@@ -185,15 +187,19 @@ class Node:
             return
         except DivergedError as error:
             self.peers.diverged(sender, error)
-        for forward in packet.forwards:
-            self.proposals.on_forward(sender, forward)
-        for refusal in packet.refusals:
-            self.proposals.on_refusal(refusal)
-        for question in packet.questions:
-            self.peer_rpc.on_question(sender, question)
-        for answer in packet.answers:
-            self.peer_rpc.on_answer(answer)
+        if packet.forwards or packet.refusals or packet.questions or packet.answers:
+            self._receive_requests(sender, packet)
         self.wake()
+
+    def _receive_requests(self, sender: int, packet: Packet) -> None:
+        for forward in packet.forwards[:]:
+            self.proposals.on_forward(sender, forward)
+        for refusal in packet.refusals[:]:
+            self.proposals.on_refusal(refusal)
+        for question in packet.questions[:]:
+            self.peer_rpc.on_question(sender, question)
+        for answer in packet.answers[:]:
+            self.peer_rpc.on_answer(answer)
 
     def hung_up(self, peer: int) -> None:
         """Both links with the peer have closed, as they do when its process ends."""
@@ -265,22 +271,27 @@ class Node:
         if reads.open:
             reads.flush()
         ready = raft.ready()
-        for peer, message in ready.messages:
-            outbox.to(peer).messages.append(message)
-        if outbox.packets:
-            outbox.flush()
+        if ready.messages or outbox.packets:
+            outbox.flush(ready.messages)
         if ready.write:
             self._write(ready.write)
         for peer in ready.snapshots:
             self._save()
             self.snapshots.send(peer)
-        if ready.commit_deferred and not self._commit_due:
-            self._commit_due = True
-            self.runtime.later(_DEFER_COMMIT_S, self._send_deferred_commit)
+        if ready.deferred and not self._deferred_due:
+            self._deferred_due = True
+            self.runtime.later(_DEFER_S, self._send_deferred)
         for token, index in ready.reads:
             reads.on_index(token, index)
         machine, raft_log = self.replica.machine, raft.log
-        if raft_log.applied < raft_log.commit or machine.stalled:
+        # Applying would hold the GIL just when the sync's thread needs it. So a follower on which
+        # nothing waits acknowledges first, and applies in the next turn.
+        put_off = self._apply_put_off = (
+            ready.write is not None
+            and raft.defer_commit
+            and not (raft.leadership or self._apply_put_off)
+        )
+        if (raft_log.applied < raft_log.commit or machine.stalled) and not put_off:
             self._apply()
         # Reads wait during a long entry, since a lease that is half revoked lacks some keys.
         if reads.batches and not machine.entry_in_progress:
@@ -288,12 +299,13 @@ class Node:
         if outbox.packets:
             outbox.flush()
         self._turning = False
-        if (raft.has_ready and not machine.stalled) or (raft.term, raft.leader) != self._led_by:
+        has_work = raft.has_ready and not (machine.stalled or put_off)
+        if has_work or (raft.term, raft.leader) != self._led_by:
             self.wake()
 
-    def _send_deferred_commit(self) -> None:
-        self._commit_due = False
-        if self.raft.leadership and self.raft.leadership.stop_deferring_commit():
+    def _send_deferred(self) -> None:
+        self._deferred_due = False
+        if self.raft.leadership and self.raft.leadership.stop_deferring():
             self._turn()
 
     def _leader_changed(self) -> None:

@@ -80,6 +80,8 @@ class Raft:
         # What is on disk, and what the write under way will put there. One write runs at a time.
         self._synced = stored
         self._syncing: HardState | None = None
+        # The term and the vote of the later of those two, which are slow to read from a message.
+        self._written_term, self._written_vote = self.term, self.vote
         # What the next write must hold besides the term, the vote and new entries.
         self._unwritten_snapshot: Position | None = None
         self._must_sync_commit = False
@@ -106,8 +108,8 @@ class Raft:
         if self._must_sync_commit:
             return not self.syncing
         return (
-            bool(self._ready.messages)
-            or log.applied < min(log.commit, log.stable)
+            (log.applied < log.commit and log.applied < log.stable)
+            or self._ready.messages != []
             or (self._timeout_now and self._may_campaign())
         )
 
@@ -121,6 +123,7 @@ class Raft:
             self.leadership.flush(ready)
         if self._syncing is None and self._needs_write():
             self._syncing = HardState(term=self.term, vote=self.vote, commit=self.log.commit)
+            self._written_term, self._written_vote = self.term, self.vote
             ready.write = Write(self._syncing, self.log.take_unwritten(), self._unwritten_snapshot)
             self._unwritten_snapshot, self._must_sync_commit = None, False
             assert not self._after_this_sync, self._after_this_sync
@@ -133,8 +136,9 @@ class Raft:
         assert self._syncing is not None, self._synced
         self._synced, self._syncing = self._syncing, None
         self.log.synced()
-        self._ready.messages += self._after_this_sync
-        self._after_this_sync = []
+        if self._after_this_sync:
+            self._ready.messages += self._after_this_sync
+            self._after_this_sync = []
 
     def committed(self, max_bytes: int) -> list[Entry]:
         """Entries to apply next. A membership change comes last, so `reconfigure` can follow."""
@@ -193,11 +197,10 @@ class Raft:
     # Persistence before messages (Raft figure 2, thesis §3.8)
 
     def _needs_write(self) -> bool:
-        written = self._syncing or self._synced
         return (
             self.log.written < self.log.last
-            or self.term != written.term
-            or self.vote != written.vote
+            or self.term != self._written_term
+            or self.vote != self._written_vote
             or self._unwritten_snapshot is not None
             or self._must_sync_commit
         )
@@ -445,7 +448,7 @@ class Raft:
             self._acknowledge(leader, log.commit)
         elif log.matches(previous, message.log_term):
             # The logs share the entry before the new ones, and so all before that (Raft §5.3).
-            last = log.merge(previous, message.entries)
+            last = log.merge(previous, message.entries[:])
             # Entries past `last` were not compared, and may be a deposed leader's (Raft figure 2).
             log.commit = max(log.commit, min(message.commit, last))
             self._acknowledge(leader, last)

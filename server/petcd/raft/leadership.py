@@ -22,6 +22,8 @@ MAX_FLUSH_BYTES = 2 << 20
 # Past this, proposals are refused, so that a leader without a quorum cannot grow its log for ever.
 MAX_UNAPPLIED_BYTES = 256 << 20
 
+_REPLICATE = ProgressState.REPLICATE
+
 
 class Leadership:
     def __init__(
@@ -44,6 +46,9 @@ class Leadership:
         # The voter that leadership is being transferred to, or 0.
         self.transferee = 0
         self.followers: dict[int, Progress] = {}
+        # The last round of `read_only` that all followers were sent.
+        self._broadcast_round = 0
+        self._last_append = (-1, -1, -1), Message()
         self.reconfigure(group)
         # Only an entry of this term can commit the inherited ones, so the term begins with an empty
         # one instead of waiting for a client (Raft §8).
@@ -64,6 +69,9 @@ class Leadership:
         }
         self._other_voters = [self.followers[voter] for voter in sorted(group.voters - {self._id})]
         self._reconfigured_at_tick = self._ticks
+        # The first voters to answer the last broadcast, up to as many as the leader needs.
+        self._prompt_voters: dict[int, Progress] = {}
+        self._voters_needed = group.quorum - 1
         if self.transferee not in group.voters:
             self.transferee = 0
 
@@ -86,6 +94,23 @@ class Leadership:
     def flush(self, ready: Ready) -> None:
         """Acts on all that has happened since the last call."""
         log = self._log
+        if log.commit < log.last:
+            self._advance_commit()
+        for member, progress in self.followers.items():
+            if progress.next <= log.last or progress.state is not _REPLICATE:
+                self._replicate(member, progress, ready)
+            if progress.sent_commit < log.commit and progress.state is _REPLICATE:
+                self._send_commit(member, progress, ready)
+        read_only = self.read_only
+        if read_only.pending:
+            if read_only.pending[-1].round > read_only.round:
+                read_only.round += 1
+                if self._other_voters:
+                    self._confirm_leadership(ready)
+            read_only.advance(self._other_voters, ready)
+
+    def _advance_commit(self) -> None:
+        log = self._log
         # The leader writes its log while it replicates, so it too counts only for what it has
         # synced (thesis §10.2.1).
         index = reached_by_majority([log.stable, *[it.match for it in self._other_voters]])
@@ -97,20 +122,11 @@ class Leadership:
                 log.commit = index
             else:
                 mark("log: a majority holds an old term's entry")
-        for member, progress in self.followers.items():
-            self._replicate(member, progress, ready)
-        read_only = self.read_only
-        if read_only.pending:
-            if read_only.pending[-1].round > read_only.round:
-                read_only.round += 1
-                if self._other_voters:
-                    self._send_heartbeats()
-            read_only.advance(self._other_voters, ready)
 
     def _replicate(self, member: int, progress: Progress, ready: Ready) -> None:
         log, room_bytes = self._log, MAX_FLUSH_BYTES
-        replicating = progress.state is ProgressState.REPLICATE
-        while progress.can_send and (progress.next <= log.last or not replicating):
+        replicating = progress.state is _REPLICATE
+        while (progress.next <= log.last or not replicating) and progress.can_send:
             if progress.next <= log.base:
                 # The entries that it needs are compacted (Raft §7). A snapshot is costly to make,
                 # so only a follower that answers gets one.
@@ -129,14 +145,17 @@ class Leadership:
             progress.sent(last, size_bytes)
             if (room_bytes := room_bytes - size_bytes) <= 0:
                 break
-        # If no append has carried the new commit index, a COMMIT message does.
+
+    def _send_commit(self, member: int, progress: Progress, ready: Ready) -> None:
+        """Sends the commit index in a message of its own, since no append has carried it."""
+        # That message costs both members a turn of their loops for each write, so it is left out
+        # while the follower has no use for it. A membership change is always of use.
+        if progress.defer_commit and progress.sent_commit >= self._pending_conf_index:
+            ready.deferred = True
+            return
+        log = self._log
         commit = min(log.commit, progress.next - 1)
-        if replicating and progress.sent_commit < commit and commit >= log.base:
-            # That message costs both members a turn of their loops for each write, so it is left
-            # out while the follower has no use for it. A membership change is always of use.
-            if progress.defer_commit and progress.sent_commit >= self._pending_conf_index:
-                ready.commit_deferred = True
-                return
+        if progress.sent_commit < commit and commit >= log.base:
             progress.sent_commit = commit
             log_term = log.term_at(commit)
             self._send(
@@ -147,23 +166,31 @@ class Leadership:
     def _send_append(self, member: int, progress: Progress, entries: list[Entry]) -> None:
         log, previous = self._log, progress.next - 1
         assert log.base <= previous <= log.last, (member, log.base, previous, log.last)
-        progress.sent_commit = min(log.commit, previous + len(entries))
-        message = Message(
-            kind=Message.APPEND,
-            term=self._term,
-            index=previous,
-            log_term=log.term_at(previous),
-            entries=entries,
-            commit=log.commit,
-        )
-        self._send(member, message)
+        last, commit = previous + len(entries), log.commit
+        progress.sent_commit = commit if commit < last else last
+        # Followers that keep up are sent the same message, which is built and encoded once.
+        if self._last_append[0] != (content := (previous, last, commit)):
+            message = Message(
+                kind=Message.APPEND,
+                term=self._term,
+                index=previous,
+                log_term=log.term_at(previous),
+                entries=entries,
+                commit=commit,
+            )
+            self._last_append = content, message
+        self._send(member, self._last_append[1])
 
-    def stop_deferring_commit(self) -> bool:
-        """Lets the next flush send the commit index. Returns whether any follower lacks it."""
+    def stop_deferring(self) -> bool:
+        """Releases what `Ready.deferred` stood for. Returns whether `Raft.ready` has it to send."""
         behind = [it for it in self.followers.values() if it.sent_commit < self._log.commit]
         for progress in behind:
             progress.defer_commit = False
-        return bool(behind)
+        unconfirmed = self.read_only.pending and self.read_only.round > self._broadcast_round
+        if unconfirmed:
+            mark("read: the other voters are asked too")
+            self._broadcast_heartbeat()
+        return bool(behind or unconfirmed)
 
     # Messages from followers
 
@@ -181,6 +208,8 @@ class Leadership:
                 self._handle_acknowledgement(sender, progress, message.index)
         elif kind == Message.HEARTBEAT_REPLY:
             progress.read_round = max(progress.read_round, message.token)
+            if len(self._prompt_voters) < self._voters_needed and sender in self._group.voters:
+                self._prompt_voters[sender] = progress
         elif kind == Message.READ_INDEX:
             # The follower cannot serve that read before it knows the commit index.
             progress.defer_commit = False
@@ -189,8 +218,8 @@ class Leadership:
     def _handle_acknowledgement(self, member: int, progress: Progress, index: int) -> None:
         progress.acknowledged(index)
         if progress.state is ProgressState.PROBE and progress.match >= self._log.base:
-            progress.become(ProgressState.REPLICATE, progress.match + 1)
-        if progress.retain_after is not None and progress.state is ProgressState.REPLICATE:
+            progress.become(_REPLICATE, progress.match + 1)
+        if progress.retain_after is not None and progress.state is _REPLICATE:
             progress.retain_after = None if index >= self._log.applied else progress.match
         if member == self.transferee:
             self._send_timeout_now_if_caught_up()
@@ -232,7 +261,7 @@ class Leadership:
             self.transferee = 0
         for member, progress in self.followers.items():
             self._tick_follower(member, progress)
-        self._send_heartbeats()
+        self._broadcast_heartbeat()
         # After an election or a membership change, each voter has a whole timeout to answer in.
         if self._ticks - self._reconfigured_at_tick < self._election_ticks:
             return True
@@ -249,7 +278,7 @@ class Leadership:
         progress.pause_ticks = max(progress.pause_ticks - 1, 0)
         stuck = progress.match == progress.match_at_tick and progress.match < progress.next - 1
         progress.match_at_tick = progress.match
-        if stuck and progress.state is ProgressState.REPLICATE:
+        if stuck and progress.state is _REPLICATE:
             # An append or its reply may be lost. The follower rejects an empty append in the first
             # case, and acknowledges it in the second.
             if progress.next > self._log.base:
@@ -258,9 +287,21 @@ class Leadership:
             else:
                 progress.become(ProgressState.PROBE, progress.next)
 
-    def _send_heartbeats(self) -> None:
+    def _confirm_leadership(self, ready: Ready) -> None:
+        """Begins a round of heartbeats for reads. Any quorum will do, so it asks the quickest."""
+        if len(self._prompt_voters) < self._voters_needed:
+            self._broadcast_heartbeat()
+        else:
+            self._send_heartbeats(self._prompt_voters)
+            ready.deferred = True
+
+    def _broadcast_heartbeat(self) -> None:
+        self._broadcast_round, self._prompt_voters = self.read_only.round, {}
+        self._send_heartbeats(self.followers)
+
+    def _send_heartbeats(self, followers: dict[int, Progress]) -> None:
         token = self.read_only.round
-        for member, progress in self.followers.items():
+        for member, progress in followers.items():
             # A heartbeat names no entry to compare, so it commits only what is known to match.
             commit = min(progress.match, self._log.commit)
             self._send(

@@ -89,7 +89,8 @@ class Log:
         return self.base <= index <= self.last and self._terms[index - self.base] == term
 
     def bytes_after(self, index: int) -> int:
-        return self._sizes[-1] - self._sizes[max(index - self.base, 0)]
+        sizes = self._sizes
+        return sizes[-1] - sizes[index - self.base if index > self.base else 0]
 
     def is_empty(self, index: int) -> bool:
         """Whether the entry has no data, like the one that begins each term."""

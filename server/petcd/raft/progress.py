@@ -80,8 +80,10 @@ class Progress:
 
     def acknowledged(self, index: int) -> None:
         # Replies can be late or repeated, so neither index ever goes back.
-        self.match = max(self.match, index)
-        self.next = max(self.next, index + 1)
+        if index > self.match:
+            self.match = index
+        if index >= self.next:
+            self.next = index + 1
         while self._inflights and self._inflights[0][0] <= index:
             self._inflight_bytes -= self._inflights.popleft()[1]
         assert self._inflights or not self._inflight_bytes, self._inflight_bytes

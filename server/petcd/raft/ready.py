@@ -1,6 +1,6 @@
 """What Raft asks of its driver."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from petcd.api.pb.raft_pb2 import Entry, HardState, Message
 from petcd.raft.log import Position
@@ -20,15 +20,19 @@ class Write:
     snapshot: Position | None
 
 
-@dataclass(slots=True)
 class Ready:
-    write: Write | None = None
-    # These may be sent before `write` is synced, since Raft holds back those that must wait.
-    messages: list[Addressed] = field(default_factory=list)
-    # Pairs of a token from `Raft.read_index` and the index that its read must wait to see applied.
-    reads: list[tuple[int, int]] = field(default_factory=list)
-    # The followers that need a snapshot. The driver answers for each with `Raft.report_snapshot`.
-    snapshots: list[int] = field(default_factory=list)
-    # Some follower is left to learn the commit index from the next append. If none comes soon, the
-    # driver calls `Leadership.stop_deferring_commit`.
-    commit_deferred: bool = False
+    """One is made in each turn, and a dataclass with default factories would take twice as long."""
+
+    __slots__ = ("deferred", "messages", "reads", "snapshots", "write")
+
+    def __init__(self) -> None:
+        self.write: Write | None = None
+        # These may be sent before `write` is synced, since Raft holds back those that must wait.
+        self.messages: list[Addressed] = []
+        # Pairs of a token from `Raft.read_index` and the index that its read must see applied.
+        self.reads: list[tuple[int, int]] = []
+        # The followers that need a snapshot. The driver answers with `Raft.report_snapshot`.
+        self.snapshots: list[int] = []
+        # The leader has left out a message that will most likely not be needed: a commit index, or
+        # a heartbeat for a read. The driver soon calls `Leadership.stop_deferring`.
+        self.deferred = False

@@ -1,7 +1,17 @@
 """ReadIndex (Raft §8, thesis §6.4)."""
 
 from petcd.api.pb.raft_pb2 import Entry, Message
-from tests.unit.raft.member import acknowledge, elected, kinds, member, settle, tell
+from petcd.raft.quorum import Group
+from tests.unit.raft.member import (
+    acknowledge,
+    candidate,
+    elected,
+    kinds,
+    member,
+    settle,
+    tell,
+    tick,
+)
 
 
 def answer_heartbeat(raft, follower, token):
@@ -61,3 +71,43 @@ def test_a_follower_gets_its_read_index_from_the_leader():
     token = dict(settle(raft))[2].token
     follower.step(1, dict(tell(raft, 2, "HEARTBEAT_REPLY", token=token))[3])
     assert follower.ready().reads == [(7, 2)]
+
+
+def leader_that_has_heard(*followers, **options):
+    """They have answered its last heartbeat, in this order."""
+    raft = candidate(**options)
+    for follower in followers:
+        tell(raft, follower, "VOTE_REPLY")
+    for follower in followers:
+        acknowledge(raft, follower, 2)
+    tick(raft)
+    for follower in followers:
+        answer_heartbeat(raft, follower, 0)
+    return raft
+
+
+def test_a_read_asks_only_the_quorum_that_answered_first():
+    raft = leader_that_has_heard(6, 5, 3, 2, voters=(1, 2, 3, 4, 5), learners=[6])
+    raft.read_index(7)
+    sent = dict(settle(raft))
+    assert list(sent) == [5, 3]
+    assert answer_heartbeat(raft, 5, sent[5].token) == []
+    assert answer_heartbeat(raft, 3, sent[3].token) == [(7, 2)]
+    assert not raft.leadership.stop_deferring()
+
+
+def test_a_read_asks_the_others_when_that_quorum_is_silent_and_then_stays_with_them():
+    raft = leader_that_has_heard(3, 2)
+    raft.read_index(7)
+    assert raft.ready().deferred
+    assert raft.leadership.stop_deferring()
+    assert answer_heartbeat(raft, 2, dict(settle(raft))[2].token) == [(7, 2)]
+    raft.read_index(8)
+    assert [to for to, _ in settle(raft)] == [2]
+
+
+def test_a_read_asks_everyone_after_a_membership_change():
+    raft = leader_that_has_heard(3, 2)
+    raft.reconfigure(Group(frozenset({1, 2})))
+    raft.read_index(7)
+    assert [to for to, _ in settle(raft)] == [2]

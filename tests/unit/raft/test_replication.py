@@ -173,8 +173,8 @@ def test_a_follower_that_has_no_use_for_the_commit_index_is_sent_it_later():
     raft.leadership.propose(Entry.REQUESTS, b"x")
     settle(raft)
     assert tell(raft, 2, "APPEND_REPLY", index=3, defer_commit=True) == []
-    assert raft.ready().commit_deferred
-    assert raft.leadership.stop_deferring_commit()
+    assert raft.ready().deferred
+    assert raft.leadership.stop_deferring()
     assert settle(raft) == [(2, Message(kind="COMMIT", term=2, commit=3, log_term=2))]
 
 

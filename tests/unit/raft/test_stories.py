@@ -167,7 +167,7 @@ RULES = {
     "only an entry of the leader's term is committed by counting": (
         test_figure_8_an_entry_on_a_majority_is_overwritten,
         "two entries were applied at index 2",
-        Edit(LEADER + "flush", "index >= self._term_start", "True"),
+        Edit(LEADER + "_advance_commit", "index >= self._term_start", "True"),
     ),
     "a vote goes only to a log at least as recent": (
         test_figure_8_an_entry_of_the_leaders_term_protects_those_before_it,

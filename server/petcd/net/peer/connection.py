@@ -74,6 +74,11 @@ class PeerConnection(asyncio.Protocol):
         self.received_bytes += len(data)
         self.traffic.received_bytes += len(data)
         buffer = self._buffer
+        # Most reads are one whole frame, which need not pass through the buffer.
+        is_frame = 4 + int.from_bytes(data[:4]) == len(data) <= self.limit_bytes
+        if is_frame and self._has_preface and not buffer:
+            self._on_frame(data[4:])
+            return
         buffer += data
         if not self._has_preface:
             if not PREFACE.startswith(buffer[: len(PREFACE)]):
@@ -129,9 +134,10 @@ class PeerConnection(asyncio.Protocol):
         if transport.is_closing() or transport.get_write_buffer_size() >= BACKLOG_BYTES:
             self.traffic.send_failures += 1
             return
-        transport.write(len(frame).to_bytes(4) + frame)
-        self.written_bytes += 4 + len(frame)
-        self.traffic.sent_bytes += 4 + len(frame)
+        size = len(frame)
+        transport.write(size.to_bytes(4) + frame)
+        self.written_bytes += 4 + size
+        self.traffic.sent_bytes += 4 + size
 
     @property
     def backlog_bytes(self) -> int:
