@@ -193,7 +193,7 @@ class UnaryRpc(_Rpc):
             self.finish()
         else:
             self.ended = True
-            self._transport.respond(self._id, _pack_prefix(0, size) + message)
+            self._transport.respond(self._id, message)
             meter = self._meter
             meter.sent_bytes += size
             took_s = monotonic() - self.arrived_s

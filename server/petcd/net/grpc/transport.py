@@ -63,8 +63,8 @@ class Http2Transport(Protocol):
         port. A stream is exempt from the port's budget because `congested` already bounds it.
         """
 
-    def respond(self, stream_id: int, body: bytes) -> None:
-        """Send a whole gRPC answer of about one frame, with the status OK."""
+    def respond(self, stream_id: int, message: bytes) -> None:
+        """Send the only message of a gRPC call, of about one frame, and the status OK."""
 
     def begin(self, stream_id: int, headers: Headers) -> None:
         """Start an answer whose body takes turns with the others."""

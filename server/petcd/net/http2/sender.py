@@ -8,7 +8,7 @@ import struct
 from collections import OrderedDict
 from collections.abc import Callable
 
-from petcd.net.grpc.framing import OK_TRAILERS, RESPONSE_HEADERS
+from petcd.net.grpc.framing import OK_TRAILERS, PREFIX, RESPONSE_HEADERS
 from petcd.net.grpc.transport import FRAME_BYTES, Headers
 from petcd.net.http2 import frames, hpack
 from petcd.net.http2.frames import (
@@ -32,7 +32,10 @@ _CONGESTED_BYTES = 256 * 1024
 
 _OPENING, _CLOSING = hpack.encode(RESPONSE_HEADERS), hpack.encode(OK_TRAILERS)
 _OPENING_KIND, _CLOSING_KIND = (len(block) << 8 | HEADERS for block in (_OPENING, _CLOSING))
-_pack_opening = struct.Struct(f">IBI{len(_OPENING)}sIBI").pack
+# The HEADERS frame, the head of the DATA frame, and the message's prefix. Pad bytes are zero.
+_pack_opening = struct.Struct(f">IBI{len(_OPENING)}sIxIxI").pack
+_PREFIX_BYTES = PREFIX.size
+_CLOSING_FLAGS = END_HEADERS | END_STREAM
 _pack_closing = struct.Struct(f">IBI{len(_CLOSING)}s").pack
 _pack_head = HEAD.pack  # DATA is type 0, so its head starts with `size << 8`.
 
@@ -137,9 +140,10 @@ class FrameSender:
 
     # Answers.
 
-    def respond(self, stream_id: int, body: bytes) -> None:
+    def respond(self, stream_id: int, message: bytes) -> None:
         """Sends a unary answer of about one frame: if possible, as three prepacked frames."""
-        size = len(body)
+        length = len(message)
+        size = _PREFIX_BYTES + length
         if (
             (total := self.sent_bytes + size) <= self._unqueued_until
             and size <= self._initial_window_bytes
@@ -150,17 +154,17 @@ class FrameSender:
             self.sent_bytes = total
             self.ready += (
                 _pack_opening(
-                    _OPENING_KIND, END_HEADERS, stream_id, _OPENING, size << 8, 0, stream_id
+                    _OPENING_KIND, END_HEADERS, stream_id, _OPENING, size << 8, stream_id, length
                 ),
-                body,
-                _pack_closing(_CLOSING_KIND, END_HEADERS | END_STREAM, stream_id, _CLOSING),
+                message,
+                _pack_closing(_CLOSING_KIND, _CLOSING_FLAGS, stream_id, _CLOSING),
             )
             if self._early_grants:
                 self._early_grants.pop(stream_id, None)
             self._on_sent(stream_id)
         else:
             self.begin(stream_id, RESPONSE_HEADERS)
-            self.write(stream_id, body)
+            self.write(stream_id, PREFIX.pack(0, length) + message)
             self.end(stream_id, OK_TRAILERS)
 
     def begin(self, stream_id: int, headers: Headers) -> None:

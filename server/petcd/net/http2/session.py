@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from struct import Struct
 from time import monotonic
 
 from petcd.api import errors
@@ -54,7 +55,10 @@ _MAX_STREAMS_OWED_WINDOW = 1024
 _MAX_SETTINGS = 100
 _MAX_ACKS_PER_READ = 1000
 
-_unpack_head = frames.HEAD.unpack_from
+# A frame's head, as the two parts of its size, its type and flags in one number, and its stream.
+_unpack_head = Struct(">BHHI").unpack_from
+_FINAL_DATA, _WHOLE_HEADERS = DATA << 8 | END_STREAM, HEADERS << 8 | END_HEADERS
+_ODD_AND_RESERVED = 1 << 31 | 1
 _error_log = ErrorLog()
 
 
@@ -76,7 +80,7 @@ class Http2Session(Session):
         self._deferred: deque[Callable[[], None]] = deque()
         self._reported_bytes = 0
         self._stalled_input_bytes = 0
-        self._flush_due = self._slice_due = False
+        self._flush_due = self._slice_due = self._reading = False
         self._closed = False
         self._closing_when_idle = False
         self._user_agent = b""
@@ -155,7 +159,7 @@ class Http2Session(Session):
     def data_received(self, data: bytes) -> None:
         self._pinger.heard_s = self._loop.time()
         self._received_s = monotonic()  # The loop's own clock counts only whole milliseconds.
-        self._flush_due = True  # Handlers need not schedule the flush that follows below.
+        self._flush_due = self._reading = True  # Handlers need not schedule the flush below.
         try:
             self._read_frames(data)
         except ProtocolError as error:
@@ -164,6 +168,7 @@ class Http2Session(Session):
             self._write_out()
             self.hang_up()
             return
+        self._reading = False
         self._flush()
         if self._streams and self._deadlines.timer is None:
             self._deadlines.schedule()
@@ -175,49 +180,42 @@ class Http2Session(Session):
         """The input starts after the preface. Raises a ProtocolError."""
         if self._unread:
             data = self._unread + data
-        at = self._acks = 0
+        at = self._acks = owed_bytes = 0
         end = len(data)
         last_head_at = end - 9
         streams, known, read = self._streams, self._headers.known, self._headers.read
         while at <= last_head_at:
-            kind, flags, stream_id = _unpack_head(data, at)
-            size = kind >> 8
-            if size > FRAME_BYTES:
-                cause = f"a frame has {size} bytes, and may have {FRAME_BYTES}"
+            size_top, size, shape, stream_id = _unpack_head(data, at)
+            if size_top or size > FRAME_BYTES:
+                cause = f"a frame has {size_top << 16 | size} bytes, and may have {FRAME_BYTES}"
                 raise ProtocolError(cause, ErrorCode.FRAME_SIZE_ERROR)
             start = at + 9
             if (at := start + size) > end:
                 at = start - 9
                 break
-            kind &= 0xFF
-            if stream_id > MAX_31_BITS:
-                stream_id &= MAX_31_BITS
             try:
                 # A unary call is a HEADERS frame and a final DATA frame. Their usual forms are
                 # handled in place, to save calls. `_take_frame` can handle any frame.
                 if (
-                    kind == DATA
-                    and flags == END_STREAM
+                    shape == _FINAL_DATA
                     and (stream := streams.get(stream_id)) is not None
                     and not stream.half_closed
                     and self._expected is None
                 ):
-                    self._owed_bytes += size
+                    owed_bytes += size
                     stream.receive(data[start:at], True)
                 elif (
-                    kind == HEADERS
-                    and flags == END_HEADERS
+                    shape == _WHOLE_HEADERS
+                    and stream_id & _ODD_AND_RESERVED == 1
                     and stream_id > self._last_stream_id
-                    and stream_id & 1
                     and self._expected is None
                 ):
                     self._last_stream_id, block = stream_id, data[start:at]
-                    headers = (known and known.get(block)) or read(block)
-                    self._open_stream(stream_id, headers)
-                elif kind == DATA and not flags and stream_id and self._expected is None:
+                    self._open_stream(stream_id, (known and known.get(block)) or read(block))
+                elif (stream_id := stream_id & MAX_31_BITS) and not (shape or self._expected):
                     self._take_data(stream_id, data[start:at], size, False)
                 else:
-                    self._take_frame(kind, flags, stream_id, data[start:at])
+                    self._take_frame(shape >> 8, shape & 0xFF, stream_id, data[start:at])
             except StreamError as error:
                 self._report("reset a stream for an HTTP/2 protocol error", error)
                 self._reset(stream_id, error.code)
@@ -226,6 +224,7 @@ class Http2Session(Session):
                 self._sender.send_headers(stream_id, refusal.answer, END_STREAM)
                 self._reset(stream_id, ErrorCode.NO_ERROR)
         self._unread = data[at:]
+        self._owed_bytes += owed_bytes
         if (
             self._owed_bytes >= _STREAM_WINDOW_BYTES // 2
             or len(self._owed_by_stream) > _MAX_STREAMS_OWED_WINDOW
@@ -432,13 +431,16 @@ class Http2Session(Session):
             size_bytes >= LONG_MESSAGE_BYTES and not streamed and self.budget.exhausted
         )
 
-    def respond(self, stream_id: int, body: bytes) -> None:
-        self._sender.respond(stream_id, body)
-        if not self._flush_due:
-            # No other answer could share this one's write, so it need not wait for the turn's end.
-            if not self._streams:
-                self._write_out()
-            if self._streams or self._closing_when_idle or self.backlogged:
+    def respond(self, stream_id: int, message: bytes) -> None:
+        self._sender.respond(stream_id, message)
+        if self._streams:
+            if not self._flush_due:
+                self._flush_soon()
+        elif not self._reading:
+            # No other answer could share this write, so it need not wait for the turn's end. The
+            # client then makes its next calls while other connections are being answered.
+            self._write_out()
+            if self._closing_when_idle or self.backlogged:
                 self._flush_soon()
 
     def begin(self, stream_id: int, headers: Headers) -> None:
@@ -503,7 +505,8 @@ class Http2Session(Session):
         if self._closed:
             return
         sender = self._sender
-        self._write_out()
+        if sender.ready or sender.queued_bytes:
+            self._write_out()
         queued = sender.queued_bytes
         if queued or self._reported_bytes:
             self._report_unread(queued)
