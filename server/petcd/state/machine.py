@@ -16,6 +16,7 @@ from petcd.api.encoding import Headers
 from petcd.api.pb import quota_pb2, rpc_pb2, state_pb2
 from petcd.api.pb.rpc_pb2 import CORRUPT, NOSPACE, PutRequest
 from petcd.api.pb.state_pb2 import MemberChange, Proposal
+from petcd.api.txn_puts import puts_of
 from petcd.raft.log import Position
 from petcd.state import slices
 from petcd.state.auth import checks
@@ -175,14 +176,16 @@ class StateMachine:
         _check_version(proposal.version)
         self._index = entry.index
         store, auth, operations = self.store, self.auth, self._operations
-        each = iter(waiters or repeat(None, len(proposal.requests)))
+        # A list is quicker to iterate than protobuf's container, which ends with an exception.
+        requests = proposal.requests[:]
+        each = iter(waiters or repeat(None, len(requests)))
         waiter = None
         try:
             # Short requests charge no effort of their own, but a turn can hold very many.
             if self.effort >= SLICE_EFFORT:
                 yield
-            self.effort += len(proposal.requests) // _REQUESTS_PER_EFFORT
-            for operation, request, waiter in zip(proposal.operations, proposal.requests, each):  # noqa: B905
+            self.effort += len(requests) // _REQUESTS_PER_EFFORT
+            for operation, request, waiter in zip(proposal.operations, requests, each):  # noqa: B905
                 try:
                     if auth.enabled and operation in checks.CHECKED_WHEN_APPLIED:
                         raise errors.UserEmpty
@@ -265,7 +268,7 @@ class StateMachine:
         self.store.counts.txns += 1
         store, request = self.store, rpc_pb2.TxnRequest.FromString(encoded)
         if self.membership.alarm_types:
-            self._check_alarms(grows=txn.quota_cost(request) > 0)
+            self._check_alarms(grows=next(puts_of(request), None) is not None)
         limit = ResponseLimit(MAX_ANSWER_BYTES, awaited)
         path = yield from txn.choose(store, request, store.revision)
         if store.accounts.all:

@@ -10,6 +10,7 @@ from petcd.api.key_ranges import KeyRanges
 from petcd.api.pb import state_pb2
 from petcd.api.pb.rpc_pb2 import (
     CompactionRequest,
+    Compare,
     DeleteRangeRequest,
     PutRequest,
     RangeRequest,
@@ -34,6 +35,10 @@ from petcd.state.waiter import Callbacks
 
 # This counts nested operations too. etcd bounds only each level, which lets through some 300,000.
 MAX_TOTAL_OPS = 20_000
+# What a put counts against the quota besides its key and value.
+_PUT_COST_BYTES = 256
+
+_Branches = tuple[list[RequestOp], list[RequestOp]]
 
 
 @dataclass(eq=False, repr=False)
@@ -87,7 +92,7 @@ class KVService:
         if not key or request.ignore_value or request.ignore_lease:
             _check_put(request)
             key = b""
-        cost_bytes = txn.PUT_COST_BYTES + len(encoded)
+        cost_bytes = _PUT_COST_BYTES + len(encoded)
         self._admission.propose(state_pb2.PUT, encoded, call, cost_bytes, None, None, request, key)
 
     def delete_range(self, call: Call, encoded: bytes) -> None:
@@ -96,12 +101,10 @@ class KVService:
 
     def txn(self, call: Call, encoded: bytes) -> None:
         request = TxnRequest.FromString(encoded)
-        check_txn(request, self._config.max_txn_ops)
-        self.run_txn(call, request, encoded)
+        self.run_txn(call, request, encoded, check_txn(request, self._config.max_txn_ops))
 
-    def run_txn(self, call: Call, request: TxnRequest, encoded: bytes) -> None:
-        """The request must have passed `check_txn`."""
-        cost_bytes = txn.quota_cost(request)
+    def run_txn(self, call: Call, request: TxnRequest, encoded: bytes, cost_bytes: int) -> None:
+        """`cost_bytes` is what `check_txn` has returned for the request."""
         if cost_bytes or not txn.is_read_only(request):
             self._admission.propose(state_pb2.TXN, encoded, call, cost_bytes, parsed=request)
         elif txn.is_serializable(request):
@@ -160,18 +163,24 @@ def _check_delete(request: DeleteRangeRequest) -> None:
         raise errors.EmptyKey
 
 
-def check_txn(request: TxnRequest, max_ops: int) -> None:
-    _check_ops(request, max_ops, room=max(MAX_TOTAL_OPS, 3 * max_ops))
-    for branch in (request.success, request.failure):
+def check_txn(request: TxnRequest, max_ops: int) -> int:
+    """Returns what the larger branch may add to the store. It is zero only if neither can put."""
+    # A list is quicker to iterate than protobuf's container, which ends with an exception.
+    branches = request.success[:], request.failure[:]
+    _, cost_bytes = _check_ops(
+        request.compare[:], branches, max_ops, max(MAX_TOTAL_OPS, 3 * max_ops)
+    )
+    for branch in branches:
         if len(branch) > 1 or (branch and branch[0].HasField("request_txn")):
             _writes_of(branch)
+    return cost_bytes
 
 
-def _check_ops(request: TxnRequest, max_ops: int, room: int) -> int:
-    """Returns what is left of `room`, the number of operations and compares still allowed."""
-    # A list is quicker to iterate than protobuf's container, which ends with an exception.
-    compares, success, failure = request.compare[:], request.success[:], request.failure[:]
-    lengths = len(compares), len(success), len(failure)
+def _check_ops(
+    compares: list[Compare], branches: _Branches, max_ops: int, room: int
+) -> tuple[int, int]:
+    """Returns what is left of `room`, the operations and compares still allowed, and the cost."""
+    lengths = len(compares), len(branches[0]), len(branches[1])
     longest = max(lengths)
     room -= sum(lengths)
     if longest > max_ops or room < 0:
@@ -182,19 +191,32 @@ def _check_ops(request: TxnRequest, max_ops: int, room: int) -> int:
         # Comparing the numbers first saves a valid compare the slower look at its descriptor.
         if not (0 <= compare.result <= 3 and 0 <= compare.target <= 4):
             enums.require_known(compare, "result", "target")
-    for op in (*success, *failure):
-        kind = op.WhichOneof("request")
-        if kind == "request_put":
-            _check_put(op.request_put)
-        elif kind == "request_range":
-            check_range(op.request_range)
-        elif kind == "request_delete_range":
-            _check_delete(op.request_delete_range)
-        elif kind == "request_txn":
-            room = _check_ops(op.request_txn, max_ops - longest, room)
-        else:
-            raise errors.KeyNotFound
-    return room
+    most_bytes = 0
+    for branch in branches:
+        cost_bytes = 0
+        for op in branch:
+            kind = op.WhichOneof("request")
+            if kind == "request_put":
+                _check_put(put := op.request_put)
+                cost_bytes += _PUT_COST_BYTES + len(put.key) + len(put.value)
+            elif kind == "request_range":
+                check_range(op.request_range)
+            elif kind == "request_delete_range":
+                _check_delete(op.request_delete_range)
+            elif kind == "request_txn":
+                nested = op.request_txn
+                room, nested_bytes = _check_ops(
+                    nested.compare[:],
+                    (nested.success[:], nested.failure[:]),
+                    max_ops - longest,
+                    room,
+                )
+                cost_bytes += nested_bytes
+            else:
+                raise errors.KeyNotFound
+        if cost_bytes > most_bytes:
+            most_bytes = cost_bytes
+    return room, most_bytes
 
 
 def _writes_of(branch: Sequence[RequestOp]) -> tuple[set[bytes], KeyRanges]:

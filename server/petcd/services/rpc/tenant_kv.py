@@ -45,7 +45,7 @@ class TenantKVService:
                 self._answer, call, lambda store: compact_rev_key.lose_race(store, request)
             )
             return
-        check_txn(request, self._config.max_txn_ops)
+        cost_bytes = check_txn(request, self._config.max_txn_ops)
         if not txn.is_read_only(request):
             # What a read costs is estimated, and writes that are under way can raise it. So nesting
             # may not bring more reads than a flat Txn has room for.
@@ -54,7 +54,7 @@ class TenantKVService:
             tenant_leases.require_own(rights, machine.leases.keys_if_any, request)
             # A refusal by `write_weights.weigh` must not tell how many keys others have.
             checks.require_txn(rights, request, lambda _: ())
-        self._kv.run_txn(call, request, encoded)
+        self._kv.run_txn(call, request, encoded, cost_bytes)
 
     def _answer(self, call: Call, read: Callable[[Store], Message]) -> None:
         response = read(self._replica.machine.store)

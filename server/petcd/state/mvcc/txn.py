@@ -1,7 +1,7 @@
 """Txn: `choose` evaluates the compares and checks the chosen operations, then `run` runs them."""
 
 import operator
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,6 @@ from petcd.api.pb.rpc_pb2 import (
     DeleteRangeRequest,
     PutRequest,
     RangeRequest,
-    RequestOp,
     TxnRequest,
 )
 from petcd.api.span import Span
@@ -43,9 +42,6 @@ _EFFORT_PER_RANGE = 20
 _EFFORT_PER_LOOK_UP = 5
 # At an old revision, each key may have to be sought on disk.
 _OLD_REVISION_FACTOR = 10
-
-# What a put counts against the quota besides its key and value.
-PUT_COST_BYTES = 256
 
 
 @dataclass(slots=True)
@@ -232,20 +228,3 @@ def is_read_only(request: TxnRequest) -> bool:
 
 def is_serializable(request: TxnRequest) -> bool:
     return all(op.request_range.serializable for op in (*request.success, *request.failure))
-
-
-def quota_cost(request: TxnRequest) -> int:
-    """What the larger branch may add to the store. It is zero only if neither branch can put."""
-    return max(_branch_cost(request.success[:]), _branch_cost(request.failure[:]))
-
-
-def _branch_cost(branch: Sequence[RequestOp]) -> int:
-    cost = 0
-    for op in branch:
-        kind = op.WhichOneof("request")
-        if kind == "request_put":
-            put = op.request_put
-            cost += PUT_COST_BYTES + len(put.key) + len(put.value)
-        elif kind == "request_txn":
-            cost += quota_cost(op.request_txn)
-    return cost
