@@ -7,7 +7,7 @@ offered again. So writes outlast a change of leader, and none is applied twice.
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from petcd.api import errors
 from petcd.api.pb.peer_pb2 import Forward, Refusal
@@ -35,10 +35,10 @@ CALL_BYTES = 1024
 @dataclass(slots=True)
 class _Batch:
     deadline_s: float
+    operations: bytearray
+    requests: list[bytes]
+    waiters: list[Waiter]
     kind: Entry.Kind.ValueType = Entry.REQUESTS
-    operations: bytearray = field(default_factory=bytearray)
-    requests: list[bytes] = field(default_factory=list)
-    waiters: list[Waiter] = field(default_factory=list)
     size_bytes: int = 0
     term: int = 0
     # Unless 0, only this member may append it, as the leader of this term.
@@ -111,12 +111,12 @@ class Proposals:
     def submit_as_leader(self, operation: int, requests: list[bytes]) -> None:
         """For decisions that hold only in this term, so they are never forwarded or retried."""
         if leadership := self._raft.leadership:
-            batch = _Batch(0, operations=bytearray([operation] * len(requests)), requests=requests)
+            batch = _Batch(0, bytearray([operation] * len(requests)), requests, [])
             leadership.propose(Entry.REQUESTS, batch.encode(0, 0))
             self._wake()
 
     def _new_batch(self) -> _Batch:
-        batch = _Batch(self._runtime.now_s() + self._timeout_s)
+        batch = _Batch(self._runtime.now_s() + self._timeout_s, bytearray(), [], [])
         self.queued.append(batch)
         self._wake()
         return batch

@@ -5,7 +5,7 @@ they ask again, since any index that was obtained after a read arrived is valid 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from petcd.api import errors
@@ -26,7 +26,7 @@ T = TypeVar("T")
 @dataclass(slots=True)
 class _Batch:
     deadline_s: float
-    reads: list[tuple[Callable[[Any, Any], None], Waiter, Any]] = field(default_factory=list)
+    reads: list[tuple[Callable[[Any, Any], None], Waiter, Any]]
     ticks: int = 0
     index: int | None = None
 
@@ -53,7 +53,7 @@ class ReadIndex:
             if self._pending > MAX_PENDING_READS:
                 waiter.fail(errors.RequestTooManyRequests())
                 return
-            batch = self.open = _Batch(self._runtime.now_s() + self._timeout_s)
+            batch = self.open = _Batch(self._runtime.now_s() + self._timeout_s, [])
             self._wake()
         batch.reads.append((serve, waiter, request))
 

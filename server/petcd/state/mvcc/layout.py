@@ -35,7 +35,8 @@ KV_TAG = b"\x12"
 # What a version is taken to cost beyond its KeyValue and a second copy of its key.
 VERSION_OVERHEAD_BYTES = 64
 
-_NEWEST_FIRST = Struct(">qi")
+# The end of the key, and then the inverted location, so that the newest version sorts first.
+_ROW_END = Struct(">2sqi")
 _INVERTED = bytes(reversed(range(256)))
 _END_OF_KEY = b"\0\x01"
 _PAST_KEY = b"\0\x02"
@@ -73,8 +74,8 @@ def row_start(key: bytes) -> bytes:
 
 
 def row_of(key: bytes, revision: int, place: int) -> bytes:
-    escaped = key.replace(b"\0", b"\0\xff")
-    return b"".join((b"k", escaped, _END_OF_KEY, _NEWEST_FIRST.pack(~revision, ~place)))
+    escaped = key.replace(b"\0", b"\0\xff") if 0 in key else key
+    return b"k" + escaped + _ROW_END.pack(_END_OF_KEY, ~revision, ~place)
 
 
 def key_rows(records: Mapping[bytes, Sequence[bytes]]) -> Iterator[tuple[bytes, bytes]]:

@@ -48,9 +48,9 @@ _BLANK = bytes(_SECTOR_BYTES)
 
 _Bounds = tuple[bytes, bytes]
 _NO_BOUNDS = (b"", b"")
-# Where a value starts in its file, its length and its CRC.
-_Extent = tuple[int, int, int]
-_Extents = dict[bytes, _Extent]
+_NOTHING_CLEARED = _PAIR.pack(0, 0)
+# The file of each value, where it starts there, its length and its CRC.
+_Locations = dict[bytes, tuple["_File", int, int, int]]
 
 # A file is full at this size.
 FILE_BYTES = 16 << 20
@@ -94,7 +94,7 @@ class LogFiles:
         self._files: list[_File] = []
         # These hold no live row any more, and wait for `reclaim` to delete them.
         self._retired: deque[_File] = deque()
-        self._locations: dict[bytes, tuple[_File, _Extent]] = {}
+        self._locations: _Locations = {}
         # The keys of `_locations`, sorted.
         self._keys: list[bytes] = []
         # How many bytes were written and synced, counted over all files that there ever were.
@@ -135,7 +135,7 @@ class LogFiles:
             )
             self._files.append(file)
             self._end, data = file.start, path.read_bytes()
-            while record := _decode(file.salt, data, file.used_bytes):
+            while record := _decode(file, data):
                 self._index_record(file, *record)
         if not _is_torn(file.salt, data, file.used_bytes, self._end):
             raise StorageError(f"{name} is corrupt after byte {file.used_bytes}")
@@ -148,19 +148,22 @@ class LogFiles:
         sync_directory(self._path)
         file.size_bytes, self._synced = file.used_bytes, self._end
 
-    def _index_record(self, file: _File, size: int, clear: _Bounds, extents: _Extents) -> None:
+    def _index_record(self, file: _File, size: int, clear: _Bounds, rows: _Locations) -> None:
         """Updates the index in memory with the record that follows the last one."""
         locations, keys = self._locations, self._keys
-        if clear != _NO_BOUNDS:
+        if clear is not _NO_BOUNDS:
             cleared = self._between(*clear)
             for key in keys[cleared]:
                 del locations[key]
             del keys[cleared]
             assert len(keys) == len(locations), (len(keys), len(locations))
-        for key, extent in extents.items():
-            if key not in locations:
+        for key in rows:
+            # A new entry sorts last, which saves a search.
+            if keys and key > keys[-1]:
+                keys.append(key)
+            elif key not in locations:
                 insort(keys, key)
-            locations[key] = (file, extent)
+        locations |= rows
         file.used_bytes += size
         self._end += size
 
@@ -190,7 +193,7 @@ class LogFiles:
         return rows
 
     def _read(self, key: bytes) -> bytes:
-        file, (at, size, checksum) = self._locations[key]
+        file, at, size, checksum = self._locations[key]
         try:
             value = os.pread(file.descriptor, size, at)
         except OSError as error:
@@ -216,23 +219,24 @@ class LogFiles:
                 file = self._begin_file()
             at = file.used_bytes
             assert self._synced <= self._end == file.start + at, (self._synced, self._end, file)
-            record, extents = _encode(file.salt, at, self._synced, clear, rows)
+            record, locations = _encode(file, self._synced, clear, rows)
+            size = len(record)
             _write_all(file.descriptor, record, at)
-            if at + len(record) > file.size_bytes:
-                file.size_bytes = at + len(record)
-                if len(record) < _SHORT_RECORD_BYTES:
+            if at + size > file.size_bytes:
+                file.size_bytes = at + size
+                if size < _SHORT_RECORD_BYTES:
                     _write_zeros(file)
         except OSError as error:
             raise self._fault("write to", error.strerror) from error
         self._written = True
-        self._index_record(file, len(record), clear, extents)
-        if clear != _NO_BOUNDS:
+        self._index_record(file, size, clear, locations)
+        if clear is not _NO_BOUNDS:
             self._retire_old_files()
 
     def _retire_old_files(self) -> None:
         """Hands the oldest files to `reclaim`, up to the first that is still needed."""
         sizes: defaultdict[_File, dict[bytes, int]] = defaultdict(dict)
-        for key, (file, (_, size, _)) in self._locations.items():
+        for key, (file, _, size, _) in self._locations.items():
             sizes[file][key] = size
         for file in self._files[:-1]:
             if sum(sizes[file].values()) > _MOVED_BYTES:
@@ -313,44 +317,50 @@ def _write_zeros(file: _File) -> None:
 
 
 def _encode(
-    salt: bytes, at: int, synced: int, clear: _Bounds, rows: Mapping[bytes, bytes]
-) -> tuple[bytes, _Extents]:
-    """A record that is to be written at offset `at`, and where each of its values will lie."""
-    parts = [_PAIR.pack(len(clear[0]), len(clear[1])), *clear]
-    extents, end = {}, at + _HEADER_BYTES + _PAIR.size + len(clear[0]) + len(clear[1])
+    file: _File, synced: int, clear: _Bounds, rows: Mapping[bytes, bytes]
+) -> tuple[bytes, _Locations]:
+    """The file's next record, and where each of its values will lie."""
+    bounds = _NOTHING_CLEARED
+    if clear is not _NO_BOUNDS:
+        bounds = _PAIR.pack(*map(len, clear)) + b"".join(clear)
+    start = file.used_bytes + _HEADER_BYTES
+    parts, locations, end = [bounds], {}, start + len(bounds)
     for key, value in rows.items():
-        parts += (_PAIR.pack(len(key), len(value)), key, value)
-        end += _PAIR.size + len(key) + len(value)
-        extents[key] = (end - len(value), len(value), crc32c(value))
+        size = len(value)
+        head = _PAIR.pack(len(key), size) + key
+        parts += head, value
+        end += len(head) + size
+        locations[key] = file, end - size, size, crc32c(value)
     body = b"".join(parts)
     blank_sectors = 0
     if _BLANK in body:
-        starts = range(-(at + _HEADER_BYTES) % _SECTOR_BYTES, len(body), _SECTOR_BYTES)
-        blank_sectors = sum(body.startswith(_BLANK, start) for start in starts)
-    fields = _FIELDS.pack(salt, len(body), synced, blank_sectors, crc32c(body))
-    return b"".join((fields, _CHECKSUM.pack(crc32c(fields)), body, _END)), extents
+        sectors = range(-start % _SECTOR_BYTES, len(body), _SECTOR_BYTES)
+        blank_sectors = sum([body.startswith(_BLANK, at) for at in sectors])
+    fields = _FIELDS.pack(file.salt, end - start, synced, blank_sectors, crc32c(body))
+    return b"".join((fields, _CHECKSUM.pack(crc32c(fields)), body, _END)), locations
 
 
-def _decode(salt: bytes, data: bytes, at: int) -> tuple[int, _Bounds, _Extents] | None:
-    """The size, cleared range and values of the record at offset `at`. None if it is not intact."""
-    header = _header(salt, data, at)
+def _decode(file: _File, data: bytes) -> tuple[int, _Bounds, _Locations] | None:
+    """The size, cleared range and values of the file's next record. None if it is not intact."""
+    at = file.used_bytes
+    header = _header(file.salt, data, at)
     if header is None:
         return None
     start = at + _HEADER_BYTES
     end = start + header.body_bytes
     if not data.startswith(_END, end) or crc32c(data[start:end]) != header.checksum:
         return None
-    clear, extents = None, {}
+    clear, locations = None, {}
     while start < end:
         first_bytes, second_bytes = _PAIR.unpack_from(data, start)
         middle = start + _PAIR.size + first_bytes
         first, second = data[start + _PAIR.size : middle], data[middle : middle + second_bytes]
         if clear is None:
-            clear = (first, second)
+            clear = (first, second) if first or second else _NO_BOUNDS
         else:
-            extents[first] = (middle, second_bytes, crc32c(second))
+            locations[first] = file, middle, second_bytes, crc32c(second)
         start = middle + second_bytes
-    return end + len(_END) - at, clear or _NO_BOUNDS, extents
+    return end + len(_END) - at, clear or _NO_BOUNDS, locations
 
 
 def _is_torn(salt: bytes, data: bytes, at: int, position: int) -> bool:
