@@ -93,7 +93,8 @@ def test_a_read_asks_only_the_quorum_that_answered_first():
     assert list(sent) == [5, 3]
     assert answer_heartbeat(raft, 5, sent[5].token) == []
     assert answer_heartbeat(raft, 3, sent[3].token) == [(7, 2)]
-    assert not raft.leadership.stop_deferring()
+    raft.leadership.stop_deferring()
+    assert "HEARTBEAT" not in kinds(settle(raft))
 
 
 def test_a_read_asks_the_others_when_that_quorum_is_silent_and_then_stays_with_them():

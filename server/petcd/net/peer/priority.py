@@ -15,7 +15,7 @@ def split(encoded: bytes) -> tuple[bytes, bytes]:
     """Returns the packets for the priority and the main connection. Either may be empty."""
     packet = Packet.FromString(encoded)
     messages = packet.messages
-    urgent = [at for at, message in enumerate(messages) if message.kind not in _IN_ORDER]
+    urgent = [at for at, message in enumerate(messages[:]) if message.kind not in _IN_ORDER]
     if not (urgent or packet.questions or packet.answers):
         return b"", encoded
     first = Packet(

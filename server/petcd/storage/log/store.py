@@ -30,6 +30,8 @@ class FileLogStore:
         self.base = LogBase.FromString(files.get(_BASE) or b"")
         # The index of the last entry, once `replay` or `append` has shown it.
         self._last: int | None = None
+        # The commit index that the last `append` has written.
+        self._appended_commit = 0
 
     @property
     def needs_sync(self) -> bool:
@@ -68,6 +70,7 @@ class FileLogStore:
         self, hard_state: HardState, entries: Sequence[Entry], base: LogBase | None = None
     ) -> int:
         rows = {_HARD_STATE: hard_state.SerializeToString()}
+        self._appended_commit = hard_state.commit
         for entry in entries:
             last = entry.index
             rows[_ENTRIES + last.to_bytes(8)] = entry.SerializeToString()
@@ -87,7 +90,8 @@ class FileLogStore:
 
     def write_commit(self, index: int) -> None:
         assert self._last is None or index <= self._last, (index, self._last)
-        self._files.write({_COMMIT: index.to_bytes(8)})
+        if index > self._appended_commit:
+            self._files.write({_COMMIT: index.to_bytes(8)})
 
     def compact(self, index: int, term: int) -> None:
         assert index >= self.base.index, (index, self.base.index)
