@@ -28,7 +28,6 @@ _OWNED = {
         "max-learners",
         "strict-reconfig-check",
     ),
-    "a member is no proxy; remove it": ("proxy",),
     "the operator manages TLS; use spec.tls": (
         "*cert-file",
         "*key-file",
@@ -76,6 +75,8 @@ def check(extra_args: list[str]) -> Checked:
         config = loader.load_mapping(file)
     except ConfigError as error:
         raise SpecRefused(f"extraArgs: {error}") from None
+    if config.is_proxy:
+        raise SpecRefused(f"extraArgs: proxy={config.proxy} would start no member; remove it")
     fields = report.startup_fields(config)
     return Checked(file, {flag: fields[flag] for flag in sorted(named & fields.keys())}, config)
 

@@ -66,6 +66,10 @@ class Answer:
         if self._unparsed_bytes > 2 * MAX_HEAD_BYTES:
             raise ConnectionError("the answer's headers are too large")
 
+    def stop_parsing(self) -> None:
+        """The parser refers back to us. Dropping it frees both without the cycle collector."""
+        vars(self).pop("_parser", None)
+
     # Called by httptools. An exception becomes its HttpParserError.
 
     def on_message_begin(self) -> None:
@@ -206,6 +210,8 @@ class HttpConnection(asyncio.Protocol):
             if not answer or answer.complete:
                 raise ConnectionError("the server spoke before it was asked")
             answer.feed(data)
+            if answer.complete:
+                answer.stop_parsing()
             if len(answer.unread) >= _BUFFER_BYTES:
                 self._transport.pause_reading()
         except ConnectionError as error:
@@ -221,8 +227,9 @@ class HttpConnection(asyncio.Protocol):
         self._changed.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if self._answer and self._answer.ends_with_connection and not (exc or self._failure):
-            self._answer.complete = True
+        if answer := self._answer:
+            answer.stop_parsing()
+            answer.complete |= answer.ends_with_connection and not (exc or self._failure)
         self._failure = self._failure or str(exc or "the server closed the connection")
         self._changed.set()
 

@@ -62,6 +62,8 @@ class RelayedRequest(HttpStream):
 
     def on_end(self) -> None:
         self._task.cancel()
+        # A cancelled task refers back to us, and the cycle would keep the request's body in memory.
+        del self._task
 
     def fail(self, error: EtcdError) -> None:
         self._give_up(status_of(error), error.message)

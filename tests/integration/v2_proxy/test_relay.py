@@ -85,6 +85,18 @@ def test_after_a_members_error_the_next_try_goes_to_another(proxy, cluster):
     assert [proxy.http("/v2/keys/k", method="PUT")[0] for _ in range(2)] == [500, 200]
 
 
+@pytest.mark.soak
+def test_a_member_for_which_a_client_has_waited_in_vain_is_tried_last(proxy, cluster):
+    frozen = proxy.first_among(cluster.members)
+    cluster.script = Exchange.wait_until_left
+    with Web(proxy).send("/v2/keys/k", method="GET") as connection:
+        eventually(lambda: cluster.seen)
+        connection.sock.settimeout(1.1)
+        with pytest.raises(TimeoutError):
+            connection.getresponse()
+    eventually(lambda: proxy.first_among(cluster.members) is not frozen)
+
+
 def test_a_stream_is_flushed_and_ends_at_the_member_when_its_client_leaves(proxy, cluster):
     has_head = threading.Event()
 

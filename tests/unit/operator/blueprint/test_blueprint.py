@@ -218,3 +218,9 @@ def test_a_drain_may_take_an_unready_pod_only_if_its_data_stays():
 
     assert policy()["unhealthyPodEvictionPolicy"] == "AlwaysAllow"
     assert policy(ephemeral=True)["unhealthyPodEvictionPolicy"] == "IfHealthyBudget"
+
+
+def test_a_member_cannot_be_made_a_proxy():
+    assert extra_args.check(["proxy=off"])
+    with pytest.raises(SpecRefused, match="proxy=on would start no member"):
+        extra_args.check(["proxy=on"])
