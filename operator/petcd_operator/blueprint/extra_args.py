@@ -78,6 +78,9 @@ def check(extra_args: list[str]) -> Checked:
     if config.is_proxy:
         raise SpecRefused(f"extraArgs: proxy={config.proxy} would start no member; remove it")
     fields = report.startup_fields(config)
+    # These change nothing in a member. One of 0.1.0 takes them, and does not report them.
+    named -= {it for it in named if it.startswith("proxy")}
+    named -= set() if config.enable_v2 else {"enable-v2"}
     return Checked(file, {flag: fields[flag] for flag in sorted(named & fields.keys())}, config)
 
 

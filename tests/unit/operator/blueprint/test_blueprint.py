@@ -221,6 +221,6 @@ def test_a_drain_may_take_an_unready_pod_only_if_its_data_stays():
 
 
 def test_a_member_cannot_be_made_a_proxy():
-    assert extra_args.check(["proxy=off"])
+    assert extra_args.check(["proxy=off", "proxy-read-timeout=5", "enable-v2=false"]).settings == {}
     with pytest.raises(SpecRefused, match="proxy=on would start no member"):
         extra_args.check(["proxy=on"])
