@@ -27,6 +27,7 @@ from benchmarks.workloads import (
     tls_crowd,
     update,
     versions,
+    whole_state,
 )
 
 
@@ -87,6 +88,8 @@ def _rows() -> Iterator[Row]:
     # Writes in flight must end within one heartbeat of the new leader's first write.
     yield Row("failover-in-flight", "ms", _own_at_most(100), failover.rounds)
     yield Row("maintenance", "ms", Target(0.1, at_least=False, relative=True), maintenance.rounds)
+    for name in whole_state.ROWS:
+        yield Row(name, "s", _TWICE, whole_state.rounds)
     yield Row("slow-names", "s", _TWICE, slow_environment.rejoin)
     yield Row("slow-syncs", "s", _TWICE, slow_environment.join)
     yield Row("slow-links", "ms", _TWICE, slow_environment.distant_reads)
