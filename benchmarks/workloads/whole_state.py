@@ -20,6 +20,7 @@ ROWS = "hash-1g", "save-1g", "join-1g"
 
 _KEYS = 250_000
 _VALUE_BYTES = 4000
+_LATER_PUTS = 1000
 
 
 def rounds(rig: Rig) -> Rounds:
@@ -31,7 +32,12 @@ def rounds(rig: Rig) -> Rounds:
         dataset.cut_log(member, rig.scale)
         # Kubernetes compacts every five minutes, so most of a real store lies below a compaction.
         member.client.compact(member.client.revision(), physical=True)
+        dataset.overwrite(member, dataset.put_aside(1, _VALUE_BYTES), _LATER_PUTS)
+        # Of the puts of `cut_log`, one is left.
+        versions = total + 1 + _LATER_PUTS
         while True:
+            # This brings the data into the page cache, which a virtual machine may have given up.
+            _hash(member)
             _rest(cluster)
             with rig.meter(cluster, "hash-1g") as hashing:
                 checksum = _hash(member)
@@ -39,8 +45,7 @@ def rounds(rig: Rig) -> Rounds:
             with rig.meter(cluster, "save-1g") as saving:
                 snapshots.save(member, file)
             note = f"a file of {file.stat().st_size / 1e6:,.0f} MB"
-            # `cut_log` has added one key.
-            expect("the snapshot's keys and their hash", _content(file), (total + 1, checksum))
+            expect("the snapshot's versions and their hash", _content(file), (versions, checksum))
             file.unlink()
             _rest(cluster)
             yield {

@@ -56,6 +56,10 @@ class Database:
         keys = rows.order[rows.between(start, end)][: min(limit, _READ_AT_ONCE)]
         return [(key, rows[key]) for key in keys]
 
+    def stream(self, table, start, end):
+        rows = self.scan(table, start, end, _READ_AT_ONCE)
+        return iter(rows) if rows else None
+
     def read_all(self, table, take):
         rows = self.tables[table]
         take(b"".join(key + rows[key] for key in rows.order))

@@ -9,10 +9,11 @@ from itertools import chain, islice
 from petcd.api.pb import auth_pb2, state_pb2
 from petcd.formats.bbolt import writer
 from petcd.formats.bbolt.pages import Meta
+from petcd.formats.checksum import crc32c
 from petcd.formats.etcd import schema
 from petcd.state.auth.store import ROLES_PREFIX, USERS_PREFIX
 from petcd.state.machine import StateMachine
-from petcd.state.mvcc.view import HistoryView, extend_hash
+from petcd.state.mvcc.view import HistoryView
 from petcd.state.quotas import QUOTAS_PREFIX
 from petcd.storage.protocols import META, Row
 
@@ -75,9 +76,9 @@ class Export:
         yield from self._encode_leases()
         checksum = 0
         for name, batches in sorted(self._buckets().items()):
-            checksum = extend_hash(checksum, [(name, b"")])
+            checksum = crc32c(name, checksum)
             for batch in batches if name != schema.META else ():
-                checksum = extend_hash(checksum, batch)
+                checksum = crc32c(b"".join(chain.from_iterable(batch)), checksum)
                 yield
         return checksum
 

@@ -1,8 +1,10 @@
 """Collects changes to a Database for one atomic write. Reads see them before they are written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from petcd.storage.protocols import Database, Row
+
+_PAGE_ROWS = 1000
 
 
 class Buffer:
@@ -45,7 +47,7 @@ class Buffer:
         """Yields the value of every key that starts with `prefix`."""
         assert prefix.endswith(b"/"), prefix
         # "0" is the byte after "/".
-        for rows in self.pages(table, prefix, prefix[:-1] + b"0", 1000):
+        for rows in self.pages(table, prefix, prefix[:-1] + b"0", _PAGE_ROWS):
             yield from (value for _, value in rows)
 
     def pages(self, table: int, start: bytes, end: bytes, limit: int) -> Iterator[list[Row]]:
@@ -53,6 +55,12 @@ class Buffer:
         while rows := self.scan(table, start, end, limit):
             yield rows
             start = rows[-1][0] + b"\0"
+
+    def stream(self, table: int, start: bytes, end: bytes) -> Iterable[Row] | None:
+        """As `Database.stream`. From the first unwritten row on, it is a `scan`."""
+        stop = min((key for key in self.tables[table] if start <= key < end), default=end)
+        rows = self.database.stream(table, start, stop)
+        return rows or self.scan(table, start, end, _PAGE_ROWS) or None
 
     def scan(self, table: int, start: bytes, end: bytes, limit: int) -> list[Row]:
         """Some first rows of [start, end), at most `limit`. Only no rows means the end."""

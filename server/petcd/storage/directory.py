@@ -14,7 +14,7 @@ import fcntl
 import itertools
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -151,6 +151,9 @@ class _EmptyState:
 
     def scan(self, table: int, start: bytes, end: bytes, limit: int) -> list[Row]:
         return []
+
+    def stream(self, table: int, start: bytes, end: bytes) -> Iterator[Row] | None:
+        return None
 
     def read_all(self, table: int, take: Callable[[bytes], None]) -> None:
         pass

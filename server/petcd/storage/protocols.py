@@ -96,6 +96,13 @@ class Database(Protocol):
     def scan(self, table: int, start: bytes, end: bytes, limit: int) -> list[Row]:
         """The first rows of [start, end), cut off past SCAN_BYTES. Only no rows means the end."""
 
+    def stream(self, table: int, start: bytes, end: bytes) -> Iterator[Row] | None:
+        """Some first rows of [start, end), or None at the end. It is for a pass over a whole table.
+
+        It reads ahead, leaves the cache alone, and takes half the time of `scan`. It keeps files
+        from being deleted, so it must not outlive a slice of work.
+        """
+
     def read_all(self, table: int, take: Callable[[bytes], None]) -> None:
         """Blocks, and gives `take` each key and value of the table, joined and in chunks.
 

@@ -39,6 +39,7 @@ def test_a_small_round_of_a_row_on_cost_passes_its_checks(tmp_path, name):
         "standby-lag",
         "standby-pause-10m",
         "stream-1g",
+        "join-1g",
         "backup-lag",
         "backup-replay",
         "snapshot-restore",

@@ -9,7 +9,8 @@ KEYS:     key, location (newest first) -> a *record*: all about that version but
 A deletion is a version too, with a `version` of 0.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from struct import Struct
 
 from petcd.api.encoding import unframed, varint
@@ -78,12 +79,14 @@ def row_of(key: bytes, revision: int, place: int) -> bytes:
     return b"k" + escaped + _ROW_END.pack(_END_OF_KEY, ~revision, ~place)
 
 
-def key_rows(records: Mapping[bytes, Sequence[bytes]]) -> Iterator[tuple[bytes, bytes]]:
-    """The rows of KEYS in their order, from each key's records, which come oldest first."""
-    for key in sorted(records):
-        start = row_start(key) + _END_OF_KEY
-        for record in reversed(records[key]):
-            yield start + record[:LOCATION_BYTES].translate(_INVERTED), record
+def row_for(key: bytes, location: bytes, record: bytes) -> bytes:
+    """A row of KEYS as one string, which sorts as its name does. `split_rows` takes it apart."""
+    escaped = key.replace(b"\0", b"\0\xff")
+    return b"".join((b"k", escaped, _END_OF_KEY, location.translate(_INVERTED), record))
+
+
+def split_rows(joined: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    return map(itemgetter(slice(-RECORD.size), slice(-RECORD.size, None)), joined)
 
 
 def row_at(key: bytes, revision: int) -> bytes:

@@ -21,10 +21,10 @@ from petcd.state.mvcc.store import Store
 from petcd.state.mvcc.sweeper import Sweeper
 from petcd.storage.protocols import KEYS, VERSIONS, Row
 
-# The records for KEYS wait in memory until they take this much, with what Python adds to each.
+# The rows for KEYS wait in memory until they take this much, with what Python adds to each.
 _PENDING_BYTES = 64 << 20
-_KEY_OVERHEAD_BYTES = 200
-_RECORD_BYTES = 90
+_ROW_OVERHEAD_BYTES = 200
+_LINK_IN_ROW = slice(-RECORD.size, LINK_BYTES - RECORD.size)
 # Only a deletion's record ends in a version and a lease of 0.
 _DELETED = bytes(16)
 _SLICE_ROWS = 2000
@@ -49,37 +49,44 @@ class Loader:
 
         Most of a restore's time goes here, so it is one loop over local names.
         """
-        # The records of each key that KEYS does not have yet, oldest first.
-        pending: dict[bytes, list[bytes]] = {}
-        pending_bytes = used_bytes = 0
-        stored_some, pack = False, RECORD.pack
+        # The rows that KEYS does not have yet, and the last of each of their keys.
+        pending: list[bytes] = []
+        latest: dict[bytes, bytes] = {}
+        room_bytes, used_bytes = _PENDING_BYTES, 0
+        stored_some, pack, join, row_for = False, RECORD.pack, b"".join, layout.row_for
         for revision, place, key, created, number, lease, encoded in versions:
-            encoded_bytes = len(encoded)
-            size = encoded_bytes + len(key) + VERSION_OVERHEAD_BYTES
+            encoded_bytes, key_bytes = len(encoded), len(key)
+            size = encoded_bytes + key_bytes + VERSION_OVERHEAD_BYTES
             used_bytes += size
             record = pack(revision, place, size, created, number, lease)
-            if records := pending.get(key):
-                link = NO_LINK if records[-1].endswith(_DELETED) else records[-1][:LINK_BYTES]
-                records.append(record)
+            location = record[:LOCATION_BYTES]
+            if old := latest.get(key):
+                link = NO_LINK if old.endswith(_DELETED) else old[_LINK_IN_ROW]
             else:
-                pending[key] = [record]
-                pending_bytes += len(key) + _KEY_OVERHEAD_BYTES
                 # A search costs several times as much as all the rest, and most versions need none.
                 may_replace = stored_some and number != 1 and revision > self._swept
                 link = self._search(key, revision) if may_replace else NO_LINK
+            latest[key] = key_row = row_for(key, location, record)
+            pending.append(key_row)
             if not number and link is NO_LINK:
                 link = layout.LINK_TO_NOTHING
             if link is not NO_LINK and not self._first_linked:
                 self._first_linked = revision
             if lease:
                 self._has_leases = True
-            yield record[:LOCATION_BYTES], link + KV_TAG + varint(encoded_bytes) + encoded
-            if (pending_bytes := pending_bytes + _RECORD_BYTES) > _PENDING_BYTES:
-                self._database.ingest(KEYS, layout.key_rows(pending))
-                pending, pending_bytes, stored_some = {}, 0, True
-        self._database.ingest(KEYS, layout.key_rows(pending))
+            yield location, join((link, KV_TAG, varint(encoded_bytes), encoded))
+            if (room_bytes := room_bytes - 2 * key_bytes - _ROW_OVERHEAD_BYTES) < 0:
+                self._store_keys(pending, latest)
+                room_bytes, stored_some = _PENDING_BYTES, True
+        self._store_keys(pending, latest)
         self._store.used_bytes += used_bytes
         self._has_versions = used_bytes > 0
+
+    def _store_keys(self, pending: list[bytes], latest: dict[bytes, bytes]) -> None:
+        latest.clear()
+        pending.sort()
+        self._database.ingest(KEYS, layout.split_rows(pending))
+        pending.clear()
 
     def _search(self, key: bytes, revision: int) -> bytes:
         record = history.record_at(self._store.buffer, key, revision)

@@ -4,11 +4,10 @@ What a view shows follows from the compacted revision alone, never from how far 
 got, so it is the same on every member and each time it is read.
 """
 
-from bisect import insort
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from struct import Struct
 
-from petcd.api.encoding import unframed
 from petcd.api.pb.kv_pb2 import KeyValue
 from petcd.api.pb.rpc_pb2 import HashKVResponse
 from petcd.api.span import Span
@@ -19,7 +18,14 @@ from petcd.state.mvcc.layout import LINK_BYTES, LOCATION
 from petcd.state.mvcc.store import Store
 from petcd.storage.protocols import VERSIONS, Row
 
-_SLICE_ROWS = 400
+_SLICE_BYTES = 4 << 20
+# Each row counts as this much more, for the time that it takes, and more again if it is parsed.
+_ROW_BYTES = 2 << 10
+_PARSING_BYTES = 8 << 10
+# A deletion has no create revision. In a put, that field follows the key.
+_CREATE_REVISION_TAG = 0x10
+# It makes `schema.revision_key` from a location's bytes, by cutting and padding them.
+_revision_key = Struct("8s5s4s").pack
 
 
 class HistoryView:
@@ -37,7 +43,7 @@ class HistoryView:
 
     def records(self) -> Iterator[list[Row]]:
         """etcd's key bucket once its compaction has finished, a slice at a time."""
-        return self._records(live_at=self.compacted, deletions_from=self.compacted)
+        return map(list, self._slices(live_at=self.compacted, deletions_from=self.compacted))
 
     def hash(self, bumps: Sequence[int] = ()) -> Generator[None, None, int]:
         """What etcd's HashKV gives.
@@ -52,39 +58,67 @@ class HistoryView:
         live_at = self.revision if has_keys or bumps else self.compacted
         checksum = crc32c(schema.KEY)
         kept = (it for it in bumps if it > self.compacted or it == bumps[-1])
-        empty = [(schema.revision_key(it), b"") for it in kept]
-        for records in self._records(live_at, deletions_from=self.compacted + 1):
-            while empty and records and empty[0] < records[-1]:
-                insort(records, empty.pop(0))
-            checksum = extend_hash(checksum, records)
+        empty = [schema.revision_key(it) for it in kept]
+        for records in self._slices(live_at, deletions_from=self.compacted + 1):
+            for name, value in records:
+                while empty and empty[0] < name:
+                    checksum = crc32c(empty.pop(0), checksum)
+                checksum = crc32c(value, crc32c(name, checksum))
             yield
-        return extend_hash(checksum, empty)
+        return crc32c(b"".join(empty), checksum)
 
-    def _records(self, live_at: int, deletions_from: int) -> Iterator[list[Row]]:
-        store, compacted = self._store, self.compacted
+    def _slices(self, live_at: int, deletions_from: int) -> Iterator[Iterator[Row]]:
+        """Read each slice to its end, and before anything else runs."""
+        store, later = self._store, layout.location(self.compacted + 1)
         start, end = layout.location(0), layout.location(max(self.revision, 0) + 1)
-        for rows in store.buffer.pages(VERSIONS, start, end, _SLICE_ROWS):
-            records = []
+
+        def records() -> Iterator[Row]:
+            """Most rows are puts that the index vouches for. Parsing those would triple the time."""
+            nonlocal start
+            if not (rows := store.buffer.stream(VERSIONS, start, end)):
+                start = end
+                return
+            current, room_bytes = store.index.records.get, _SLICE_BYTES
             for location, row in rows:
-                revision, place = LOCATION.unpack(location)
-                name = schema.revision_key(revision, place)
-                encoded = unframed(row, LINK_BYTES)
-                kv = KeyValue.FromString(encoded)
-                if not kv.version:
-                    if revision >= deletions_from:
-                        encoded = KeyValue(key=kv.key).SerializeToString()
-                        records.append((name + schema.DELETION_MARK, encoded))
-                elif revision > compacted or self._is_live(kv.key, location, live_at):
-                    records.append((name, encoded))
-            yield records
+                at = LINK_BYTES + 2
+                while row[at - 1] > 0x7F:
+                    at += 1
+                key_bytes = row[at + 1]
+                key_end = at + 2 + key_bytes
+                if (
+                    key_bytes <= 0x7F
+                    and row[key_end] == _CREATE_REVISION_TAG
+                    and (
+                        location >= later
+                        or current(row[at + 2 : key_end], b"").startswith(location)
+                    )
+                ):
+                    yield _revision_key(location, b"_", location[8:]), row[at:]
+                else:
+                    yield from self._parsed(location, row[at:], live_at, deletions_from)
+                    room_bytes -= _PARSING_BYTES
+                if (room_bytes := room_bytes - len(row) - _ROW_BYTES) < 0:
+                    break
+            start = location + b"\0"
+
+        while start < end:
+            yield records()
+
+    def _parsed(
+        self, location: bytes, encoded: bytes, live_at: int, deletions_from: int
+    ) -> Iterator[Row]:
+        """The record of this version, if it has one."""
+        revision, place = LOCATION.unpack(location)
+        name, kv = schema.revision_key(revision, place), KeyValue.FromString(encoded)
+        if not kv.version:
+            if revision >= deletions_from:
+                yield name + schema.DELETION_MARK, KeyValue(key=kv.key).SerializeToString()
+        elif revision > self.compacted or self._is_live(kv.key, location, live_at):
+            yield name, encoded
 
     def _is_live(self, key: bytes, location: bytes, revision: int) -> bool:
         record = self._store.record(key, revision)
         return record is not None and record.startswith(location)
-
-
-def extend_hash(checksum: int, records: list[Row]) -> int:
-    return crc32c(b"".join(map(b"".join, records)), checksum)
 
 
 def hash_kv(store: Store, revision: int) -> Generator[None, None, HashKVResponse]:

@@ -22,6 +22,7 @@ _BLOCK_CACHE_BYTES = 64 << 20
 _FLUSH_POLL_S = 0.005
 _CHECKPOINT_OPEN_FILES = 20
 _READ_ALL_BYTES = 1 << 20
+_READ_AHEAD_BYTES = 64 << 10
 # This is the size of the files that RocksDB's compactions make.
 _INGESTED_FILE_BYTES = 64 << 20
 
@@ -152,6 +153,17 @@ class Rocks:
             raise self._fault("read", error) from error
         return rows
 
+    def stream(self, table: int, start: bytes, end: bytes) -> Iterator[Row] | None:
+        # `items` just ends at a corrupt block. The next call starts there, and this scan raises.
+        if not (first := self.scan(table, start, end, 1)):
+            return None
+        options = _without_cache()
+        options.set_readahead_size(_READ_AHEAD_BYTES)
+        options.set_iterate_upper_bound(end)
+        with self._faults("read"):
+            rest: Any = self._tables[table].items(False, first[0][0] + b"\0", options)
+        return chain(first, rest)
+
     def read_all(self, table: int, take: Callable[[bytes], None]) -> None:
         def begin(chunk: bytes, begun: Event) -> None:
             begun.set()
@@ -167,20 +179,17 @@ class Rocks:
             taken.result()
 
     def _chunks(self, table: int) -> Iterator[bytes]:
-        once = _without_cache()
-        once.set_readahead_size(_READ_ALL_BYTES)
-        with self._faults("read"):
-            cursor = self._tables[table].iter(once)
-            cursor.seek_to_first()
-            while cursor.valid():
-                parts: list[bytes] = []
-                room_bytes = _READ_ALL_BYTES
-                while room_bytes > 0 and cursor.valid():
-                    parts += cursor.key(), (value := cursor.value())
-                    room_bytes -= len(value)
-                    cursor.next()
-                yield b"".join(parts)
-            cursor.status()
+        start = b""
+        while rows := self.stream(table, start, b"\xff"):
+            parts: list[bytes] = []
+            room_bytes = _READ_ALL_BYTES
+            for key, value in rows:
+                parts += key, value
+                if (room_bytes := room_bytes - len(value)) < 0:
+                    yield b"".join(parts)
+                    parts, room_bytes = [], _READ_ALL_BYTES
+            yield b"".join(parts)
+            start = key + b"\0"
 
     def seek_many(self, table: int, starts: list[bytes]) -> list[Row | None]:
         rows: list[Row | None] = []
@@ -225,25 +234,39 @@ class Rocks:
         options.set_bottommost_compression_type(rocksdict.DBCompressionType.none())
         moving = rocksdict.IngestExternalFileOptions()
         moving.set_move_files(True)
-        # While `rows` makes its next row, it may ingest into another table.
-        draft, rest = self._path / f"ingest-{table}.tmp", iter(rows)
-        for first in rest:
-            writer, room_bytes = rocksdict.SstFileWriter(options), _INGESTED_FILE_BYTES
+        drafts: list[Path] = []
+        unfinished: rocksdict.SstFileWriter | None = None
+        for first in (rest := iter(rows)):
+            # While `rows` makes its next row, it may ingest into another table.
+            drafts.append(self._path / f"ingest-{table}-{len(drafts)}.tmp")
+            writer = rocksdict.SstFileWriter(options)
             with self._faults("write to"):
-                writer.open(str(draft))
-            for key, value in chain([first], rest):
-                # What `rows` raises is no fault of the database.
-                try:
-                    writer[key] = value
-                except Exception as error:
-                    raise self._fault("write to", error) from error
-                if (room_bytes := room_bytes - len(value)) < 0:
-                    break
+                writer.open(str(drafts[-1]))
+            self._fill(writer, chain([first], rest))
+            # Finishing a file syncs it with the GIL held. By now the disk has the one before.
+            if unfinished:
+                with self._faults("write to"):
+                    unfinished.finish()
+            unfinished = writer
+        if unfinished:
             with self._faults("write to"):
-                writer.finish()
-                self._tables[table].ingest_external_file([str(draft)], moving)
-                # Where a file cannot be linked, RocksDB has copied it.
-                draft.unlink(missing_ok=True)
+                unfinished.finish()
+                self._tables[table].ingest_external_file([*map(str, drafts)], moving)
+                for draft in drafts:
+                    # Where a file cannot be linked, RocksDB has copied it.
+                    draft.unlink(missing_ok=True)
+
+    def _fill(self, writer: rocksdict.SstFileWriter, rows: Iterator[Row]) -> None:
+        """Takes as many rows as belong in one file."""
+        room_bytes = _INGESTED_FILE_BYTES
+        for key, value in rows:
+            # What `rows` raises is no fault of the database.
+            try:
+                writer[key] = value
+            except Exception as error:
+                raise self._fault("write to", error) from error
+            if (room_bytes := room_bytes - len(value)) < 0:
+                return
 
     def sync(self) -> None:
         try:
