@@ -1,7 +1,10 @@
 """Cuts a run of events into messages of a size that suits one entry of a log."""
 
+from bisect import bisect_right
+from itertools import accumulate
+
 from petcd.api.pb.kv_pb2 import Event
-from petcd.api.pb.revisions_pb2 import Change, Revisions
+from petcd.api.pb.revisions_pb2 import Change, EncodedEvents, Revisions
 
 BATCH_BYTES = 1 << 20
 # An event takes about as long to apply as this many bytes do.
@@ -29,16 +32,20 @@ class Batcher:
             batch.places.append(place)
         self._size_bytes += event.ByteSize() + _EVENT_BYTES
 
-    def extend(self, events: list[Event], most_bytes: int) -> None:
-        """Events that all fit in the open batch are added without a look at each."""
-        size_bytes = most_bytes + len(events) * _EVENT_BYTES
-        if not events or self._open.revisions.part or self._size_bytes + size_bytes > BATCH_BYTES:
-            for event in events:
-                self.add(event)
-            return
-        self._open.revisions.events.extend(events)
-        self._size_bytes += size_bytes
-        self.revision = events[-1].kv.mod_revision
+    def extend(self, events: list[bytes], revisions: list[int]) -> None:
+        """Like `add` for each of these encoded events. Only those at a cut are looked at."""
+        ends = list(accumulate([len(it) + _EVENT_BYTES for it in events], initial=0))
+        done = 0
+        while done < len(events):
+            stop = bisect_right(ends, ends[done] + BATCH_BYTES - self._size_bytes) - 1
+            if stop <= done or self._open.revisions.part:
+                self.add(Event.FromString(events[done]))
+                done += 1
+                continue
+            run = EncodedEvents(of_revisions=events[done:stop])
+            self._open.revisions.MergeFromString(run.SerializeToString())
+            self._size_bytes += ends[stop] - ends[done]
+            self.revision, done = revisions[stop - 1], stop
 
     def take(self, *, whole: bool) -> list[Change]:
         """The batches that are full. With `whole`, the last revision has all its events."""

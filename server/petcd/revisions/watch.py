@@ -5,11 +5,13 @@ from collections import deque
 from collections.abc import Callable
 from itertools import pairwise
 
+from google.protobuf.message import DecodeError
+
 from petcd.api import errors
 from petcd.api.outbound import Broken
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.kv_pb2 import Event
-from petcd.api.pb.revisions_pb2 import Change
+from petcd.api.pb.revisions_pb2 import Change, EncodedEvents, EventColumns
 from petcd.revisions.batches import Batcher
 from petcd.revisions.errors import Overtaken, Restored
 from petcd.revisions.session import TIMEOUT_S, Responses, Session, parse
@@ -26,6 +28,19 @@ def watch_all(session: Session, start_revision: int) -> Responses:
         key=b"\0", range_end=b"\0", start_revision=start_revision, fragment=True
     )
     return session.stream("Watch.Watch", [pb.WatchRequest(create_request=request)])
+
+
+def _taken_apart(messages: list[bytes]) -> tuple[pb.WatchResponse, list[bytes], list[int]]:
+    """The responses as one without events, each encoded event, and each one's revision."""
+    # etcd sends a response for each revision. Joined, they parse as one that has all events.
+    joined = b"".join(messages)
+    encoded = EncodedEvents.FromString(joined)
+    events = encoded.of_response[:]
+    revisions = EventColumns.FromString(joined).of_response.kvs.mod_revisions[:]
+    if len(revisions) != len(events):
+        raise Broken("the source sent an event without a revision")
+    encoded.ClearField("of_response")
+    return pb.WatchResponse.FromString(encoded.SerializeToString()), events, revisions
 
 
 class RevisionWatch:
@@ -71,12 +86,15 @@ class RevisionWatch:
 
     async def read(self) -> list[Change]:
         """The revisions that have come, which may be none. Raises Overtaken or Diverged too."""
-        self._take(await self._messages())
-        while self._is_whole and self._later and self._later[0][0] <= self.revision:
-            self.responses.close()
-            self.responses, self._repeats_to = self._later.popleft()[1], self.revision
-            if self.responses.is_ready:
-                self._take(await self._messages())
+        try:
+            self._take(await self._messages())
+            while self._is_whole and self._later and self._later[0][0] <= self.revision:
+                self.responses.close()
+                self.responses, self._repeats_to = self._later.popleft()[1], self.revision
+                if self.responses.is_ready:
+                    self._take(await self._messages())
+        except DecodeError as error:
+            raise Broken(f"the watch's events cannot be read: {error}") from None
         return self._batcher.take(whole=self._is_whole)
 
     async def _messages(self) -> list[bytes]:
@@ -92,26 +110,23 @@ class RevisionWatch:
         return messages
 
     def _take(self, messages: list[bytes]) -> None:
-        # etcd sends a response for each revision. Joined, they parse as one that has all events.
-        batcher, response = self._batcher, parse("Watch.Watch", b"".join(messages))
+        batcher, (response, events, revisions) = self._batcher, _taken_apart(messages)
         if response.compact_revision:
             raise Overtaken(f"the source has compacted revision {batcher.revision}")
         if response.canceled:
             raise Broken(f"the source cancelled the watch: {response.cancel_reason}")
-        events = response.events[:]
-        revisions = [it.kv.mod_revision for it in events]
         if events:
             brought = revisions[-1] - revisions[0]
             self._is_rationed = brought >= _STRIDE and len(messages) <= brought // 100
         repeated = bisect_right(revisions, self._repeats_to)
         known = max(bisect_right(revisions, self._after), repeated)
-        for event in events[repeated:known]:
+        for event in map(Event.FromString, events[repeated:known]):
             self._compare(event)
         del events[:known], revisions[:known]
         for last, revision in pairwise((batcher.revision, *revisions)):
             if not 0 <= revision - last <= 1:
                 raise Overtaken(f"the watch went from {last} to {revision}")
-        batcher.extend(events, sum(map(len, messages)))
+        batcher.extend(events, revisions)
         self._is_whole = not (response.fragment and parse("Watch.Watch", messages[-1]).fragment)
 
     def _compare(self, event: Event) -> None:

@@ -94,6 +94,112 @@ class Revisions(_message.Message):
 Global___Revisions: _TypeAlias = Revisions  # noqa: Y015
 
 @_typing.final
+class EncodedEvents(_message.Message):
+    """The next two are never sent or stored. They are other ways to parse a Revisions or a WatchResponse,
+    which make no Python object for each event's message, and so take a fraction of the time.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OF_REVISIONS_FIELD_NUMBER: _builtins.int
+    OF_RESPONSE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def of_revisions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    @_builtins.property
+    def of_response(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    def __init__(
+        self,
+        *,
+        of_revisions: _abc.Iterable[_builtins.bytes] | None = ...,
+        of_response: _abc.Iterable[_builtins.bytes] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["of_response", b"of_response", "of_revisions", b"of_revisions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EncodedEvents: _TypeAlias = EncodedEvents  # noqa: Y015
+
+@_typing.final
+class EventColumns(_message.Message):
+    """Protobuf merges all events into one, whose repeated fields gather their values that are not 0."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class KeyValues(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        CREATE_REVISION_FIELD_NUMBER: _builtins.int
+        MOD_REVISIONS_FIELD_NUMBER: _builtins.int
+        VERSION_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        LEASES_FIELD_NUMBER: _builtins.int
+        key: _builtins.bytes
+        create_revision: _builtins.int
+        version: _builtins.int
+        value: _builtins.bytes
+        @_builtins.property
+        def mod_revisions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+        @_builtins.property
+        def leases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.bytes = ...,
+            create_revision: _builtins.int = ...,
+            mod_revisions: _abc.Iterable[_builtins.int] | None = ...,
+            version: _builtins.int = ...,
+            value: _builtins.bytes = ...,
+            leases: _abc.Iterable[_builtins.int] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["create_revision", b"create_revision", "key", b"key", "leases", b"leases", "mod_revisions", b"mod_revisions", "value", b"value", "version", b"version"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Events(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KVS_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def kvs(self) -> Global___EventColumns.KeyValues: ...
+        def __init__(
+            self,
+            *,
+            kvs: Global___EventColumns.KeyValues | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["kvs", b"kvs"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["kvs", b"kvs"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    OF_REVISIONS_FIELD_NUMBER: _builtins.int
+    OF_RESPONSE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def of_revisions(self) -> Global___EventColumns.Events: ...
+    @_builtins.property
+    def of_response(self) -> Global___EventColumns.Events: ...
+    def __init__(
+        self,
+        *,
+        of_revisions: Global___EventColumns.Events | None = ...,
+        of_response: Global___EventColumns.Events | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["of_response", b"of_response", "of_revisions", b"of_revisions"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["of_response", b"of_response", "of_revisions", b"of_revisions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EventColumns: _TypeAlias = EventColumns  # noqa: Y015
+
+@_typing.final
 class Leases(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 
 from petcd.api.pb.backup_pb2 import Observation, Segment
 from petcd.api.pb.kv_pb2 import Event
-from petcd.api.pb.revisions_pb2 import Auth, Change, Leases, Revisions
+from petcd.api.pb.revisions_pb2 import Auth, Change, EventColumns, Leases, Revisions
 from petcd.api.pb.rpc_pb2 import StatusRequest
 from petcd.backup.points import Mark, Point
 from petcd.backup.records import Position
@@ -146,14 +146,15 @@ class Recorder:
         parts, self._parts = self._parts, []
         if self.is_full and not await settled(self._clock, self._room, _PATIENCE_S):
             raise Full("the destination is behind, so the watch is closed until it catches up")
-        kvs = (event.kv for part in parts for event in part.events)
-        used = {kv.lease: kv.mod_revision for kv in kvs if kv.lease}
+        encoded, used = [it.SerializeToString() for it in parts], {}
+        if any(EventColumns.FromString(it).of_revisions.kvs.leases for it in encoded):
+            kvs = (event.kv for part in parts for event in part.events)
+            used = {kv.lease: kv.mod_revision for kv in kvs if kv.lease}
         ttls = {}
         if unknown := used.keys() - self._ttls.keys():
             ttls = await leases.granted_ttls(self._clock, await self.source.session(), unknown)
             self._ttls |= dict.fromkeys(unknown, 0) | ttls
         self._used |= used
-        encoded = [it.SerializeToString() for it in parts]
         self._round_bytes += self._add(Segment(revisions=encoded, lease_ttls=ttls))
         revision = last.events[-1].kv.mod_revision
         events = [it for it in last.events[-_REMEMBERED_EVENTS:] if it.kv.mod_revision == revision]

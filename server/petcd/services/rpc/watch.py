@@ -262,10 +262,10 @@ class WatchStream(Stream):
             return
         watch.quiet = False
         parts = [self._replica.header(), watch.id_field]
-        if not watch.fragment:
+        size_bytes = empty_bytes = len(parts[0]) + len(parts[1])
+        if not watch.fragment or size_bytes + sum(map(len, events)) < self._fragment_bytes:
             self._send(parts + events)
             return
-        size_bytes = empty_bytes = sum(map(len, parts))
         for event in events:
             if size_bytes + len(event) >= self._fragment_bytes and size_bytes > empty_bytes:
                 self._send([*parts, _FRAGMENT])

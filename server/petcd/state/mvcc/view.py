@@ -73,7 +73,7 @@ class HistoryView:
         start, end = layout.location(0), layout.location(max(self.revision, 0) + 1)
 
         def records() -> Iterator[Row]:
-            """Most rows are puts that the index vouches for. Parsing those would triple the time."""
+            """Most rows are puts that need no parsing, which would triple the time."""
             nonlocal start
             if not (rows := store.buffer.stream(VERSIONS, start, end)):
                 start = end

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from petcd.api.encoding import framed, unframed
+from petcd.api.encoding import unframed, varint
 from petcd.api.pb.kv_pb2 import KeyValue
 from petcd.api.span import Span
 from petcd.state.mvcc import layout
@@ -34,17 +34,17 @@ class EventEncoder:
     def select(
         self, positions: Iterable[int], options: EventOptions, first_revision: int
     ) -> list[bytes]:
-        encoded = self._encoded[options.prev_kv]
-        events = []
+        prev_kv, puts, deletes = options.prev_kv, options.puts, options.deletes
+        encoded, changes, events = self._encoded[prev_kv], self._changes, []
         for position in positions:
-            _, revision, row, deleted = self._changes[position]
-            if revision < first_revision or not (options.deletes if deleted else options.puts):
+            _, revision, row, deleted = changes[position]
+            if revision < first_revision or not (deletes if deleted else puts):
                 continue
             if position not in encoded:
                 event = _DELETE + row[LINK_BYTES:] if deleted else row[LINK_BYTES:]
-                if options.prev_kv:
+                if prev_kv:
                     event += self._previous(revision, row)
-                encoded[position] = framed(_EVENTS, event)
+                encoded[position] = _EVENTS + varint(len(event)) + event
             events.append(encoded[position])
         return events
 

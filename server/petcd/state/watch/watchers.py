@@ -11,6 +11,8 @@ from petcd.state.mvcc.store import Change
 
 # From this many ranges and changes on, sorting the changes is worth its cost.
 _MANY = 16
+# Up to this many spans, comparing each with many changes is faster than finding them by key.
+_FEW = 4
 
 
 class EventOptions(NamedTuple):
@@ -113,6 +115,8 @@ class WatcherIndex:
         ranges = len(self.groups) - len(self._by_key)
         if min(ranges, len(changes)) >= _MANY and ranges <= _MANY * len(changes):
             return self._match_many(changes)
+        if len(self.groups) <= _FEW and len(changes) >= _MANY:
+            return self._match_few(changes)
         matches: dict[WatcherGroup, list[int]] = {}
         by_key, by_anchor = self._by_key, self._by_anchor
         lengths = sorted(self._anchor_lengths)
@@ -126,6 +130,18 @@ class WatcherIndex:
                 for group in by_anchor.get(key[:length], ()):
                     if group.span.holds(key):
                         matches.setdefault(group, []).append(position)
+        return matches
+
+    def _match_few(self, changes: list[Change]) -> dict[WatcherGroup, list[int]]:
+        matches = {}
+        for group in self.groups.values():
+            start, end = group.span
+            if positions := [
+                position
+                for position, change in enumerate(changes)
+                if start <= change[0] and (end is None or change[0] < end)
+            ]:
+                matches[group] = positions
         return matches
 
     def _match_many(self, changes: list[Change]) -> dict[WatcherGroup, list[int]]:
