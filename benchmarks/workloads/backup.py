@@ -102,6 +102,8 @@ def following(rig: Rig) -> Rounds:
     while True:
         with rig.cluster(3, large=True) as source:
             count = throughput.warm_up(throughput.PUTS, _IN_FLIGHT, source.start(), rig.seconds)
+            steady_count = rig.scaled(_STEADY_PER_S * _STEADY_S)
+            alone_cores, _ = _steady(source, steady_count // 2)
             before_per_s = _puts_per_s(source, count)
             with _backup_of(source) as backup:
                 settle(source)
@@ -109,12 +111,32 @@ def following(rig: Rig) -> Rounds:
                 per_s = _puts_per_s(source, count)
                 backup.wait_restorable(source[0].client.revision())
                 own_us = (usage.cpu_s(backup.process.pid) - before_s) / count * 1e6
-                lag = _lag(source, backup, rig.scaled(_STEADY_PER_S * _STEADY_S))
+                lag = _lag(source, backup, steady_count)
+                cores, steady_per_s = _steady(source, steady_count // 2, backup.process.pid)
             # Measuring before and after evens out the growth of the store.
             alone_per_s = (before_per_s + _puts_per_s(source, count)) / 2
-        note = f"{per_s:,.0f} puts/s, {alone_per_s:,.0f} without it; it takes {own_us:.0f} µs a put"
+        note = f"{per_s:,.0f} puts/s, {alone_per_s:,.0f} without it; it takes {own_us:.1f} µs a put"
         cost = Sample(per_s / alone_per_s, lag.peak_rss_bytes, note=note)
-        yield {"backup-lag": lag, "backup-cost": cost}
+        percent = (cores - alone_cores) / len(os.sched_getaffinity(0)) * 100
+        note = f"{steady_per_s:,.0f} puts/s take {cores:.2f} cores, {alone_cores:.2f} without it"
+        steady_cost = Sample(percent, lag.peak_rss_bytes, note=note)
+        yield {"backup-lag": lag, "backup-cost": cost, "backup-cost-1000": steady_cost}
+
+
+def _put_steadily(source: Cluster, count: int) -> float:
+    """Returns the rate that was reached."""
+    url = source.leader().client_url + METHODS["KV.Put"].path
+    return count / h2load.call(url, throughput.PUTS.request, count, 16, _STEADY_PER_S).elapsed_s
+
+
+def _steady(source: Cluster, count: int, *others: int) -> tuple[float, float]:
+    """The cores that the members and these processes use under steady puts, and the rate."""
+    settle(source)
+    before_s = sum(map(usage.cpu_s, others))
+    with Meter(source) as meter:
+        per_s = _put_steadily(source, count)
+    cpu_s = meter.cpu_s + sum(map(usage.cpu_s, others)) - before_s
+    return cpu_s / count * _STEADY_PER_S, per_s
 
 
 def _puts_per_s(source: Cluster, count: int) -> float:
@@ -123,10 +145,9 @@ def _puts_per_s(source: Cluster, count: int) -> float:
 
 def _lag(source: Cluster, backup: Backup, count: int) -> Sample:
     """The longest time from a put's answer until a record that has it is in the destination."""
-    leader, waiting, lags_s = source.leader(), [], []
-    url, probed_s = leader.client_url + METHODS["KV.Put"].path, 0.0
+    leader, waiting, lags_s, probed_s = source.leader(), [], [], 0.0
     with ThreadPoolExecutor(1) as pool, Meter(source) as meter:
-        load = pool.submit(h2load.call, url, throughput.PUTS.request, count, 16, _STEADY_PER_S)
+        load = pool.submit(_put_steadily, source, count)
         while waiting or not (load.done() and lags_s):
             if not (load.done() and probed_s) and time.perf_counter() - probed_s > _PROBE_S:
                 revision = leader.client.put("probe").header.revision
@@ -135,7 +156,7 @@ def _lag(source: Cluster, backup: Backup, count: int) -> Sample:
             while waiting and waiting[0][0] <= committed:
                 lags_s.append(time.perf_counter() - waiting.pop(0)[1])
             time.sleep(0.05)
-    note = f"{count / load.result().elapsed_s:,.0f} puts/s; the longest of {len(lags_s)} probes"
+    note = f"{load.result():,.0f} puts/s; the longest of {len(lags_s)} probes"
     sample = meter.sample(max(lags_s), note=note)
     return replace(sample, peak_rss_bytes=usage.peak_rss_bytes(backup.process.pid))
 

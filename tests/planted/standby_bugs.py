@@ -26,7 +26,11 @@ STANDBY_BUGS = {
         Edit(_STATE + "_advance", "self._store.revision == attempt.final_revision", "True"),
     ],
     "standby: a revision applied twice": [
-        Edit("revisions.watch:RevisionWatch._take", "self._compare(event)", "batcher.add(event)"),
+        Edit(
+            "revisions.watch:RevisionWatch._take",
+            "self._compare(event)",
+            "batcher.add(event.SerializeToString(), event.kv.mod_revision)",
+        ),
         _UNCHECKED_REPLAY,
     ],
     "standby: a read without the barrier": [

@@ -1,9 +1,12 @@
-"""Cuts a run of events into messages of a size that suits one entry of a log."""
+"""Cuts a run of events into messages of a size that suits one entry of a log.
 
-from bisect import bisect_right
+The events stay encoded, since a backup stores them as they are.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass, field
 from itertools import accumulate
 
-from petcd.api.pb.kv_pb2 import Event
 from petcd.api.pb.revisions_pb2 import Change, EncodedEvents, Revisions
 
 BATCH_BYTES = 1 << 20
@@ -11,53 +14,77 @@ BATCH_BYTES = 1 << 20
 _EVENT_BYTES = 256
 
 
+@dataclass
+class Batch:
+    """The fields of a `Revisions`, and the revision of each event."""
+
+    after: int
+    part: int = 0
+    more: bool = False
+    events: list[bytes] = field(default_factory=list)
+    places: list[int] = field(default_factory=list)
+    revisions: list[int] = field(default_factory=list)
+
+    def encode(self) -> bytes:
+        rest = Revisions(after=self.after, part=self.part, more=self.more, places=self.places)
+        events = EncodedEvents(of_revisions=self.events)
+        events.MergeFromString(rest.SerializeToString())
+        return events.SerializeToString()
+
+    def change(self) -> Change:
+        change = Change()
+        change.revisions.MergeFromString(self.encode())
+        return change
+
+
 class Batcher:
     def __init__(self, after: int) -> None:
         # The revision of the last event that was added.
         self.revision = after
-        self._open = Change(revisions=Revisions(after=after))
+        self._open = Batch(after)
         self._size_bytes = 0
-        self._ready: list[Change] = []
+        self._ready: list[Batch] = []
 
-    def add(self, event: Event, place: int | None = None) -> None:
-        revision, batch = event.kv.mod_revision, self._open.revisions
+    def add(self, event: bytes, revision: int, place: int | None = None) -> None:
         if revision != self.revision:
-            if self._size_bytes >= BATCH_BYTES or batch.part:
-                batch = self._cut(more=False)
+            if self._size_bytes >= BATCH_BYTES or self._open.part:
+                self._cut(more=False)
         elif self._size_bytes >= 2 * BATCH_BYTES:
-            batch = self._cut(more=True)
+            self._cut(more=True)
         self.revision = revision
-        batch.events.append(event)
+        self._open.events.append(event)
+        self._open.revisions.append(revision)
         if place is not None:
-            batch.places.append(place)
-        self._size_bytes += event.ByteSize() + _EVENT_BYTES
+            self._open.places.append(place)
+        self._size_bytes += len(event) + _EVENT_BYTES
 
     def extend(self, events: list[bytes], revisions: list[int]) -> None:
-        """Like `add` for each of these encoded events. Only those at a cut are looked at."""
-        ends = list(accumulate([len(it) + _EVENT_BYTES for it in events], initial=0))
+        """The same as `add` for each, but only those near a cut are looked at."""
+        # The size of all events before each.
+        starts = list(accumulate(map(_EVENT_BYTES.__add__, map(len, events)), initial=0))
         done = 0
         while done < len(events):
-            stop = bisect_right(ends, ends[done] + BATCH_BYTES - self._size_bytes) - 1
-            if stop <= done or self._open.revisions.part:
-                self.add(Event.FromString(events[done]))
+            full = starts[done] + BATCH_BYTES - self._size_bytes
+            stop = done if self._open.part else bisect_left(starts, full, done, len(events))
+            if stop == done:
+                self.add(events[done], revisions[done])
                 done += 1
                 continue
-            run = EncodedEvents(of_revisions=events[done:stop])
-            self._open.revisions.MergeFromString(run.SerializeToString())
-            self._size_bytes += ends[stop] - ends[done]
+            self._open.events += events[done:stop]
+            self._open.revisions += revisions[done:stop]
+            self._size_bytes += starts[stop] - starts[done]
             self.revision, done = revisions[stop - 1], stop
 
-    def take(self, *, whole: bool) -> list[Change]:
+    def take(self, *, whole: bool) -> list[Batch]:
         """The batches that are full. With `whole`, the last revision has all its events."""
         if whole and self._size_bytes:
             self._cut(more=False)
         ready, self._ready = self._ready, []
         return ready
 
-    def _cut(self, *, more: bool) -> Revisions:
-        batch = self._open.revisions
+    def _cut(self, *, more: bool) -> None:
+        batch = self._open
         batch.more = more
-        self._ready.append(self._open)
-        after, part = (batch.after, batch.part + 1) if more else (self.revision, 0)
-        self._open, self._size_bytes = Change(revisions=Revisions(after=after, part=part)), 0
-        return self._open.revisions
+        self._ready.append(batch)
+        self._open = Batch(batch.after, batch.part + 1) if more else Batch(self.revision)
+        self._size_bytes = 0

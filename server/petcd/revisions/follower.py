@@ -4,8 +4,9 @@ from contextlib import closing
 from typing import Protocol
 
 from petcd.api.pb.kv_pb2 import Event
-from petcd.api.pb.revisions_pb2 import Change
+from petcd.api.pb.revisions_pb2 import Auth
 from petcd.revisions import auth
+from petcd.revisions.batches import Batch
 from petcd.revisions.errors import Overtaken
 from petcd.revisions.session import Head, Session
 from petcd.revisions.source import Source
@@ -32,7 +33,9 @@ class Sink(Protocol):
     async def see(self, head: Head) -> None:
         """Takes note of the source's cluster ID and term."""
 
-    async def write(self, change: Change) -> None: ...
+    async def write_auth(self, auth: Auth) -> None: ...
+
+    async def write_revisions(self, batch: Batch) -> None: ...
 
 
 class Follower:
@@ -57,15 +60,15 @@ class Follower:
         ):
             session, moved_s = first, self._clock.now_s()
             while session is first:
-                changes = []
+                batches = []
                 if await self._watch.responses.wait(0 if self._poll_wanted else POLL_S):
-                    changes, moved_s = await self._watch.read(), self._clock.now_s()
+                    batches, moved_s = await self._watch.read(), self._clock.now_s()
                 # A right that was taken away before these revisions must not see them here.
                 session, head = await self._catch_up_auth()
                 self._watch.look_ahead(head.revision)
-                for change in changes:
-                    await self._sink.write(change)
-                if head.revision <= self._watch.revision or changes:
+                for batch in batches:
+                    await self._sink.write_revisions(batch)
+                if head.revision <= self._watch.revision or batches:
                     moved_s = self._clock.now_s()
                 elif self._clock.now_s() - moved_s > _STALL_S:
                     raise Overtaken(f"the watch brings nothing after {self._watch.revision}")
@@ -75,5 +78,5 @@ class Follower:
         session, head = await self._source.head()
         await self._sink.see(head)
         if head.auth > self._sink.auth:
-            await self._sink.write(Change(auth=await auth.listed(self._clock, session)))
+            await self._sink.write_auth(await auth.listed(self._clock, session))
         return session, head

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable
 from itertools import pairwise
+from operator import sub
 
 from google.protobuf.message import DecodeError
 
@@ -11,8 +12,8 @@ from petcd.api import errors
 from petcd.api.outbound import Broken
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.kv_pb2 import Event
-from petcd.api.pb.revisions_pb2 import Change, EncodedEvents, EventColumns
-from petcd.revisions.batches import Batcher
+from petcd.api.pb.revisions_pb2 import EncodedEvents, EventColumns
+from petcd.revisions.batches import Batch, Batcher
 from petcd.revisions.errors import Overtaken, Restored
 from petcd.revisions.session import TIMEOUT_S, Responses, Session, parse
 
@@ -34,13 +35,16 @@ def _taken_apart(messages: list[bytes]) -> tuple[pb.WatchResponse, list[bytes], 
     """The responses as one without events, each encoded event, and each one's revision."""
     # etcd sends a response for each revision. Joined, they parse as one that has all events.
     joined = b"".join(messages)
-    encoded = EncodedEvents.FromString(joined)
+    try:
+        revisions = EventColumns.FromString(joined).of_response.kvs.mod_revisions[:]
+        encoded = EncodedEvents.FromString(joined)
+    except DecodeError as error:
+        raise Broken(f"the watch's events cannot be read: {error}") from None
     events = encoded.of_response[:]
-    revisions = EventColumns.FromString(joined).of_response.kvs.mod_revisions[:]
     if len(revisions) != len(events):
         raise Broken("the source sent an event without a revision")
     encoded.ClearField("of_response")
-    return pb.WatchResponse.FromString(encoded.SerializeToString()), events, revisions
+    return parse("Watch.Watch", encoded.SerializeToString()), events, revisions
 
 
 class RevisionWatch:
@@ -84,17 +88,14 @@ class RevisionWatch:
             starts = range(self.revision + _STRIDE, source_revision + _STRIDE, _STRIDE)
             self._later += ((it, watch_all(self._session, it)) for it in starts[:_MAX_LATER])
 
-    async def read(self) -> list[Change]:
+    async def read(self) -> list[Batch]:
         """The revisions that have come, which may be none. Raises Overtaken or Diverged too."""
-        try:
-            self._take(await self._messages())
-            while self._is_whole and self._later and self._later[0][0] <= self.revision:
-                self.responses.close()
-                self.responses, self._repeats_to = self._later.popleft()[1], self.revision
-                if self.responses.is_ready:
-                    self._take(await self._messages())
-        except DecodeError as error:
-            raise Broken(f"the watch's events cannot be read: {error}") from None
+        self._take(await self._messages())
+        while self._is_whole and self._later and self._later[0][0] <= self.revision:
+            self.responses.close()
+            self.responses, self._repeats_to = self._later.popleft()[1], self.revision
+            if self.responses.is_ready:
+                self._take(await self._messages())
         return self._batcher.take(whole=self._is_whole)
 
     async def _messages(self) -> list[bytes]:
@@ -123,9 +124,10 @@ class RevisionWatch:
         for event in map(Event.FromString, events[repeated:known]):
             self._compare(event)
         del events[:known], revisions[:known]
-        for last, revision in pairwise((batcher.revision, *revisions)):
-            if not 0 <= revision - last <= 1:
-                raise Overtaken(f"the watch went from {last} to {revision}")
+        before = [batcher.revision, *revisions]
+        if not set(map(sub, revisions, before)) <= {0, 1}:
+            last, revision = next((a, b) for a, b in pairwise(before) if not 0 <= b - a <= 1)
+            raise Overtaken(f"the watch went from {last} to {revision}")
         batcher.extend(events, revisions)
         self._is_whole = not (response.fragment and parse("Watch.Watch", messages[-1]).fragment)
 

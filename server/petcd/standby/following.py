@@ -5,11 +5,12 @@ from contextlib import closing
 
 from petcd.api import errors
 from petcd.api.pb.kv_pb2 import Event
-from petcd.api.pb.revisions_pb2 import Change
+from petcd.api.pb.revisions_pb2 import Auth, Change
 from petcd.api.pb.rpc_pb2 import StatusRequest
 from petcd.api.pb.state_pb2 import Standby, StandbyStep
 from petcd.formats.etcd.snapshot_file import unreported
 from petcd.revisions import compaction, leases
+from petcd.revisions.batches import Batch
 from petcd.revisions.errors import Diverged, Overtaken, SourceError
 from petcd.revisions.follower import POLL_S, Follower
 from petcd.revisions.session import Head, Session
@@ -52,7 +53,13 @@ class Following:
     async def see(self, head: Head) -> None:
         await self._context.see(head)
 
-    async def write(self, change: Change) -> None:
+    async def write_auth(self, auth: Auth) -> None:
+        await self._write(Change(auth=auth))
+
+    async def write_revisions(self, batch: Batch) -> None:
+        await self._write(batch.change())
+
+    async def _write(self, change: Change) -> None:
         if self._context.disk.free_bytes() < DISK_RESERVE_BYTES:
             raise SourceError("the disk of the standby's leader is nearly full")
         await self._context.write(change)

@@ -19,7 +19,7 @@ from petcd.formats.etcd.schema import Version
 from petcd.formats.etcd.snapshot_file import SnapshotSummary
 from petcd.rare_paths import mark
 from petcd.revisions import leases
-from petcd.revisions.batches import Batcher
+from petcd.revisions.batches import Batch, Batcher
 from petcd.revisions.errors import Diverged, Restored
 from petcd.revisions.snapshot import FetchedSnapshot
 from petcd.standby.context import Context
@@ -178,6 +178,7 @@ def _changes(versions: Iterator[Version], after: int, gone: set[bytes]) -> Itera
     deletions = (Version(after + 1, place, True, KeyValue(key=key)) for place, key in places)
     for revision, place, deleted, kv in merge(later, deletions, key=lambda it: it[:2]):
         kv.mod_revision = revision
-        batcher.add(Event(type=Event.DELETE if deleted else Event.PUT, kv=kv), place)
-        yield from batcher.take(whole=False)
-    yield from batcher.take(whole=True)
+        event = Event(type=Event.DELETE if deleted else Event.PUT, kv=kv)
+        batcher.add(event.SerializeToString(), revision, place)
+        yield from map(Batch.change, batcher.take(whole=False))
+    yield from map(Batch.change, batcher.take(whole=True))

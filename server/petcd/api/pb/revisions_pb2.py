@@ -27,7 +27,7 @@ from petcd.api.pb import kv_pb2 as petcd_dot_api_dot_pb_dot_kv__pb2
 from petcd.api.pb import quota_pb2 as petcd_dot_api_dot_pb_dot_quota__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cpetcd/api/pb/revisions.proto\x12\x0fpetcd.revisions\x1a\x17petcd/api/pb/auth.proto\x1a\x15petcd/api/pb/kv.proto\x1a\x18petcd/api/pb/quota.proto\"\x95\x01\n\x06\x43hange\x12/\n\trevisions\x18\x01 \x01(\x0b\x32\x1a.petcd.revisions.RevisionsH\x00\x12)\n\x06leases\x18\x02 \x01(\x0b\x32\x17.petcd.revisions.LeasesH\x00\x12%\n\x04\x61uth\x18\x03 \x01(\x0b\x32\x15.petcd.revisions.AuthH\x00\x42\x08\n\x06\x63hange\"k\n\tRevisions\x12\r\n\x05\x61\x66ter\x18\x01 \x01(\x03\x12\x0c\n\x04part\x18\x02 \x01(\r\x12\x0c\n\x04more\x18\x03 \x01(\x08\x12#\n\x06\x65vents\x18\x04 \x03(\x0b\x32\x13.petcd.mvccpb.Event\x12\x0e\n\x06places\x18\x05 \x03(\r\":\n\rEncodedEvents\x12\x14\n\x0cof_revisions\x18\x04 \x03(\x0c\x12\x13\n\x0bof_response\x18\x0b \x03(\x0c\"\xbf\x02\n\x0c\x45ventColumns\x12:\n\x0cof_revisions\x18\x04 \x01(\x0b\x32$.petcd.revisions.EventColumns.Events\x12\x39\n\x0bof_response\x18\x0b \x01(\x0b\x32$.petcd.revisions.EventColumns.Events\x1ax\n\tKeyValues\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x17\n\x0f\x63reate_revision\x18\x02 \x01(\x03\x12\x15\n\rmod_revisions\x18\x03 \x03(\x03\x12\x0f\n\x07version\x18\x04 \x01(\x03\x12\r\n\x05value\x18\x05 \x01(\x0c\x12\x0e\n\x06leases\x18\x06 \x03(\x03\x1a>\n\x06\x45vents\x12\x34\n\x03kvs\x18\x02 \x01(\x0b\x32\'.petcd.revisions.EventColumns.KeyValues\"u\n\x06Leases\x12/\n\x04ttls\x18\x01 \x03(\x0b\x32!.petcd.revisions.Leases.TtlsEntry\x12\r\n\x05\x65nded\x18\x02 \x03(\x03\x1a+\n\tTtlsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x03\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"\xc0\x01\n\x04\x41uth\x12\x0f\n\x07\x65nabled\x18\x01 \x01(\x08\x12\x10\n\x08revision\x18\x02 \x01(\x04\x12!\n\x05users\x18\x03 \x03(\x0b\x32\x12.petcd.authpb.User\x12!\n\x05roles\x18\x04 \x03(\x0b\x32\x12.petcd.authpb.Role\x12\x15\n\rhas_passwords\x18\x05 \x01(\x08\x12$\n\x06quotas\x18\x06 \x03(\x0b\x32\x14.petcd.petcdpb.Quota\x12\x12\n\nhas_quotas\x18\x07 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cpetcd/api/pb/revisions.proto\x12\x0fpetcd.revisions\x1a\x17petcd/api/pb/auth.proto\x1a\x15petcd/api/pb/kv.proto\x1a\x18petcd/api/pb/quota.proto\"\x95\x01\n\x06\x43hange\x12/\n\trevisions\x18\x01 \x01(\x0b\x32\x1a.petcd.revisions.RevisionsH\x00\x12)\n\x06leases\x18\x02 \x01(\x0b\x32\x17.petcd.revisions.LeasesH\x00\x12%\n\x04\x61uth\x18\x03 \x01(\x0b\x32\x15.petcd.revisions.AuthH\x00\x42\x08\n\x06\x63hange\"k\n\tRevisions\x12\r\n\x05\x61\x66ter\x18\x01 \x01(\x03\x12\x0c\n\x04part\x18\x02 \x01(\r\x12\x0c\n\x04more\x18\x03 \x01(\x08\x12#\n\x06\x65vents\x18\x04 \x03(\x0b\x32\x13.petcd.mvccpb.Event\x12\x0e\n\x06places\x18\x05 \x03(\r\":\n\rEncodedEvents\x12\x14\n\x0cof_revisions\x18\x04 \x03(\x0c\x12\x13\n\x0bof_response\x18\x0b \x03(\x0c\"\xfe\x02\n\x0c\x45ventColumns\x12:\n\x0cof_revisions\x18\x04 \x01(\x0b\x32$.petcd.revisions.EventColumns.Events\x12\x39\n\x0bof_response\x18\x0b \x01(\x0b\x32$.petcd.revisions.EventColumns.Events\x1ax\n\tKeyValues\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x17\n\x0f\x63reate_revision\x18\x02 \x01(\x03\x12\x15\n\rmod_revisions\x18\x03 \x03(\x03\x12\x0f\n\x07version\x18\x04 \x01(\x03\x12\r\n\x05value\x18\x05 \x01(\x0c\x12\x0e\n\x06leases\x18\x06 \x03(\x03\x1a}\n\x06\x45vents\x12\x34\n\x03kvs\x18\x02 \x01(\x0b\x32\'.petcd.revisions.EventColumns.KeyValues\x12=\n\x0cprevious_kvs\x18\x03 \x01(\x0b\x32\'.petcd.revisions.EventColumns.KeyValues\"u\n\x06Leases\x12/\n\x04ttls\x18\x01 \x03(\x0b\x32!.petcd.revisions.Leases.TtlsEntry\x12\r\n\x05\x65nded\x18\x02 \x03(\x03\x1a+\n\tTtlsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x03\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"\xc0\x01\n\x04\x41uth\x12\x0f\n\x07\x65nabled\x18\x01 \x01(\x08\x12\x10\n\x08revision\x18\x02 \x01(\x04\x12!\n\x05users\x18\x03 \x03(\x0b\x32\x12.petcd.authpb.User\x12!\n\x05roles\x18\x04 \x03(\x0b\x32\x12.petcd.authpb.Role\x12\x15\n\rhas_passwords\x18\x05 \x01(\x08\x12$\n\x06quotas\x18\x06 \x03(\x0b\x32\x14.petcd.petcdpb.Quota\x12\x12\n\nhas_quotas\x18\x07 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,15 +43,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ENCODEDEVENTS']._serialized_start=384
   _globals['_ENCODEDEVENTS']._serialized_end=442
   _globals['_EVENTCOLUMNS']._serialized_start=445
-  _globals['_EVENTCOLUMNS']._serialized_end=764
+  _globals['_EVENTCOLUMNS']._serialized_end=827
   _globals['_EVENTCOLUMNS_KEYVALUES']._serialized_start=580
   _globals['_EVENTCOLUMNS_KEYVALUES']._serialized_end=700
   _globals['_EVENTCOLUMNS_EVENTS']._serialized_start=702
-  _globals['_EVENTCOLUMNS_EVENTS']._serialized_end=764
-  _globals['_LEASES']._serialized_start=766
-  _globals['_LEASES']._serialized_end=883
-  _globals['_LEASES_TTLSENTRY']._serialized_start=840
-  _globals['_LEASES_TTLSENTRY']._serialized_end=883
-  _globals['_AUTH']._serialized_start=886
-  _globals['_AUTH']._serialized_end=1078
+  _globals['_EVENTCOLUMNS_EVENTS']._serialized_end=827
+  _globals['_LEASES']._serialized_start=829
+  _globals['_LEASES']._serialized_end=946
+  _globals['_LEASES_TTLSENTRY']._serialized_start=903
+  _globals['_LEASES_TTLSENTRY']._serialized_end=946
+  _globals['_AUTH']._serialized_start=949
+  _globals['_AUTH']._serialized_end=1141
 # @@protoc_insertion_point(module_scope)

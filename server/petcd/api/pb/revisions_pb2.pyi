@@ -166,16 +166,20 @@ class EventColumns(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
         KVS_FIELD_NUMBER: _builtins.int
+        PREVIOUS_KVS_FIELD_NUMBER: _builtins.int
         @_builtins.property
         def kvs(self) -> Global___EventColumns.KeyValues: ...
+        @_builtins.property
+        def previous_kvs(self) -> Global___EventColumns.KeyValues: ...
         def __init__(
             self,
             *,
             kvs: Global___EventColumns.KeyValues | None = ...,
+            previous_kvs: Global___EventColumns.KeyValues | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["kvs", b"kvs"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["kvs", b"kvs", "previous_kvs", b"previous_kvs"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["kvs", b"kvs"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["kvs", b"kvs", "previous_kvs", b"previous_kvs"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -7,17 +7,20 @@ whatever else was found out at that time: users, leases and compactions.
 
 import hashlib
 import time
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from petcd.api.pb.backup_pb2 import Observation, Segment
 from petcd.api.pb.kv_pb2 import Event
-from petcd.api.pb.revisions_pb2 import Auth, Change, EventColumns, Leases, Revisions
+from petcd.api.pb.revisions_pb2 import Auth, EventColumns, Leases, Revisions
 from petcd.api.pb.rpc_pb2 import StatusRequest
 from petcd.backup.points import Mark, Point
 from petcd.backup.records import Position
 from petcd.revisions import compaction, leases
+from petcd.revisions.batches import Batch
 from petcd.revisions.errors import SourceError
 from petcd.revisions.follower import POLL_S, Follower
 from petcd.revisions.link import Dialer
@@ -86,7 +89,7 @@ class Recorder:
         self._waiting: list[tuple[Point, Callable[[Point], None]]] = []
         # The first sight of users and roles that are yet to be listed.
         self._new_auth: tuple[tuple[int, bool], Point] | None = None
-        self._parts: list[Revisions] = []
+        self._parts: list[Batch] = []
         self._last_events: list[Event] = []
         self._on_round: Callable[[], None] = lambda: None
         self._round_s = 0.0
@@ -123,14 +126,7 @@ class Recorder:
             await sleep(self._clock, rest_s)
         self._round_s, self._round_bytes = self._clock.now_s(), 0
 
-    async def write(self, change: Change) -> None:
-        if change.HasField("auth"):
-            await self._write_auth(change.auth)
-        else:
-            await self._write_revisions(change.revisions)
-        self._release()
-
-    async def _write_auth(self, auth: Auth) -> None:
+    async def write_auth(self, auth: Auth) -> None:
         pair = auth.revision, auth.enabled
         if self._new_auth and self._new_auth[0] == pair:
             point = self._new_auth[1]
@@ -138,29 +134,30 @@ class Recorder:
             point = self._now_at((await self.source.head())[1])
         self.auth, self.may_have_users = pair, bool(auth.users)
         self._marks.append((point, auth))
+        self._release()
 
-    async def _write_revisions(self, last: Revisions) -> None:
+    async def write_revisions(self, last: Batch) -> None:
         self._parts[last.part :] = [last]
         if last.more:
             return
         parts, self._parts = self._parts, []
         if self.is_full and not await settled(self._clock, self._room, _PATIENCE_S):
             raise Full("the destination is behind, so the watch is closed until it catches up")
-        encoded, used = [it.SerializeToString() for it in parts], {}
-        if any(EventColumns.FromString(it).of_revisions.kvs.leases for it in encoded):
-            kvs = (event.kv for part in parts for event in part.events)
-            used = {kv.lease: kv.mod_revision for kv in kvs if kv.lease}
+        encoded = [it.encode() for it in parts]
+        used = dict(chain.from_iterable(map(_leases_used, encoded)))
         ttls = {}
         if unknown := used.keys() - self._ttls.keys():
             ttls = await leases.granted_ttls(self._clock, await self.source.session(), unknown)
             self._ttls |= dict.fromkeys(unknown, 0) | ttls
         self._used |= used
         self._round_bytes += self._add(Segment(revisions=encoded, lease_ttls=ttls))
-        revision = last.events[-1].kv.mod_revision
-        events = [it for it in last.events[-_REMEMBERED_EVENTS:] if it.kv.mod_revision == revision]
-        self._last_events = [] if last.part or len(events) == _REMEMBERED_EVENTS else events
+        revision = last.revisions[-1]
+        events = last.events[bisect_left(last.revisions, revision) :]
+        is_known = not last.part and len(events) < _REMEMBERED_EVENTS
+        self._last_events = [*map(Event.FromString, events)] if is_known else []
         digests = tuple(_digest(it, self._is_secret) for it in self._last_events)
         self.open.position = replace(self.open.position, revision=revision, events=digests)
+        self._release()
 
     # Marks, and what waits for them
 
@@ -289,6 +286,14 @@ class Recorder:
             change = Leases(ttls=granted, ended=sorted(self._listed - known.keys()))
             self._observe(point, Observation(leases=change))
         self._listed = set(known)
+
+
+def _leases_used(encoded: bytes) -> list[tuple[int, int]]:
+    """The lease and the revision of each event in this `Revisions` that has a lease."""
+    if not EventColumns.FromString(encoded).of_revisions.kvs.leases:
+        return []
+    kvs = (event.kv for event in Revisions.FromString(encoded).events)
+    return [(kv.lease, kv.mod_revision) for kv in kvs if kv.lease]
 
 
 def _digest(event: Event, is_secret: bool) -> str:
