@@ -510,7 +510,7 @@ spec:
                         required:
                         - claimName
                         type: object
-                        description: Keep snapshots on a volume.
+                        description: Keep backups on a volume.
                       s3:
                         properties:
                           endpoint:
@@ -596,7 +596,7 @@ spec:
                         - message: kmsKeyID needs serverSideEncryption aws:kms or aws:kms:dsse
                           rule: '!has(self.kmsKeyID) || (has(self.serverSideEncryption) && self.serverSideEncryption
                             != ''AES256'')'
-                        description: Keep snapshots in Amazon S3, or a server with its API.
+                        description: Keep backups in Amazon S3, or a server with its API.
                       gcs:
                         properties:
                           endpoint:
@@ -645,7 +645,7 @@ spec:
                         x-kubernetes-validations:
                         - message: give one of credentialsSecretName and workloadIdentity
                           rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
-                        description: Keep snapshots in Google Cloud Storage.
+                        description: Keep backups in Google Cloud Storage.
                       azure:
                         properties:
                           endpoint:
@@ -701,7 +701,7 @@ spec:
                         x-kubernetes-validations:
                         - message: give one of credentialsSecretName and workloadIdentity
                           rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
-                        description: Keep snapshots in Azure Blob Storage.
+                        description: Keep backups in Azure Blob Storage.
                     type: object
                     x-kubernetes-validations:
                     - message: give one of volume, s3, gcs and azure
@@ -985,7 +985,7 @@ spec:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
-                    description: 'For an encrypted snapshot: a Secret whose key `identity` is an identity
+                    description: 'For an encrypted backup: a Secret whose key `identity` is an identity
                       file of age. Delete the Secret once the cluster has formed.'
                   bumpRevision:
                     maximum: 1000000000000000
@@ -1787,7 +1787,7 @@ spec:
                     required:
                     - claimName
                     type: object
-                    description: Keep snapshots on a volume.
+                    description: Keep backups on a volume.
                   s3:
                     properties:
                       endpoint:
@@ -1873,7 +1873,7 @@ spec:
                     - message: kmsKeyID needs serverSideEncryption aws:kms or aws:kms:dsse
                       rule: '!has(self.kmsKeyID) || (has(self.serverSideEncryption) && self.serverSideEncryption
                         != ''AES256'')'
-                    description: Keep snapshots in Amazon S3, or a server with its API.
+                    description: Keep backups in Amazon S3, or a server with its API.
                   gcs:
                     properties:
                       endpoint:
@@ -1922,7 +1922,7 @@ spec:
                     x-kubernetes-validations:
                     - message: give one of credentialsSecretName and workloadIdentity
                       rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
-                    description: Keep snapshots in Google Cloud Storage.
+                    description: Keep backups in Google Cloud Storage.
                   azure:
                     properties:
                       endpoint:
@@ -1978,7 +1978,7 @@ spec:
                     x-kubernetes-validations:
                     - message: give one of credentialsSecretName and workloadIdentity
                       rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
-                    description: Keep snapshots in Azure Blob Storage.
+                    description: Keep backups in Azure Blob Storage.
                 type: object
                 x-kubernetes-validations:
                 - message: give one of volume, s3, gcs and azure
@@ -2047,7 +2047,7 @@ spec:
                     required:
                     - claimName
                     type: object
-                    description: Keep snapshots on a volume.
+                    description: Keep backups on a volume.
                   s3:
                     properties:
                       endpoint:
@@ -2133,7 +2133,7 @@ spec:
                     - message: kmsKeyID needs serverSideEncryption aws:kms or aws:kms:dsse
                       rule: '!has(self.kmsKeyID) || (has(self.serverSideEncryption) && self.serverSideEncryption
                         != ''AES256'')'
-                    description: Keep snapshots in Amazon S3, or a server with its API.
+                    description: Keep backups in Amazon S3, or a server with its API.
                   gcs:
                     properties:
                       endpoint:
@@ -2182,7 +2182,7 @@ spec:
                     x-kubernetes-validations:
                     - message: give one of credentialsSecretName and workloadIdentity
                       rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
-                    description: Keep snapshots in Google Cloud Storage.
+                    description: Keep backups in Google Cloud Storage.
                   azure:
                     properties:
                       endpoint:
@@ -2238,7 +2238,7 @@ spec:
                     x-kubernetes-validations:
                     - message: give one of credentialsSecretName and workloadIdentity
                       rule: has(self.credentialsSecretName) != has(self.workloadIdentity)
-                    description: Keep snapshots in Azure Blob Storage.
+                    description: Keep backups in Azure Blob Storage.
                 type: object
                 x-kubernetes-validations:
                 - message: give one of volume, s3, gcs and azure

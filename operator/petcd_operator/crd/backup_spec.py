@@ -178,16 +178,16 @@ class Destination(Model):
     )
 
     volume: VolumeFolder | None = None
-    """Keep snapshots on a volume."""
+    """Keep backups on a volume."""
 
     s3: BucketFolder | None = Field(default=None, alias="s3")
-    """Keep snapshots in Amazon S3, or a server with its API."""
+    """Keep backups in Amazon S3, or a server with its API."""
 
     gcs: GcsFolder | None = None
-    """Keep snapshots in Google Cloud Storage."""
+    """Keep backups in Google Cloud Storage."""
 
     azure: AzureFolder | None = None
-    """Keep snapshots in Azure Blob Storage."""
+    """Keep backups in Azure Blob Storage."""
 
     @property
     def cloud(self) -> BucketFolder | GcsFolder | AzureFolder | None:
@@ -352,7 +352,7 @@ class Restore(Source, Point):
     """An EtcdBackup in the same namespace."""
 
     identity_secret_name: str | None = Field(default=None, pattern=OBJECT_NAME, max_length=253)
-    """For an encrypted snapshot: a Secret whose key `identity` is an identity file of age. Delete
+    """For an encrypted backup: a Secret whose key `identity` is an identity file of age. Delete
     the Secret once the cluster has formed."""
 
     bump_revision: int | None = Field(default=None, ge=0, le=10**15)
