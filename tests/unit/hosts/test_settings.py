@@ -61,6 +61,12 @@ def test_a_client_certificate_does_not_open_the_peer_port():
     assert config().peer_cert_allowed_cn == ("petcd-member",)
 
 
+def test_a_member_may_serve_v2_and_cannot_be_made_a_proxy():
+    assert config(options=yaml.safe_load("{enable-v2: true, proxy: off}")).enable_v2
+    with pytest.raises(Refused, match="proxy=on would start no member"):
+        config(options=yaml.safe_load("proxy: on"))
+
+
 def test_values_may_have_the_types_of_yaml():
     loaded = config(options={"pre_vote": False, "cors": ["http://a", "http://b"], "max-txn-ops": 9})
     assert (loaded.pre_vote, loaded.cors, loaded.max_txn_ops) == (

@@ -220,6 +220,10 @@ def test_a_drain_may_take_an_unready_pod_only_if_its_data_stays():
     assert policy(ephemeral=True)["unhealthyPodEvictionPolicy"] == "IfHealthyBudget"
 
 
+def test_members_must_report_enable_v2():
+    assert extra_args.check(["enable-v2"]).settings == {"enable-v2": True}
+
+
 def test_a_member_cannot_be_made_a_proxy():
     assert extra_args.check(["proxy=off", "proxy-read-timeout=5", "enable-v2=false"]).settings == {}
     with pytest.raises(SpecRefused, match="proxy=on would start no member"):

@@ -95,6 +95,8 @@ class Settings:
             config = loader.load([], variables)
         except ConfigError as error:
             raise Refused(f"petcd_options: {error}") from None
+        if config.is_proxy:
+            raise Refused(f"petcd_options: proxy={config.proxy} would start no member; remove it")
         self._check_fits_unit(config)
         variables |= self._standby_variables(variables)
         return {
