@@ -161,6 +161,7 @@ def test_a_bad_variable_is_named():
         ("--log-level= --metrics= --tls-min-version= --auto-compaction-mode= --auth-token=", {}),
         ("--advertise-client-urls= --log-rotation-config-json= --log-output=default", {}),
         ("--enable-v2", {"enable_v2": True, "quota_compaction": True}),
+        ("--enable-v2 --proxy=on", {"enable_v2": True, "proxy": "on"}),
         ("--enable-v2 --quota-compaction=false", {"enable_v2": True}),
         (
             "--enable-v2 --auto-compaction-retention=1",

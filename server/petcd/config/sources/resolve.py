@@ -45,7 +45,8 @@ def resolve(given: GivenSettings, own_address: Callable[[], str | None]) -> Conf
     for setting in settings.values():
         warnings += _warnings_about(setting)
     startup.check(config, has_initial_cluster=bool(values.get("initial_cluster")))
-    if config.enable_v2 and not config.retention and "quota_compaction" not in values:
+    serves_v2 = config.enable_v2 and not config.is_proxy
+    if serves_v2 and not config.retention and "quota_compaction" not in values:
         config = replace(config, quota_compaction=True)
         warnings.append(_V2_COMPACTS)
     return replace(config, warnings=(*warnings, *startup.warnings(config)))
