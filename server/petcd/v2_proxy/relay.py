@@ -155,7 +155,8 @@ class RelayedRequest(HttpStream):
         if self._channel.ended:
             return
         # A long poll that ends with an empty body makes a client ask again, as when a member stops.
-        is_waiting = "wait" in self._request.query and not self._has_sent_body
+        is_poll = self._request.query.get("wait", [""])[0].lower() in ("1", "t", "true")
+        is_waiting = is_poll and not self._has_sent_body
         if self._has_sent_head and not is_waiting:
             self._channel.break_off()
         else:

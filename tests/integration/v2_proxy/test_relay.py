@@ -126,6 +126,12 @@ def test_a_long_poll_whose_member_dies_ends_empty_so_that_its_client_asks_again(
     assert proxy.http(POLL) == (200, "")
 
 
+def test_a_listing_that_breaks_off_after_its_head_is_not_taken_for_a_long_poll(proxy, cluster):
+    cluster.script = lambda it: (it.begin(), it.hang_up())
+    with pytest.raises(http.client.IncompleteRead):
+        proxy.http("/v2/keys?recursive=true&wait=false")
+
+
 def test_an_answer_that_breaks_off_does_not_look_complete(proxy, cluster):
     cluster.script = lambda it: (it.begin(), it.chunk(b'{"node":'), it.hang_up())
     with pytest.raises(http.client.IncompleteRead):
