@@ -122,6 +122,13 @@ def test_a_rerun_lengthens_a_ttl_and_never_shortens_one(copy, old, new, top):
     assert all(new.get(f"{top}/{name}").node["ttl"] > 100 for name in "ab")
 
 
+def test_a_copy_of_some_paths_does_not_say_that_nothing_stays_behind(copy, old, top, pair):
+    old.put(f"{top}/k", value="v")
+    old.put(f"{top}-beside", value="v")
+    assert copy().code == 0
+    assert not pair[1].client.get("/_v2.copied").kvs
+
+
 def test_a_copy_that_was_stopped_goes_on(copy, ctl, old, new, top, pair):
     for name in "abc":
         old.put(f"{top}/{name}", value=name * 1000)

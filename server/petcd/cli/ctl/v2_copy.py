@@ -51,7 +51,10 @@ async def run(line: CommandLine, access: ClusterAccess) -> None:
                 f"the cluster has other values at {_named(made.differing)}, and nothing was "
                 "copied. If no client writes them there yet, add --overwrite"
             )
-        revision = 0 if flags.dry_run else await _write(cluster, made, reading.index)
+        revision = 0
+        if not flags.dry_run:
+            await _write(cluster, made)
+            revision = await _conclude(cluster, reading.index, is_whole="/" in paths)
     warnings = [*_warnings(flags, made, reading, revision), *await _changes(reading, paths[0])]
     counts = {
         "created": len(made.created),
@@ -150,8 +153,7 @@ async def _read(
     return _Reading(list(by_key.values()), index, has_all, source)
 
 
-async def _write(cluster: Endpoints, made: Plan, index: int) -> int:
-    """Returns the cluster's revision afterwards."""
+async def _write(cluster: Endpoints, made: Plan) -> None:
     missed = []
     for done, step in enumerate(made.steps):
         try:
@@ -167,6 +169,13 @@ async def _write(cluster: Endpoints, made: Plan, index: int) -> int:
             f"the cluster changed meanwhile at {_named(missed)}, or above. The rest was copied; "
             "run the command again"
         )
+
+
+async def _conclude(cluster: Endpoints, index: int, *, is_whole: bool) -> int:
+    """Returns the cluster's revision. The mark says that no key would stay behind."""
+    if not is_whole:
+        look = pb.RangeRequest(key=v2_nodes.COPIED_KEY)
+        return (await cluster.call(look, pb.RangeResponse)).header.revision
     mark = pb.PutRequest(key=v2_nodes.COPIED_KEY, value=b"%d" % index)
     return (await cluster.call(mark, pb.PutResponse, idempotent=True)).header.revision
 
