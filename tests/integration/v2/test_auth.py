@@ -1,5 +1,7 @@
 """v3's users, roles and quotas bind the v2 API."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.harness.messages import prefix
@@ -7,6 +9,7 @@ from tests.harness.pki import Authority
 from tests.harness.soak import in_soak
 from tests.harness.v2 import V2
 from tests.harness.waiting import eventually
+from tests.harness.web import Web
 from tests.integration.auth.realm import PASSWORD, Realm, grant
 from tests.integration.v2.conftest import ENABLED
 
@@ -96,6 +99,31 @@ def test_a_wait_and_a_remembered_password_end_with_the_right(realm, root, change
         root.put("/k", value="secret")
         assert list(events) == []
     assert refusals(v2, "/k") == {(401, 110, 0)}
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("loses_right", [True, False], ids=["own right", "another's"])
+def test_a_write_that_a_change_of_rights_overtakes_is_checked_again(new_cluster, pki, loses_right):
+    realm = Realm(new_cluster, pki, size=2, flags=ENABLED | {"election-timeout": 3000})
+    leader, [follower] = realm.cluster.leader(), realm.cluster.followers()
+    name, other = user_of(realm, "/k"), user_of(realm, "/other")
+    v2 = V2(leader.client_url, account=(name, PASSWORD), tls=realm.nameless)
+    v2.put("/k", value="old")
+
+    def await_pending(count):
+        eventually(lambda: Web(leader).metric("etcd_server_proposals_pending") == count)
+
+    # Nothing is applied now, so the write passes the member's check, and follows the change.
+    follower.pause()
+    with ThreadPoolExecutor() as pool:
+        loser = name if loses_right else other
+        pool.submit(leader.client.call, "Auth.UserRevokeRole", name=loser, role=loser)
+        await_pending(1)
+        write = pool.submit(v2.put, "/k", value="new")
+        await_pending(2)
+        follower.resume()
+    stored = V2(leader.client_url, tls=realm.root_tls).get("/k", quorum=True).node["value"]
+    assert (write.result().error, stored) == ((110, "old") if loses_right else (None, "new"))
 
 
 def test_a_password_is_checked_once_and_outlasts_changes_to_others(realm, root):
