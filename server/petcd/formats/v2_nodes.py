@@ -1,9 +1,9 @@
 """How the files and directories of the v2 API are stored as v3 keys.
 
 The node /a/b is the key `/_v2/a/b/`, so a node and all below it share one prefix. Every directory
-but the root has a key too. The value is a line of five words, followed by a file's own value:
+but the root has a key too. The value is a line of six words, followed by a file's own value:
 
-    VERSION KIND CREATED_INDEX EXPIRATION_NS ACTION
+    VERSION KIND CREATED_INDEX VALUE_INDEX EXPIRATION_NS ACTION
 
 A TTL is only that time in the value: no lease goes with it. docs/clients/v2.md has the rest.
 """
@@ -42,9 +42,11 @@ class Action(StrEnum):
     QUIET = "quiet"
 
 
-_HEAD = re.compile(
-    rb"%d (file|dir) (\d{1,19}) (\d{1,19}) (%b)\n" % (VERSION, "|".join(Action).encode())
-)
+_NOT_WRITES = Action.GET, Action.DELETE, Action.COMPARE_AND_DELETE, Action.EXPIRE
+_WRITES = "|".join(it for it in Action if it not in _NOT_WRITES).encode()
+# A Txn compares the first words as bytes, so each number has only one spelling.
+_NUMBER = rb"(0|[1-9]\d{0,18}) "
+_HEAD = re.compile(rb"%d (file|dir) %b(%b)\n" % (VERSION, 3 * _NUMBER, _WRITES))
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +59,8 @@ class Stored:
     expiration_ns: int = 0
     # It is 0 in the version that creates the node, whose own revision is not known beforehand.
     created_index: int = 0
+    # The index since which it has had this value. It is 0 in the version that brings the value.
+    value_index: int = 0
 
     @property
     def kind_prefix(self) -> bytes:
@@ -68,9 +72,14 @@ class Stored:
         """What the values of all nodes of this kind and `created_index` begin with."""
         return b"%b%d " % (self.kind_prefix, self.created_index)
 
+    @property
+    def value_prefix(self) -> bytes:
+        """What the values of all nodes with this `identity_prefix` and `value_index` begin with."""
+        return b"%b%d " % (self.identity_prefix, self.value_index)
+
     def encode(self) -> bytes:
         rest = self.expiration_ns, self.action.encode(), self.value or b""
-        return self.identity_prefix + b"%d %b\n%b" % rest
+        return self.value_prefix + b"%d %b\n%b" % rest
 
 
 def decode(encoded: bytes) -> Stored | None:
@@ -78,7 +87,7 @@ def decode(encoded: bytes) -> Stored | None:
     if not (head := _HEAD.match(encoded)):
         return None
     value = None if head[1] == b"dir" else encoded[head.end() :]
-    return Stored(value, Action(head[4].decode()), int(head[3]), int(head[2]))
+    return Stored(value, Action(head[5].decode()), int(head[4]), int(head[2]), int(head[3]))
 
 
 def key_of(path: bytes) -> bytes:

@@ -170,6 +170,6 @@ def client_routes(node: Node, standby: StandbyMember) -> Routes:
     from petcd.services.v2.routes import V2Routes
     from petcd.services.v2.session import Backend
 
-    backend = Backend(replica, runtime, access, long_reads, unary, streams)
+    backend = Backend(replica, runtime, peer_rpc, access, long_reads, unary, streams)
     v2 = V2Routes(backend, feed, JobQueue(node.scheduler), config.name, node.timeout_s)
     return replace(routes, fallback=v2.find)

@@ -1,11 +1,12 @@
 """Writers at different members, the loss of the leader, the members' routes, and a standby."""
 
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.harness.binaries import ETCD, SERVER
+from tests.harness.binaries import ETCD, LAST_RELEASE, SERVER
 from tests.harness.ports import Port
 from tests.harness.v2 import V2
 from tests.harness.waiting import eventually
@@ -14,6 +15,12 @@ from tests.integration.v2.conftest import ENABLED, QUICK_ELECTIONS
 
 WRITERS, ROUNDS = 9, 15
 JSON = {"Content-Type": "application/json"}
+AN_HOUR_AHEAD = """
+import runpy, sys, time
+time.time = lambda now=time.time: now() + 3600
+del sys.argv[0]
+runpy.run_module("petcd", run_name="__main__")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +71,35 @@ def test_each_write_of_one_key_names_the_one_before(cluster, conditions):
     assert [it.body["prevNode"] for it in answers] == [first] + [it.node for it in answers[:-1]]
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [{"refresh": True}, {"refresh": True, "prevExist": True}, {"value": "v", "prevValue": "v"}],
+    ids=["refresh", "update", "swap"],
+)
+def test_renewals_of_one_key_do_not_make_one_another_start_again(cluster, fields):
+    leader = cluster.leader()
+    for first in ({"value": "v"}, fields):
+        V2(leader.client_url).put("/renewed", ttl=100, **first)
+    for member in cluster:
+        V2(member.client_url).get("/renewed", quorum=True)
+    before = leader.client.status().raftIndex
+    answers = at_once(cluster, lambda v2, _: v2.put("/renewed", ttl=100, **fields))
+    assert {it.node["value"] for it in answers} == {"v"}
+    assert leader.client.status().raftIndex - before <= len(answers)
+
+
+@pytest.mark.parametrize("conditions", [{}, {"prevExist": True}], ids=["set", "update"])
+def test_a_refresh_never_brings_back_an_old_value(cluster, conditions):
+    def write(v2, _):
+        refreshes = [v2.put("/raced", refresh=True, ttl=100, **conditions) for _ in range(2)]
+        v2.put("/raced", value=refreshes[0].index, **conditions)
+        return refreshes
+
+    V2(cluster[0].client_url).put("/raced", value="")
+    for answers in at_once(cluster, write):
+        assert all(it.node["value"] == it.body["prevNode"]["value"] for it in answers)
+
+
 def test_in_order_keys_are_named_in_the_order_of_their_creation(cluster):
     nodes = [it.node for it in at_once(cluster, lambda v2, _: v2.post("/queue", value="v"))]
     nodes.sort(key=lambda it: it["createdIndex"])
@@ -109,7 +145,10 @@ def test_members_and_stats_name_the_leader(cluster):
     own = at_follower.request("GET", "/v2/stats/self").body
     assert (own["state"], own["leaderInfo"]["leader"]) == ("StateFollower", f"{leader.id:x}")
     assert at_follower.request("GET", "/v2/stats/leader").status == 403
-    assert f"{follower.id:x}" in at_leader.request("GET", "/v2/stats/leader").body["followers"]
+    # Nothing counts Raft's messages, so there are no figures for them.
+    assert own.keys() == {"name", "id", "state", "startTime", "leaderInfo"}
+    followers = at_leader.request("GET", "/v2/stats/leader").body["followers"]
+    assert followers == {f"{it.id:x}": {} for it in cluster.followers()}
 
 
 @pytest.mark.soak
@@ -149,10 +188,26 @@ def test_the_members_routes_answer_as_etcds(new_cluster):
 
 
 @pytest.mark.soak
-def test_a_follower_removes_what_a_leader_without_v2_leaves(new_cluster):
-    cluster = new_cluster(3, flags=QUICK_ELECTIONS).start()
+def test_a_follower_whose_clock_is_ahead_ends_no_ttl(new_cluster):
+    cluster = new_cluster(3, flags=ENABLED).start()
+    leader, follower = cluster.leader(), cluster.followers()[0]
+    follower.stop()
+    follower.wrapper = sys.executable, "-P", "-c", AN_HOUR_AHEAD
+    ahead, v2 = V2(follower.start().wait_ready().client_url), V2(leader.client_url)
+    v2.put("/lock", value="v", ttl=100)
+    assert "ttl" not in ahead.get("/lock", quorum=True).node
+    index = v2.put("/brief", value="v", ttl=1).index
+    event = v2.get("/", wait=True, recursive=True, waitIndex=index + 1).body
+    assert (event["node"]["key"], v2.get("/lock", quorum=True).status) == ("/brief", 200)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("binary", [SERVER, LAST_RELEASE], ids=["this", "last release"])
+def test_a_follower_removes_what_a_leader_without_v2_leaves(new_cluster, binary):
+    cluster = new_cluster(3, binary=binary, flags=QUICK_ELECTIONS).start()
     follower = cluster.followers()[0]
     follower.stop()
+    follower.binary = SERVER
     follower.flags |= ENABLED
     v2 = V2(follower.start().wait_ready().client_url)
     v2.put("/k", value="v", ttl=0)
@@ -164,7 +219,7 @@ def test_a_follower_removes_what_a_leader_without_v2_leaves(new_cluster):
 @pytest.mark.soak
 def test_a_standby_serves_v2_before_and_after_its_promotion(new_cluster, source_binary):
     source = new_cluster(binary=source_binary, flags=ENABLED).start()
-    source[0].client.put("/_v2/seeded/", "1 file 0 1 set\n")
+    source[0].client.put("/_v2/seeded/", "1 file 0 0 1 set\n")
     standby = pairs.follow(new_cluster(flags=ENABLED), source)
     pairs.await_following(standby)
     v2 = V2(standby[0].client_url)

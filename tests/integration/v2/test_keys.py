@@ -149,12 +149,21 @@ def test_keys_that_are_no_nodes_are_left_out(v2, member):
             "/_v2.sequence",
             "/_v2.removal",
         ):
-            member.client.put(key, "2 file 0 0 set\n")
+            member.client.put(key, "2 file 0 0 0 set\n")
         member.client.delete("/_v2/plain")
         node = v2.post("/", value="v").node
         assert next(events)["node"] == node
     assert v2.get("/", recursive=True).node["nodes"] == [node]
     assert "version 1 of the v2 layout" in v2.get("/newer").body["cause"]
+
+
+@pytest.mark.parametrize("head", ["1 file 07 0 0 set", "1 file 0 0 0 delete", "1 file 0 0 0 get"])
+def test_a_head_that_petcd_would_not_write_makes_no_node(v2, member, head):
+    with v2.wait("/k") as events:
+        member.client.put("/_v2/k/", f"{head}\nv")
+        assert "of the v2 layout" in v2.put("/k", prevExist=True).body["cause"]
+        member.client.delete("/_v2/k/")
+        assert v2.put("/k").node == next(events)["node"]
 
 
 def test_a_write_mends_a_parent_that_a_v3_client_has_deleted(v2, member):

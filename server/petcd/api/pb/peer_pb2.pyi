@@ -452,6 +452,8 @@ class Question(_message.Message):
         """Any member answers, with its RelayedWrites."""
         STANDBY_PROBE: Question._Topic.ValueType  # 8
         """Any member answers, with why the source is not gone, or with nothing."""
+        V2_EXPIRY: Question._Topic.ValueType  # 9
+        """Only a leader that removes the v2 nodes whose TTLs have run out can answer."""
 
     class Topic(_Topic, metaclass=_TopicEnumTypeWrapper): ...
     LEASE_KEEP_ALIVE: Question.Topic.ValueType  # 0
@@ -469,6 +471,8 @@ class Question(_message.Message):
     """Any member answers, with its RelayedWrites."""
     STANDBY_PROBE: Question.Topic.ValueType  # 8
     """Any member answers, with why the source is not gone, or with nothing."""
+    V2_EXPIRY: Question.Topic.ValueType  # 9
+    """Only a leader that removes the v2 nodes whose TTLs have run out can answer."""
 
     TOKEN_FIELD_NUMBER: _builtins.int
     TOPIC_FIELD_NUMBER: _builtins.int

@@ -2,14 +2,19 @@
 
 Every member keeps the times in memory, from one scan of the nodes and a watch on them. A removal is
 a Txn that holds only while the node is unchanged, so it does no harm if it comes late or twice.
+The leader makes it, so a follower's wrong clock ends no TTL early. Followers do so only while the
+leader runs without `enable-v2`.
 """
 
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 
 from sortedcontainers import SortedList
 
+from petcd.api import errors
 from petcd.api.pb.kv_pb2 import KeyValue
+from petcd.api.pb.peer_pb2 import Question
 from petcd.api.pb.rpc_pb2 import WatchResponse
 from petcd.api.span import Span
 from petcd.config.durations import NS_PER_S
@@ -22,13 +27,12 @@ from petcd.services.v2.nodes import Node
 from petcd.services.v2.session import Backend
 from petcd.services.v2.stats import StoreCounts
 from petcd.services.v2.tree import Tree
+from petcd.state.waiter import Callbacks
 from petcd.state.watch import events
 from petcd.state.watch.feed import WatchFeed
 from petcd.state.watch.watchers import EventOptions, Watcher
 from petcd.system.coroutines import Task
 
-# A follower removes what is overdue by this much, in case the leader runs without `enable-v2`.
-_FOLLOWER_DELAY_NS = 5 * NS_PER_S
 _RETRY_NS = NS_PER_S
 _AT_ONCE = 200
 _PAGE_KEYS = 100
@@ -52,6 +56,9 @@ class Expiry:
         self._watcher: Watcher | None = None
         # What is yet to be read, one slice at a time: the scan, and then the watch's events.
         self._backlog: deque[Iterator[None]] = deque()
+        # The last term whose leader was asked, and the last whose leader lacked `enable-v2`.
+        self._asked_term = self._term_without_v2 = 0
+        backend.peer_rpc.handlers[Question.V2_EXPIRY] = lambda waiter, _: waiter.reply(b"")
         self._replica.on_tick.append(self._tick)
 
     def _tick(self) -> None:
@@ -64,8 +71,21 @@ class Expiry:
             self._watcher = Watcher(0, self, _ALL, EventOptions(), first)
             self._feed.add(self._watcher)
             self._read_later(self._scan())
-        if replica.raft.leader and not replica.is_learner:
+        raft = replica.raft
+        if not (self._queue and raft.leader) or replica.is_learner:
+            return
+        if raft.leadership or raft.term == self._term_without_v2:
             self._remove_due()
+        elif raft.term != self._asked_term:
+            self._asked_term = raft.term
+            waiter = Callbacks(fail=partial(self._on_no_answer, raft.term))
+            self._backend.peer_rpc.call_leader(Question.V2_EXPIRY, b"", waiter)
+
+    def _on_no_answer(self, term: int, error: errors.EtcdError) -> None:
+        if isinstance(error, errors.NotCapable):
+            self._term_without_v2 = max(term, self._term_without_v2)
+        else:
+            self._asked_term = 0
 
     # Keeping track of the times
 
@@ -137,13 +157,12 @@ class Expiry:
 
     def _remove_due(self) -> None:
         tree, now_ns = Tree.now(self._replica), self._backend.now_ns
-        limit_ns = now_ns if self._replica.raft.leadership else now_ns - _FOLLOWER_DELAY_NS
         for due_ns, key in list(self._queue.islice(0, _AT_ONCE - len(self._removing))):
-            if due_ns > limit_ns or tree.store.slice_exhausted():
+            if due_ns > now_ns or tree.store.slice_exhausted():
                 break
             node = Node.of(kv) if (kv := tree.kv(key)) else None
             expiration_ns = node.stored.expiration_ns if node else 0
-            if not (node and 0 < expiration_ns <= limit_ns):
+            if not (node and 0 < expiration_ns <= now_ns):
                 self._schedule(key, expiration_ns)
                 continue
             self._schedule(key, now_ns + _RETRY_NS)

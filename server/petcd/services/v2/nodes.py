@@ -47,6 +47,10 @@ class Node:
     def created_index(self) -> int:
         return self.stored.created_index or self.modified_index
 
+    @property
+    def value_index(self) -> int:
+        return self.stored.value_index or self.modified_index
+
     def document(self, now_ns: int) -> Document:
         if self is ROOT:
             return {"dir": True}

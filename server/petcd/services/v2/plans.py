@@ -95,7 +95,8 @@ class Planner:
             return self._update(action, node)
         self._compare(node)
         if action is Action.COMPARE_AND_DELETE:
-            return removal(action, node, unchanged(key, node.modified_index))
+            by_index = unchanged(key, node.modified_index)
+            return removal(action, node, by_index if self.request.prev_index else _same_value(node))
         return self._update(action, node)
 
     def in_order(self, least: int, skipped: int) -> tuple[Plan, int]:
@@ -116,12 +117,7 @@ class Planner:
         tree, request = self.tree, self.request
         refresh = request.refresh and action is Action.SET
         node = tree.require(key, self.readable) if refresh else tree.find(key)
-        value = node.stored.value if node and refresh else request.value
-        stored = Stored(
-            None if request.is_dir else value,
-            Action.QUIET if refresh else action,
-            self.expiration_ns,
-        )
+        stored = Stored(None if request.is_dir else request.value, action, self.expiration_ns)
         if node is None:
             lowest, missing = tree.path_to(key)
             compares = [] if lowest is ROOT else _same_kind(lowest)
@@ -132,23 +128,32 @@ class Planner:
             raise tree.error(Reason.KEY_EXISTS, key)
         if node.is_dir:
             raise tree.error(Reason.NOT_FILE, key)
-        compares = unchanged(key, node.modified_index) if refresh else _same_kind(node)
-        return Plan(action, key, stored, compares)
+        if not refresh:
+            return Plan(action, key, stored, _same_kind(node))
+        value = None if request.is_dir else node.stored.value
+        stored = replace(stored, value=value, action=Action.QUIET, value_index=node.value_index)
+        return Plan(action, key, stored, _same_value(node))
 
     def _update(self, action: Action, node: Node) -> Plan:
         request = self.request
         if node.is_dir and request.value:
             raise self.tree.error(Reason.NOT_FILE, node.key)
-        stored = replace(
-            node.stored,
-            value=node.stored.value if request.refresh or node.is_dir else request.value,
-            action=Action.QUIET if request.refresh else action,
-            expiration_ns=self.expiration_ns,
-            created_index=node.created_index,
+        value = node.stored.value if request.refresh or node.is_dir else request.value
+        reads_value = request.refresh or action is Action.COMPARE_AND_SWAP
+        stored = Stored(
+            value,
+            Action.QUIET if request.refresh else action,
+            self.expiration_ns,
+            node.created_index,
+            node.value_index if reads_value and value == node.stored.value else 0,
         )
-        if stored.action is Action.UPDATE and node.stored.created_index:
-            return Plan(action, node.key, stored, _starts_with(node.key, stored.identity_prefix))
-        return Plan(action, node.key, stored, unchanged(node.key, node.modified_index))
+        if request.prev_index or not node.stored.created_index:
+            compares = unchanged(node.key, node.modified_index)
+        elif reads_value:
+            compares = _same_value(node)
+        else:
+            compares = _starts_with(node.key, stored.identity_prefix)
+        return Plan(action, node.key, stored, compares)
 
     def _compare(self, node: Node) -> None:
         request, value = self.request, node.stored.value
@@ -179,6 +184,13 @@ def _put(key: bytes, value: bytes, *, prev_kv: bool = False) -> RequestOp:
 
 def _same_kind(node: Node) -> list[Compare]:
     return _starts_with(node.key, node.stored.kind_prefix)
+
+
+def _same_value(node: Node) -> list[Compare]:
+    """They hold across other writes that keep the value, such as those that renew a TTL."""
+    if node.stored.value_index:
+        return _starts_with(node.key, node.stored.value_prefix)
+    return unchanged(node.key, node.modified_index)
 
 
 def _starts_with(key: bytes, words: bytes) -> list[Compare]:

@@ -13,6 +13,7 @@ from petcd.api import errors
 from petcd.api.methods import METHODS
 from petcd.api.pb.rpc_pb2 import AuthenticateRequest, TxnRequest, TxnResponse
 from petcd.net.call import HttpChannel, HttpRequest, StreamHandler, UnaryHandler
+from petcd.node.peers.peer_rpc import PeerRpc
 from petcd.node.protocols import Runtime
 from petcd.node.replica import Replica
 from petcd.services.guards.access import Access, Delegated
@@ -53,6 +54,7 @@ class Backend:
 
     replica: Replica
     runtime: Runtime
+    peer_rpc: PeerRpc
     access: Access
     long_reads: LongReads
     unary: Mapping[str, UnaryHandler]

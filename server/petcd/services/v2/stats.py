@@ -1,4 +1,4 @@
-"""/v2/stats. petcd does not count or time Raft's messages, so those fields are 0."""
+"""/v2/stats. petcd does not count or time Raft's messages, so it leaves those fields out."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,10 +16,6 @@ from petcd.services.v2.session import Backend
 
 _COUNTED = {Action.GET: "gets", Action.SET: "sets"} | {
     it: str(it) for it in Action if it not in (Action.GET, Action.SET, Action.EXPIRE, Action.QUIET)
-}
-_FOLLOWER = {
-    "latency": dict.fromkeys(("current", "average", "standardDeviation", "minimum", "maximum"), 0),
-    "counts": {"fail": 0, "success": 0},
 }
 
 
@@ -76,14 +72,12 @@ class Stats:
                 "uptime": durations.format_ns(max(self._backend.now_ns - since_ns, 0)),
                 "startTime": timestamp(since_ns),
             },
-            "recvAppendRequestCnt": 0,
-            "sendAppendRequestCnt": 0,
         }
 
     def _leader(self) -> Document:
         if not (leadership := self._replica.raft.leadership):
             raise HttpError(HTTPStatus.FORBIDDEN, "not current leader")
-        followers = {f"{it:x}": _FOLLOWER for it in leadership.followers}
+        followers: Document = {f"{it:x}": {} for it in leadership.followers}
         return {"leader": f"{self._replica.id:x}", "followers": followers}
 
     def _store(self) -> Document:
