@@ -3,6 +3,7 @@
 import json
 import socket
 import time
+from contextlib import ExitStack
 from http.client import IncompleteRead
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -257,3 +258,18 @@ def test_a_huge_directory_holds_up_nobody(new_cluster, tmp_path):
         v2.delete("/d", recursive=True)
         v2.put("/next", value="\0" * MIB)
         assert [told(next(events)) for _ in range(2)] == [("delete", "/d"), ("set", "/next")]
+
+
+@pytest.mark.soak
+def test_many_waits_that_are_not_read_hold_up_nobody(new_cluster, tmp_path):
+    binary = probed_binary(tmp_path, memory_bytes=3072 * MIB)
+    cluster = new_cluster(flags=ENABLED, binary=binary).start()
+    # JSON takes six bytes for each of these.
+    v2, value = V2(cluster[0].client_url), "\0" * (MIB // 2)
+    v2.put("/k", value=value)
+    with ExitStack() as waits:
+        for _ in range(500):
+            waits.enter_context(v2.wait("/k"))
+        with undisturbed(cluster), v2.wait("/k") as events:
+            v2.put("/k", value=value)
+            assert next(events)["node"]["value"] == value

@@ -15,6 +15,8 @@ from petcd.system.coroutines import Future, Task, Work
 
 Handler = Callable[["Exchange"], Work[None]]
 
+_SLICE_BYTES = 128 << 10
+
 
 def to_json(document: object) -> bytes:
     return json.dumps(document, separators=(",", ":"), ensure_ascii=False).encode()
@@ -57,8 +59,7 @@ class Exchange(Stream):
             self.begin(status)
             parts.reverse()
             while parts:
-                self.write(part := parts.pop())
-                self._channel.release(len(part))
+                await self._write_held(parts.pop())
                 await self.next_turn()
         self.respond(status)
 
@@ -66,8 +67,17 @@ class Exchange(Stream):
         self._begun = True
         self._channel.begin(HttpResponse(status, b"", JSON, self.headers))
 
-    def write(self, data: bytes) -> None:
-        self._channel.write(data)
+    async def write(self, data: bytes) -> None:
+        self._channel.hold(len(data), applied=False)
+        await self._write_held(data)
+
+    async def _write_held(self, data: bytes) -> None:
+        """It goes out in slices, so that no copy of all of it waits for a slow client."""
+        for start in range(0, len(data), _SLICE_BYTES):
+            if start:
+                await self.next_turn()
+            self._channel.write(piece := data[start : start + _SLICE_BYTES])
+            self._channel.release(len(piece))
 
     async def next_turn(self) -> None:
         """Lets others run, and waits while the client reads too slowly."""

@@ -18,7 +18,7 @@ from petcd.services.v2.plans import Plan, Planner
 from petcd.services.v2.session import Backend, Session, UserCall
 from petcd.services.v2.stats import StoreCounts
 from petcd.services.v2.tree import EFFORT_PER_NODE, Listing, Tree, covers
-from petcd.services.v2.waits import Wait
+from petcd.services.v2.waits import EventLines, Wait
 from petcd.state.auth.rights import Rights
 
 # A POST that others have overtaken skips numbers, twice as many each time, up to 2 to this power.
@@ -31,6 +31,7 @@ class Keys:
         self._replica = backend.replica
         self._counts = counts
         self._timeout_s = timeout_s
+        self._lines = EventLines()
         # The highest number that this member has proposed for an in-order key.
         self._last_number = 0
 
@@ -82,7 +83,7 @@ class Keys:
         self._add_headers(exchange, tree.revision)
         self._counts.watchers += 1
         try:
-            await Wait(exchange, request).run(tree)
+            await Wait(exchange, request, self._lines).run(tree)
         finally:
             self._counts.watchers -= 1
 

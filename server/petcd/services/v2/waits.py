@@ -13,7 +13,7 @@ from petcd.services.guards.access import StreamCaller
 from petcd.services.v2.errors import KeysError, Reason
 from petcd.services.v2.exchange import Exchange, to_json
 from petcd.services.v2.form import KeysRequest
-from petcd.services.v2.nodes import Event, Node
+from petcd.services.v2.nodes import Document, Event, Node
 from petcd.services.v2.session import Session, UserCall
 from petcd.services.v2.tree import Tree, covers
 from petcd.system.coroutines import Future
@@ -48,8 +48,22 @@ class _WatchCall(UserCall):
         self.arrival.reply(None)
 
 
+class EventLines:
+    """Keeps the last event's JSON, so that all the waits which it wakes share one encoding."""
+
+    def __init__(self) -> None:
+        self._document: Document = {}
+        self._line = b""
+
+    def of(self, event: Event, now_ns: int) -> bytes:
+        if (document := event.document(now_ns)) != self._document:
+            self._document, self._line = document, to_json(document) + b"\n"
+        return self._line
+
+
 class Wait:
-    def __init__(self, exchange: Exchange, request: KeysRequest) -> None:
+    def __init__(self, exchange: Exchange, request: KeysRequest, lines: EventLines) -> None:
+        self._lines = lines
         self._exchange = exchange
         self._request = request
         self._backend = backend = exchange.session.backend
@@ -102,7 +116,7 @@ class Wait:
                 await exchange.next_turn()
             event = self._removal(change) if change.type == change.DELETE else _write(change)
             if event and not self._is_hidden(event.key):
-                exchange.write(to_json(event.document(self._backend.now_ns)) + b"\n")
+                await exchange.write(self._lines.of(event, self._backend.now_ns))
                 if not self._request.stream:
                     return True
                 await exchange.next_turn()
