@@ -96,6 +96,8 @@ def test_text_keeps_what_the_member_would_strip_from_a_variable(text):
         ({"options": {"max-txn-ops": 1, "max_txn_ops": 2}}, "given twice"),
         ({"options": {"auth-token": ""}}, "counts as unset"),
         ({"options": {"auth-token": "a\rb"}}, "control character"),
+        ({"options": {"proxy": "on"}}, "proxy=on would start no member"),
+        ({"options": {"proxy": "readonly"}}, "proxy=readonly would start no member"),
         ({"options": {"log-outputs": "/var/log/petcd"}}, "its log goes to the journal"),
         ({"options": {"wal-dir": "wal"}}, 'wal-dir "wal": use an absolute path'),
         ({"name": "a,b=c"}, 'petcd_name "a,b=c"'),
