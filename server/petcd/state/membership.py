@@ -71,8 +71,10 @@ class Membership:
 
         A member that has yet to start is not waited for. If it is old, it will refuse to run.
         """
-        if any(0 < it.version < version for it in self.members.values()):
-            raise Refused(f"a member runs a release without {feature}. Upgrade it first")
+        old = [it for it in self.members.values() if 0 < it.version < version]
+        if old:
+            names = ", ".join(sorted(it.name or f"{it.id:x}" for it in old))
+            raise Refused(f"a member runs a release without {feature}. Upgrade {names} first")
 
     def raise_version(self, version: int, feature: str) -> None:
         self.require_version(version, feature)

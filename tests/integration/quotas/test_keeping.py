@@ -181,7 +181,8 @@ def test_a_cluster_of_the_last_release_takes_them_only_once_every_member_can(new
     cluster = new_cluster(3, binary=LAST_RELEASE, flags=SHORT_LOG).start()
     with Traffic(cluster) as traffic:
         for member in cluster:
-            refusal = "Upgrade it first" if cluster[0].binary == PETCD else "(?i)unknown|unimpl"
+            old = ", ".join(sorted(it.name for it in cluster if it.binary != PETCD))
+            refusal = f"Upgrade {old} first" if cluster[0].binary == PETCD else "(?i)unknown|unimpl"
             with pytest.raises(errors.EtcdError, match=refusal):
                 set_quota(cluster[0], "a/", limit_bytes=1)
             traffic.wait_for_more()
