@@ -223,6 +223,7 @@ class LocalMember:
             )
         _warn_of_missing_v2_keys(node)
         await until(lambda: node.may_serve and standby.may_serve)
+        _warn_of_default_peer_url(node)
         go_away.serve(routes.client, self._client_listeners)
         go_away.serve(routes.http, self._http_listeners)
         self.serving = True
@@ -269,6 +270,19 @@ def _warn_of_missing_v2_keys(node: Node) -> None:
         log.warning(
             "the data that this cluster began with has no keys of the v2 API. A snapshot of Go "
             "etcd never has them; `petcd ctl v2 copy` copies them from an etcd that runs"
+        )
+
+
+def _warn_of_default_peer_url(node: Node) -> None:
+    """A restore without the member's flags records the default, which no later flag replaces."""
+    default = [str(it) for it in Config().initial_advertise_peer_urls]
+    wanted = [str(it) for it in node.config.initial_advertise_peer_urls]
+    own = node.machine.membership.members.get(node.id)
+    if own and list(own.peer_urls) == default != wanted:
+        log.warning(
+            f"this member's data gives {default[0]} as its peer URL, so members that are added "
+            "would dial that and not --initial-advertise-peer-urls. To change it, run "
+            f"`petcd ctl member update {node.id:x} --peer-urls {','.join(wanted)}`"
         )
 
 

@@ -179,3 +179,17 @@ def test_a_log_gets_lines_of_progress(source, tmp_path):
     assert all(re.fullmatch(r"[a-z ]+: [\d.]+ k?B of [\d.]+ kB", it) for it in shown.splitlines())
     stages = {it.partition(":")[0] for it in shown.splitlines()}
     assert stages == {"saving", "restoring", "hashing the data"}
+
+
+def test_a_member_restored_without_its_peer_url_says_how_to_set_it(good, new_cluster):
+    member = new_cluster(binary=PETCD)[0]
+    run(PETCD, "restore", good, f"--data-dir={member.data_dir}")
+    member.start().wait_ready()
+    [advice] = re.findall("`petcd (ctl member update .*?)`", member.log())
+    command = [PETCD, *advice.split(), f"--endpoints={member.client_url}"]
+    subprocess.run(command, check=True, env=clean_environment())
+    assert member.stop() == 0
+    member.start().wait_ready()
+    assert "member update" not in member.log()
+    [listed] = member.client.call("Cluster.MemberList").members
+    assert listed.peerURLs == [member.peer_url]
