@@ -32,6 +32,7 @@ Usage:
                              Serve a cluster's gRPC API, with watches coalesced.
   petcd --version | --help
 """
+_COMMANDS = ("launch", "ctl", "snapshot", "backup", "gateway", "grpc-proxy")
 
 log = logging.getLogger(__name__)
 
@@ -111,6 +112,10 @@ def _serve(arguments: list[str]) -> int:
         from petcd.cli import serve
 
         return serve.in_pod(arguments[1:])
+    if arguments in (["help"], ["version"]):
+        arguments = [f"--{arguments[0]}"]
+    if arguments and not arguments[0].startswith("-"):
+        raise _unknown_command(arguments[0])
     line = flags.parse(arguments)
     if line.wants_help:
         from petcd.config import manual
@@ -129,3 +134,14 @@ def _serve(arguments: list[str]) -> int:
     from petcd.cli import serve
 
     return serve.member_or_proxy(config)
+
+
+def _unknown_command(word: str) -> ConfigError:
+    from petcd.cli.ctl.main import PROGRAM
+    from petcd.config.names import nearest
+
+    if word in {each.name.split()[0] for each in PROGRAM.commands}:
+        hint = f"; did you mean `petcd ctl {word}`?"
+    else:
+        hint = nearest(word, _COMMANDS) or "; `petcd --help` lists them"
+    return ConfigError(f'"{word}" is not a valid flag or command{hint}')

@@ -99,3 +99,16 @@ def test_mistakes_end_with_etcdctls_code(ctl, server, line, stdin, code, complai
 def test_unlike_etcdctl_it_takes_no_empty_password_and_drops_no_argument(ctl, server, line):
     assert ctl(server, line).code == 128
     assert ctl(server, "user list").text == ""
+
+
+def test_making_a_tenant_warns_while_auth_is_disabled(ctl, new_cluster):
+    [member] = new_cluster().start()
+    for line in ("user add root:x", "user add a:x", "role add petcd:tenant", "role add a"):
+        assert ctl(member, line).code == 0
+    assert ctl(member, "user grant-role a a").err == ""
+    granted = ctl(member, "user grant-role a petcd:tenant")
+    assert granted.text == "Role petcd:tenant is granted to user a\n"
+    assert "auth is disabled, so nothing confines this tenant" in granted.err
+    assert ctl(member, "auth enable").code == 0
+    granted = ctl(member, "user grant-role a petcd:tenant --user root:x")
+    assert (granted.code, granted.err) == (0, "")

@@ -51,7 +51,9 @@ def test_from_status_to_promotion_and_a_fence_that_stays(ctl, source, new_standb
     assert refused.code == 1
     assert "FAILED alarms" in flat(refused.out.decode())
     assert "The source is as it was" in refused.err
+    assert "--force" not in refused.err
     assert not ctl(old, "alarm list").err
+    assert ctl(old, "endpoint health").err.endswith("Error: unhealthy cluster\n")
     assert ctl(old, "alarm disarm").code == 0
 
     told = flat(ctl(new, "standby promote --dry-run").text)
@@ -69,6 +71,9 @@ def test_from_status_to_promotion_and_a_fence_that_stays(ctl, source, new_standb
     assert (attempt["kind"], attempt["outcome"]) == ("PROMOTION", "SUCCEEDED")
     assert new.client.put("k", "new").header.revision == 4
 
+    for line in ("put k stale", "endpoint health"):
+        refused = ctl(old, line)
+        assert (refused.code, "no fault but a fence" in refused.err) == (1, True), refused.err
     listed = ctl(old, "alarm list")
     assert sorted(listed.text.splitlines()) == sorted(Etcdctl(old)("alarm", "list").splitlines())
     assert f"memberID {int(attempt['tag'], 16)} are no fault but a fence" in listed.err
@@ -110,7 +115,8 @@ def test_force_says_what_may_be_lost_and_the_source_is_fenced_later(ctl, source,
     told = flat(ctl(new, "standby status").text)
     assert "Source revision: 2 or later" in told
     assert "Safe to promote: NO Obstacle: the source cannot be reached" in told
-    assert ctl(new, "standby promote").code == 1
+    refused = ctl(new, "standby promote")
+    assert (refused.code, "`promote --force`" in refused.err) == (1, True), refused.err
 
     told = flat(ctl(new, "standby promote --force").text)
     assert f"The revision has moved from 2 to {new.client.revision()}" in told

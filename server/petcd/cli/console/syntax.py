@@ -141,6 +141,8 @@ class Program:
             spelling, text, has_text = word[:2], word[2:].removeprefix("="), len(word) > 2
         flag = next((it for it in known if spelling in (f"--{it.name}", f"-{it.short}")), None)
         if not flag:
+            if any(spelling == f"--{it.name}" for each in (first, *others) for it in each.flags):
+                raise BadSyntax(f"{spelling} belongs to a command; put it after the command")
             hint = nearest(spelling.lstrip("-"), (it.name for it in known), "--{}".format)
             raise BadSyntax(f"unknown flag: {spelling}{hint or '; if it is no flag, put -- first'}")
         value = text if has_text else "true" if flag.kind is BOOL else next(rest, None)

@@ -5,7 +5,7 @@ import os
 import signal
 from collections.abc import Sequence
 
-from petcd.api.errors import EtcdError
+from petcd.api.errors import Corrupt, EtcdError
 from petcd.cli.console.failure import BadArguments, CommandError, ExitCode
 from petcd.cli.console.streams import print_error
 from petcd.cli.console.syntax import VARIABLE_PREFIX, CommandLine, Flag, Program
@@ -26,6 +26,7 @@ from petcd.cli.ctl.commands import (
     v2,
     watch,
 )
+from petcd.cli.ctl.fence import with_fence_note
 from petcd.cli.ctl.global_flags import access_flags
 from petcd.config import ConfigError
 from petcd.config.kinds import STRING
@@ -52,6 +53,7 @@ PROGRAM = Program(
             ),
             "use etcdctl, which works with petcd",
         ),
+        "backup": "use `petcd backup`",
         "snapshot": "use `petcd snapshot`",
         "version": "use `petcd --version`",
     },
@@ -74,7 +76,9 @@ def main(arguments: Sequence[str]) -> int:
 
 def _check_variables() -> None:
     if (version := os.environ.get(_API) or "3") != "3":
-        raise CommandError(f"{_API}={version} is not supported: only version 3 is spoken")
+        raise CommandError(
+            f"{_API}={version} is not supported: only version 3 is spoken. Unset the variable"
+        )
     flags = (*PROGRAM.flags, *(flag for each in PROGRAM.commands for flag in each.flags))
     known = {_API, *watch.VARIABLES, *(flag.variable for flag in flags if flag.has_variable)}
     for name in sorted(os.environ.keys() - known):
@@ -97,5 +101,7 @@ async def _run(line: CommandLine) -> None:
     access = await ClusterAccess.of(line)
     try:
         await action.run(line, access)
+    except Corrupt as error:
+        raise CommandError(await with_fence_note(str(error), access)) from None
     except EtcdError as error:
         raise CommandError(str(error)) from None

@@ -21,6 +21,7 @@ from petcd.client.errors import OutcomeUnknown, Unavailable, closed
 from petcd.client.transport.active_connection import ActiveConnection, CallKind, CallPolicy
 from petcd.client.transport.channel import ChannelOptions, keepalive, target_of
 from petcd.client.transport.connection import Connection
+from petcd.client.transport.dial_errors import explain
 from petcd.client.transport.tls import Tls
 from petcd.system.tasks import TaskSet
 
@@ -291,7 +292,7 @@ class Endpoints:
         except EtcdError as error:
             if classify(error)[1] is not FailureKind.INCONCLUSIVE:
                 return ""
-            self._last_errors[connection.endpoint] = error.message
+            self._last_errors[connection.endpoint] = explain(connection.endpoint, error.message)
             return None
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from petcd.config import ConfigError, names
 from petcd.config.kinds import BOOL
 
+_CLIENTS_FLAG = "; a client's command comes first, as in `petcd ctl --endpoints URL get KEY`"
+
 
 @dataclass(frozen=True)
 class ParsedFlags:
@@ -36,9 +38,8 @@ def parse(argv: Sequence[str]) -> ParsedFlags:
             raise _syntax(f"bad flag syntax: {word}")
         name = names.FLAGS.get(flag)
         if not name and flag not in names.IGNORED:
-            raise _syntax(
-                f"flag provided but not defined: -{flag}{names.nearest(flag, names.FLAGS)}"
-            )
+            hint = _CLIENTS_FLAG if flag == "endpoints" else names.nearest(flag, names.FLAGS)
+            raise _syntax(f"flag provided but not defined: -{flag}{hint}")
         if not equals:
             value = "true" if not name or name.option.kind is BOOL else next(words, None)
             if value is None:

@@ -15,11 +15,13 @@ from petcd.cli.console.streams import print_error, print_lines
 from petcd.cli.console.syntax import CommandLine, Flag, refused
 from petcd.cli.ctl.access import ClusterAccess
 from petcd.cli.ctl.action import ALL_FORMATS, Action
+from petcd.cli.ctl.fence import with_fence_note
 from petcd.cli.ctl.output import header_fields, show
 from petcd.client.transport.endpoints import Endpoints
 from petcd.config.durations import format_ns
 from petcd.config.kinds import BOOL, STRING
 
+_ALARMS = "Active Alarm(s)"
 _FORMATS = ("simple", "json", "table", "fields")
 _STATUS_HEADINGS = (
     *("ENDPOINT", "ID", "VERSION", "DB SIZE", "IS LEADER", "IS LEARNER"),
@@ -131,7 +133,9 @@ async def _health(line: CommandLine, access: ClusterAccess) -> None:
     for each in unhealthy if line.flags.write_out == "simple" else ():
         print_error(f"{each.url} is unhealthy: failed to commit proposal: {each.error}")
     if unhealthy:
-        raise CommandError("unhealthy cluster")
+        failure = "unhealthy cluster"
+        has_alarm = any(it.error.startswith(_ALARMS) for it in unhealthy)
+        raise CommandError(await with_fence_note(failure, access) if has_alarm else failure)
 
 
 async def _check_health(access: ClusterAccess, url: str) -> _Health:
@@ -151,7 +155,7 @@ async def _check_health(access: ClusterAccess, url: str) -> _Health:
 async def _alarms(member: Endpoints) -> str:
     response = await member.call(pb.AlarmRequest(), pb.AlarmResponse)
     names = "".join(f"{pb.AlarmType.Name(each.alarm)} " for each in response.alarms)
-    return names and f"Active Alarm(s): {names}"
+    return names and f"{_ALARMS}: {names}"
 
 
 async def _defrag(line: CommandLine, access: ClusterAccess) -> None:

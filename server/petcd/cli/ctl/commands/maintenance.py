@@ -1,7 +1,7 @@
 """alarm list, alarm disarm and compaction."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from petcd.api.fence import is_fence
 from petcd.api.pb import rpc_pb2 as pb
@@ -11,6 +11,7 @@ from petcd.cli.console.streams import print_error, print_lines
 from petcd.cli.console.syntax import CommandLine, switch
 from petcd.cli.ctl.access import ClusterAccess
 from petcd.cli.ctl.action import ALL_FORMATS, WITHOUT_FIELDS, Action
+from petcd.cli.ctl.fence import describe_fence
 from petcd.cli.ctl.output import header_fields, show
 
 
@@ -30,23 +31,15 @@ def _alarm_fields(response: pb.AlarmResponse) -> Iterator[str]:
 async def _list_alarms(line: CommandLine, access: ClusterAccess) -> None:
     response = await access.call(pb.AlarmRequest(), pb.AlarmResponse)
     _show_alarms(line, response)
-    if fence := _describe_fence(response.alarms):
+    if fence := describe_fence(response.alarms):
         print_error(f"Note: {fence}. Do not disarm them.")
-
-
-def _describe_fence(alarms: Iterable[pb.AlarmMember]) -> str:
-    tags = ", ".join(sorted({str(it.memberID) for it in alarms if is_fence(it.memberID)}))
-    return tags and (
-        f"the alarms of memberID {tags} are no fault but a fence: a standby has taken over from "
-        "this cluster, or is about to"
-    )
 
 
 async def _disarm(line: CommandLine, access: ClusterAccess) -> None:
     disarmed = pb.AlarmResponse()
     async with access.connect() as endpoints:
         alarms = (await endpoints.call(pb.AlarmRequest(), pb.AlarmResponse)).alarms
-        if (fence := _describe_fence(alarms)) and not line.flags.lift_fence:
+        if (fence := describe_fence(alarms)) and not line.flags.lift_fence:
             raise CommandError(
                 f"nothing was disarmed, since {fence}. Without them both would take writes. To "
                 "stop a promotion, run `petcd ctl standby abort` at the standby. If the standby is "

@@ -1,13 +1,14 @@
 """user add, delete, get, list, passwd, grant-role and revoke-role."""
 
 import sys
+from contextlib import suppress
 
-from petcd.api import errors
+from petcd.api import errors, tenants
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.auth_pb2 import Permission
 from petcd.cli.console.failure import BadArguments, CommandError, ExitCode
 from petcd.cli.console.passwords import read_password
-from petcd.cli.console.streams import print_lines
+from petcd.cli.console.streams import print_error, print_lines
 from petcd.cli.console.syntax import CommandLine, Flag, switch
 from petcd.cli.ctl.access import ClusterAccess, utf8
 from petcd.cli.ctl.action import WITHOUT_FIELDS, Action
@@ -109,6 +110,14 @@ async def _grant_role(line: CommandLine, access: ClusterAccess) -> None:
     request = pb.AuthUserGrantRoleRequest(user=_user(line), role=utf8(line.operands[1], "ROLE"))
     response = await access.call(request, pb.AuthUserGrantRoleResponse)
     show_done(line.flags, response, f"Role {request.role} is granted to user {request.user}")
+    if request.role == tenants.ROLE:
+        # The role is granted, so the command has succeeded even if this question fails.
+        with suppress(errors.EtcdError, CommandError):
+            if not (await access.call(pb.AuthStatusRequest(), pb.AuthStatusResponse)).enabled:
+                print_error(
+                    "Warning: auth is disabled, so nothing confines this tenant until you add the "
+                    "user root and run `petcd ctl auth enable`"
+                )
 
 
 async def _revoke_role(line: CommandLine, access: ClusterAccess) -> None:

@@ -176,7 +176,10 @@ def checks(attempt: Attempt) -> list[str]:
 
 def failure(status: StandbyStatusResponse) -> str:
     attempt = status.attempt
-    return f"the {kind_name(attempt)} failed: {attempt.error}. {unchanged(attempt)}"
+    told = f"the {kind_name(attempt)} failed: {attempt.error}. {unchanged(attempt)}"
+    if attempt.kind != Attempt.HAND_BACK and not status.source_reachable:
+        told += " If the source is gone for good, `promote --force` gives up what only it has."
+    return told
 
 
 def unchanged(attempt: Attempt) -> str:
