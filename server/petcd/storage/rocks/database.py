@@ -157,12 +157,16 @@ class Rocks:
         # `items` just ends at a corrupt block. The next call starts there, and this scan raises.
         if not (first := self.scan(table, start, end, 1)):
             return None
+        return chain(first, self._items(table, first[0][0] + b"\0", end))
+
+    def _items(self, table: int, start: bytes, end: bytes) -> Iterator[Row]:
+        """rocksdict's iterator points into `end` and does not keep it alive, so this frame does."""
         options = _without_cache()
         options.set_readahead_size(_READ_AHEAD_BYTES)
         options.set_iterate_upper_bound(end)
         with self._faults("read"):
-            rest: Any = self._tables[table].items(False, first[0][0] + b"\0", options)
-        return chain(first, rest)
+            rows: Any = self._tables[table].items(False, start, options)
+        yield from rows
 
     def read_all(self, table: int, take: Callable[[bytes], None]) -> None:
         def begin(chunk: bytes, begun: Event) -> None:

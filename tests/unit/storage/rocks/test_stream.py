@@ -41,3 +41,11 @@ def test_a_damaged_block_halfway_is_an_error(database, tmp_path):
         list(passed(Buffer(database), b"", b"\xff"))
     with pytest.raises(StorageError, match="checksum"):
         database.read_all(VERSIONS, lambda _: None)
+
+
+@pytest.mark.parametrize("byte", [0, 255])
+def test_its_end_holds_after_the_caller_has_dropped_it(database, byte):
+    rows = database.stream(VERSIONS, b"010", bytes(bytearray(b"090")))
+    in_the_freed_memory = [bytes([byte] * 3) for _ in range(10_000)]
+    assert list(rows) == list(ROWS.items())[10:90]
+    del in_the_freed_memory
