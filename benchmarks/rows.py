@@ -123,7 +123,7 @@ def _rows() -> Iterator[Row]:
         yield Row(f"standby-seed-{size}", "MiB", _own_at_most(512), work, "standby")
     yield Row("backup-lag", "s", _own_at_most(5), backup.following, "backup")
     yield Row("backup-cost", "x", nine_tenths, backup.following, "backup")
-    yield Row("backup-cost-1000", "% of all cores", _own_at_most(10), backup.following, "backup")
+    yield Row("backup-cost-1000", "%", _own_at_most(10), backup.following, "backup")
     at_least_50k = Target(50_000, at_least=True, relative=False)
     for name in backup.REPLAY_ROWS:
         yield Row(name, "revisions/s", at_least_50k, backup.replay, "backup")

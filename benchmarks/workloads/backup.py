@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import mean
 
 from pyrage import x25519
 
@@ -30,6 +31,8 @@ MEMORY_ROWS = "backup-run-2g", "backup-restore-2g"
 _IN_FLIGHT = 256
 _STEADY_PER_S = 1000
 _STEADY_S = 6
+# The CPU time that a backup adds counts against this many cores, however many the machine has.
+_CORES = 2
 _PROBE_S = 0.3
 _REPLAYED = 150_000
 _REPLAYED_KEYS = 20_000
@@ -48,6 +51,14 @@ class _Ended:
 
     def __str__(self) -> str:
         return f"{self.elapsed_s:.1f} s, with {self.cpu_s:.1f} s of CPU time"
+
+
+@dataclass(frozen=True)
+class _Steady:
+    per_s: float
+    #: What the members and the backup use together, and what the backup does.
+    cores: float
+    backup_cores: float
 
 
 def _timed(*command: object) -> _Ended:
@@ -103,7 +114,7 @@ def following(rig: Rig) -> Rounds:
         with rig.cluster(3, large=True) as source:
             count = throughput.warm_up(throughput.PUTS, _IN_FLIGHT, source.start(), rig.seconds)
             steady_count = rig.scaled(_STEADY_PER_S * _STEADY_S)
-            alone_cores, _ = _steady(source, steady_count // 2)
+            before = _steady(source, steady_count // 2)
             before_per_s = _puts_per_s(source, count)
             with _backup_of(source) as backup:
                 settle(source)
@@ -112,31 +123,48 @@ def following(rig: Rig) -> Rounds:
                 backup.wait_restorable(source[0].client.revision())
                 own_us = (usage.cpu_s(backup.process.pid) - before_s) / count * 1e6
                 lag = _lag(source, backup, steady_count)
-                cores, steady_per_s = _steady(source, steady_count // 2, backup.process.pid)
+                steady = _steady(source, steady_count, backup)
             # Measuring before and after evens out the growth of the store.
+            after = _steady(source, steady_count // 2)
             alone_per_s = (before_per_s + _puts_per_s(source, count)) / 2
         note = f"{per_s:,.0f} puts/s, {alone_per_s:,.0f} without it; it takes {own_us:.1f} µs a put"
         cost = Sample(per_s / alone_per_s, lag.peak_rss_bytes, note=note)
-        percent = (cores - alone_cores) / len(os.sched_getaffinity(0)) * 100
-        note = f"{steady_per_s:,.0f} puts/s take {cores:.2f} cores, {alone_cores:.2f} without it"
-        steady_cost = Sample(percent, lag.peak_rss_bytes, note=note)
+        steady_cost = _steady_cost(before, steady, after, lag.peak_rss_bytes)
         yield {"backup-lag": lag, "backup-cost": cost, "backup-cost-1000": steady_cost}
 
 
-def _put_steadily(source: Cluster, count: int) -> float:
-    """Returns the rate that was reached."""
+def _put_steadily(source: Cluster, count: int) -> h2load.Summary:
     url = source.leader().client_url + METHODS["KV.Put"].path
-    return count / h2load.call(url, throughput.PUTS.request, count, 16, _STEADY_PER_S).elapsed_s
+    return h2load.call(url, throughput.PUTS.request, count, 16, _STEADY_PER_S)
 
 
-def _steady(source: Cluster, count: int, *others: int) -> tuple[float, float]:
-    """The cores that the members and these processes use under steady puts, and the rate."""
+def _steady(source: Cluster, count: int, backup: Backup | None = None) -> _Steady:
+    def backup_cpu_s() -> float:
+        return usage.cpu_s(backup.process.pid) if backup else 0.0
+
     settle(source)
-    before_s = sum(map(usage.cpu_s, others))
+    client = source.leader().client
+    before, before_s = client.get(throughput.KEY), backup_cpu_s()
     with Meter(source) as meter:
-        per_s = _put_steadily(source, count)
-    cpu_s = meter.cpu_s + sum(map(usage.cpu_s, others)) - before_s
-    return cpu_s / count * _STEADY_PER_S, per_s
+        summary = _put_steadily(source, count)
+    own_s, after = backup_cpu_s() - before_s, client.get(throughput.KEY)
+    throughput.verify(throughput.PUTS, count, summary, before, after)
+    if backup:
+        # One that had stopped following would cost nothing.
+        backup.wait_restorable(after.header.revision)
+    planned_s = count / _STEADY_PER_S
+    return _Steady(count / summary.elapsed_s, (meter.cpu_s + own_s) / planned_s, own_s / planned_s)
+
+
+def _steady_cost(before: _Steady, during: _Steady, after: _Steady, peak_rss_bytes: int) -> Sample:
+    """A fixed rate falls only once the cores are full, so the CPU time that is added counts too."""
+    per_s, cores = mean((before.per_s, after.per_s)), mean((before.cores, after.cores))
+    share = max(1 - during.per_s / per_s, (during.cores - cores) / _CORES)
+    note = (
+        f"{during.per_s:,.0f} puts/s take {during.cores:.2f} cores, {during.backup_cores:.2f} of "
+        f"them in the backup; {per_s:,.0f} take {cores:.2f} without it"
+    )
+    return Sample(100 * share, peak_rss_bytes, note=note)
 
 
 def _puts_per_s(source: Cluster, count: int) -> float:
@@ -156,7 +184,7 @@ def _lag(source: Cluster, backup: Backup, count: int) -> Sample:
             while waiting and waiting[0][0] <= committed:
                 lags_s.append(time.perf_counter() - waiting.pop(0)[1])
             time.sleep(0.05)
-    note = f"{load.result():,.0f} puts/s; the longest of {len(lags_s)} probes"
+    note = f"{count / load.result().elapsed_s:,.0f} puts/s; the longest of {len(lags_s)} probes"
     sample = meter.sample(max(lags_s), note=note)
     return replace(sample, peak_rss_bytes=usage.peak_rss_bytes(backup.process.pid))
 
