@@ -165,6 +165,17 @@ def test_watchers_are_found_by_key_as_a_scan_would_find_them():
         assert found == {it for it in set(watchers) - set(watchers[::3]) if it.span.holds(key)}
 
 
+def test_a_few_watchers_are_found_among_many_changes():
+    changes = [(key, 1, b"", False) for key in NAMES * 2]
+    spans = [Span.of(key, end) for key in NAMES for end in [b"", *NAMES]]
+    for span in (it for it in spans if not it.is_empty):
+        registry = WatcherIndex()
+        for each in (span, Span.of(b"unchanged", b"")):
+            registry.add(Watcher(0, None, each, EventOptions(), 0))
+        positions = [at for at, change in enumerate(changes) if span.holds(change[0])]
+        assert {it.span: at for it, at in registry.match(changes).items()} == {span: positions}
+
+
 _POSITIVE = st.integers(1, 62).flatmap(lambda bits: st.integers(2**bits - 1, 2**bits + 1))
 _TEXT = st.sampled_from([1, 127, 128, 16383, 16384]).map(lambda size: b"%" * size)
 
