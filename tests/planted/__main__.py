@@ -3,6 +3,7 @@
 import argparse
 import logging
 import sys
+import traceback
 
 from tests.planted.bugs import BUGS
 from tests.planted.search import SEEDS, search
@@ -22,7 +23,12 @@ def main():
     caught = 0
     for name, edits in bugs.items():
         simulation = STANDBY if name in STANDBY_BUGS else CLUSTER
-        if catch := search(edits, simulate=simulation.simulate):
+        try:
+            catch = search(edits, simulate=simulation.simulate)
+        except Exception:
+            print(f"{name:<56}FAILED in another way\n{traceback.format_exc()}", flush=True)
+            continue
+        if catch:
             caught += 1
             print(f"{name:<56}{catch.check.value:<36}{catch.seed:>4}", flush=True)
         else:

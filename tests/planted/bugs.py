@@ -45,6 +45,12 @@ BUGS = {
     ],
     "let a deposed leader expire a lease": [
         Edit(_LESSOR + "demote", "self._deadlines = None", "pass"),
+        # A snapshot brings leases that those deadlines lack, which would only crash the member.
+        Edit(
+            _NODE + "_adopted",
+            "self.tokens.clear()",
+            "self.tokens.clear(); self._lessor._deadlines = None",
+        ),
         Edit(
             _LESSOR + "_expire",
             "self._proposals.submit_as_leader(state_pb2.LEASE_EXPIRE, revokes)",
