@@ -11,6 +11,7 @@ PUBLIC = "age1ql3z7hjy54pw3hyww5ayyfg7zqgvc7w3j2elw8zmrj2kg5sfn9aqmcac8p"
     ("arguments", "cause"),
     [
         ("list", "needs --from"),
+        ("list --from=nothing", "nothing: the folder does not exist"),
         ("list backup", "takes no argument"),
         ("list --from=ftp://host/folder", "not ftp://"),
         ("run --to=new --endpoints= --recipient=", "--recipient is empty"),

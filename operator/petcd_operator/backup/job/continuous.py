@@ -25,7 +25,13 @@ async def find(task: Find) -> ContinuousFacts | None:
     """None only if there is no line at all, since any line shows that there was a cluster."""
     beside = posixpath.dirname(task.place.source.name)
     folder = posixpath.join(beside, continuous_folder(task.cluster_name))
-    listing = await _backup("list", task.place.url(folder))
+    try:
+        listing = await _backup("list", task.place.url(folder))
+    except Failure as error:
+        # On the first day, nothing has made it yet.
+        if "the folder does not exist" in str(error):
+            return None
+        raise
     if not listing["lines"]:
         return None
     lines = listing["lines"]

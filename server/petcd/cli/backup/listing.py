@@ -4,20 +4,25 @@ import asyncio
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise, zip_longest
+from pathlib import Path
 
 from petcd.backup import documents
 from petcd.backup.documents import Document
 from petcd.backup.lines import Line, Window, survey
 from petcd.backup.points import Pin
 from petcd.cli.backup.places import archive_of
+from petcd.cli.console.failure import CommandError
 from petcd.cli.console.formatting import as_json, size
 from petcd.cli.console.streams import print_lines
 from petcd.cli.console.syntax import CommandLine
+from petcd.destinations.folder import Folder
 
 
 def run(line: CommandLine) -> None:
     archive = archive_of(line)
     lines = asyncio.run(survey(archive))
+    if not lines and isinstance(archive.destination, Folder) and _is_absent(str(archive)):
+        raise CommandError(f"{archive}: the folder does not exist")
     restorable = [it for it in lines if it.windows]
     if line.flags.write_out == "json":
         latest = _latest(restorable[-1]) if restorable else None
@@ -29,6 +34,15 @@ def run(line: CommandLine) -> None:
         print_lines([f"Latest: {newest.windows[-1].last} (--pin {_pin(newest)})"])
     else:
         print_lines([f"{archive} holds nothing to restore"])
+
+
+def _is_absent(path: str) -> bool:
+    """The operator takes this for a first day, so a folder that is only unreadable is not."""
+    try:
+        Path(path).stat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False
 
 
 def _pin(line: Line) -> Pin:
