@@ -5,7 +5,8 @@ but the root has a key too. The value is a line of six words, followed by a file
 
     VERSION KIND CREATED_INDEX VALUE_INDEX EXPIRATION_NS ACTION
 
-A TTL is only that time in the value: no lease goes with it. docs/clients/v2.md has the rest.
+A TTL is that time in the value: no lease goes with it. A directory's needs `ttl_proof_of` too.
+docs/clients/v2.md has the rest.
 """
 
 import re
@@ -23,6 +24,10 @@ COPIED_KEY = b"/_v2.copied"
 SEQUENCE_KEY = b"/_v2.sequence"
 # It is put in the revision of a removal whose action is not `delete`, and holds that action.
 REMOVAL_KEY = b"/_v2.removal"
+
+# To Health.Check, this service is SERVING with `enable-v2`, and NOT_SERVING without. Go etcd does
+# not know it.
+HEALTH_SERVICE = "petcd.v2"
 
 # A Txn makes all the parents of a node at once, and max-txn-ops is 128 by default.
 MAX_DEPTH = 100
@@ -77,6 +82,10 @@ class Stored:
         """What the values of all nodes with this `identity_prefix` and `value_index` begin with."""
         return b"%b%d " % (self.identity_prefix, self.value_index)
 
+    @property
+    def needs_ttl_proof(self) -> bool:
+        return self.value is None and bool(self.expiration_ns)
+
     def encode(self) -> bytes:
         rest = self.expiration_ns, self.action.encode(), self.value or b""
         return self.value_prefix + b"%d %b\n%b" % rest
@@ -102,6 +111,24 @@ def path_of(key: bytes) -> bytes:
 def end_of(key: bytes) -> bytes:
     """The `range_end` for a node and all below it."""
     return key[:-1] + b"0"
+
+
+def ttl_proof_of(key: bytes) -> bytes:
+    """A directory's TTL counts only if this key was put in the same revision as the directory.
+
+    It sorts after every name in UTF-8, so a grant that reaches both keys covers what expires.
+    """
+    return key + b"\xff"
+
+
+def is_ttl_proof(key: bytes) -> bool:
+    return key.endswith(ttl_proof_of(b"/"))
+
+
+def ranges_below(key: bytes) -> list[tuple[bytes, bytes]]:
+    """The `key` and `range_end` of all that a directory holds, which its TTL's proof is not."""
+    proof = ttl_proof_of(key)
+    return [(key + b"\0", proof), (proof + b"\0", end_of(key))]
 
 
 def depth_of(key: bytes) -> int:

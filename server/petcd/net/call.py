@@ -190,3 +190,5 @@ class Routes:
     """It has an entry for each path of `unary` and `streams`."""
     fallback: Callable[[HttpRequest], HttpStreamRoute | None] = lambda _: None
     """It may route an HTTP request whose exact path has no route. That takes no WebSockets."""
+    grpc_refusal: str = ""
+    """If the listener serves no gRPC, what it tells a client that sends some."""

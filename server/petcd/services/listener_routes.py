@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from http import HTTPStatus
 
 from petcd.api.methods import METHODS, Kind, Method
-from petcd.net.call import HttpStreamRoute, Routes
+from petcd.net.call import HttpResponse, HttpStreamRoute, Routes
 from petcd.net.meter import Meter
 from petcd.net.peer.connection import Traffic
 from petcd.node.node import Node
@@ -21,6 +22,10 @@ from petcd.services.telemetry.metrics.quotas import QuotaCollector
 from petcd.services.telemetry.metrics.standby import StandbyCollector
 from petcd.services.telemetry.slow_calls import SlowCalls
 from petcd.standby.member import StandbyMember
+
+_V2_IS_OFF = HttpResponse(
+    HTTPStatus.NOT_FOUND, b"404 page not found: the v2 API is served only with --enable-v2\n"
+)
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,8 @@ def listener_routes(
         replica.on_tick.append(gateway.tick)
         http |= dict.fromkeys(PREFIXES, not_found)
         streams |= gateway.http_streams()
+    if not config.enable_v2:
+        http["/v2/"] = lambda _, respond: respond(_V2_IS_OFF)
     if config.enable_pprof:
         http |= profiles.http()
         streams |= profiles.http_streams(node.runtime)

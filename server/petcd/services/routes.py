@@ -141,7 +141,7 @@ def client_routes(node: Node, standby: StandbyMember) -> Routes:
     recipes = Recipes(replica, feed, runtime, access, unary)
     for name, recipe in concurrency.RECIPES.items():
         unary[name] = interceptor.unary(name, partial(recipes.run, name, recipe))
-    unary["Health.Check"] = health.check
+    unary["Health.Check"] = partial(health.check, serves_v2=config.enable_v2)
 
     notifier = ProgressNotifier(runtime, config.watch_progress_notify_interval_s)
     standby.on_switch.append(notifier.notify_all)
@@ -170,6 +170,8 @@ def client_routes(node: Node, standby: StandbyMember) -> Routes:
     from petcd.services.v2.routes import V2Routes
     from petcd.services.v2.session import Backend
 
-    backend = Backend(replica, runtime, peer_rpc, access, long_reads, unary, streams)
+    backend = Backend(
+        replica, runtime, peer_rpc, access, long_reads, unary, streams, standby.context.source
+    )
     v2 = V2Routes(backend, feed, JobQueue(node.scheduler), config.name, node.timeout_s)
     return replace(routes, fallback=v2.find)

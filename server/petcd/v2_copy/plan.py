@@ -56,15 +56,16 @@ def make(
         kv = target.get(key)
         if key in wanted or not (kv and kv.value.startswith(_DIRECTORY.kind_prefix)):
             _write(plan, key, wanted.get(key, _DIRECTORY), kv)
-    files = {key for key, stored in wanted.items() if stored.value is not None}
+    files = {key for key, stored in wanted.items() if _replaces_directory(stored, target.get(key))}
     for key in sorted(target.keys() - keys.keys() - {v2_nodes.ROOT}, reverse=True):
         # What is below a directory that becomes a file goes with that directory.
         if key.startswith(tuple(tops)) and files.isdisjoint(v2_nodes.parents_of(key)):
             plan.extra.append(key)
             if prunes:
-                compares = [_unchanged(key, target[key]), _is_empty(key)]
-                deletion = RequestOp(request_delete_range=DeleteRangeRequest(key=key))
-                plan.steps.append(Step(key, TxnRequest(compare=compares, success=[deletion])))
+                compares = [_unchanged(key, target[key]), *_is_empty(key)]
+                deletes = (DeleteRangeRequest(key=it) for it in (key, v2_nodes.ttl_proof_of(key)))
+                ops = [RequestOp(request_delete_range=it) for it in deletes]
+                plan.steps.append(Step(key, TxnRequest(compare=compares, success=ops)))
     return plan
 
 
@@ -96,14 +97,20 @@ def _write(plan: Plan, key: bytes, stored: Stored, kv: KeyValue | None) -> None:
         stored = replace(stored, action=Action.QUIET)
     else:
         plan.differing.append(key)
-        if stored.value is not None:
+        if _replaces_directory(stored, kv):
             below = DeleteRangeRequest(key=key + b"\0", range_end=v2_nodes.end_of(key))
             ops.append(RequestOp(request_delete_range=below))
+    if stored.needs_ttl_proof:
+        ops.append(_put(v2_nodes.ttl_proof_of(key), b""))
     if kv and old and old.kind_prefix == stored.kind_prefix:
         stored = replace(stored, created_index=old.created_index or kv.mod_revision)
     compares = [_unchanged(key, kv), *_is_directory(v2_nodes.parents_of(key)[-1:])]
     txn = TxnRequest(compare=compares, success=[_put(key, stored.encode()), *ops])
     plan.steps.append(Step(key, txn))
+
+
+def _replaces_directory(stored: Stored, kv: KeyValue | None) -> bool:
+    return stored.value is not None and bool(kv and kv.value.startswith(_DIRECTORY.kind_prefix))
 
 
 def _put(key: bytes, value: bytes) -> RequestOp:
@@ -114,8 +121,9 @@ def _unchanged(key: bytes, kv: KeyValue | None) -> Compare:
     return Compare(key=key, target=Compare.MOD, mod_revision=kv.mod_revision if kv else 0)
 
 
-def _is_empty(key: bytes) -> Compare:
-    return Compare(key=key + b"\0", range_end=v2_nodes.end_of(key), version=0)
+def _is_empty(key: bytes) -> Iterator[Compare]:
+    for start, end in v2_nodes.ranges_below(key):
+        yield Compare(key=start, range_end=end, version=0)
 
 
 def _is_directory(keys: list[bytes]) -> Iterator[Compare]:

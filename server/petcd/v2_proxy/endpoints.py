@@ -57,6 +57,8 @@ class Endpoints:
 
     def __init__(self, tls: TlsFactory, timeouts: Timeouts, failure_wait_s: float) -> None:
         self.in_order: tuple[Endpoint, ...] = ()
+        #: Why `in_order` is empty, while it is.
+        self.why_none = ""
         self._tls = tls
         self._timeouts = timeouts
         self._failure_wait_s = failure_wait_s

@@ -81,7 +81,8 @@ class RelayedRequest(HttpStream):
                 self._give_up(HTTPStatus.LOOP_DETECTED, "the request has come back to the proxy")
             elif not relay.endpoints.in_order:
                 relay.metrics.dropped(request.method, "zero_endpoints")
-                self._give_up(HTTPStatus.SERVICE_UNAVAILABLE, "zero endpoints currently available")
+                cause = f"zero endpoints currently available: {relay.endpoints.why_none}"
+                self._give_up(HTTPStatus.SERVICE_UNAVAILABLE, cause)
             else:
                 await self._try_each()
         finally:

@@ -106,6 +106,7 @@ async def _bind(config: Config, relay: Relay, listeners: dict[Listener, Routes])
         http=metrics | {"/v2/config/local/proxy": list_endpoints},
         fallback=lambda _: relayed,
         request_filter=partial(filter_by_site, config, policy),
+        grpc_refusal="this v2 proxy relays only HTTP; for gRPC, use `petcd grpc-proxy`",
     )
     await bind(config.listen_client_urls, routes)
     await bind(config.listen_client_http_urls, routes)
@@ -121,11 +122,13 @@ async def _refresh(config: Config, members: MemberList, endpoints: Endpoints) ->
     except ConnectionError as error:
         fields = {"error": str(error)}
         log.warning("failed to get cluster from remote peers", extra={"fields": fields})
+        endpoints.why_none = f"cannot read the member list: {error}"
         is_complete = False
     else:
         # A member that is starting may know of no client URL yet.
         if any(by_member):
             endpoints.replace(url for urls in by_member for url in urls)
+        endpoints.why_none = "no member has a client URL yet"
         is_complete = all(by_member)
     interval_s = config.proxy_refresh_interval_s
     return interval_s if is_complete else min(interval_s, _RETRY_S)

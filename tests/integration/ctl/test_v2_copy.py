@@ -8,6 +8,7 @@ import pytest
 from petcd.api.pb.standby_pb2 import Attempt, Check
 from tests.harness import snapshots
 from tests.harness.binaries import ETCD, PETCD
+from tests.harness.messages import prefix
 from tests.harness.pki import Authority
 from tests.harness.v2 import V2
 from tests.harness.waiting import eventually
@@ -76,6 +77,27 @@ def test_values_directories_ttls_and_hidden_keys_arrive_and_a_rerun_changes_noth
     for path in (top, f"{top}/_hidden", f"{top}/_hidden/deep/_too"):
         assert tree(new, path) == tree(old, path)
     assert counts(copy("-w json")) == {"unchanged": 10, "has_all_hidden": True}
+
+
+def test_a_copied_directory_expires_or_is_pruned_whole(copy, old, new, pair, top):
+    old.put(f"{top}/pruned", dir=True, ttl=600)
+    old.put(f"{top}/brief", dir=True, ttl=2)
+    old.put(f"{top}/brief/k", value="v")
+    assert counts(copy("-w json"))["created"] == 4
+    eventually(lambda: old.get(f"{top}/brief/k").error == new.get(f"{top}/brief/k").error == 100)
+    old.delete(f"{top}/pruned", dir=True)
+    assert counts(copy("--prune -w json"))["deleted"] == 1
+    assert len(pair[1].client.get(**prefix(f"/_v2{top}/")).kvs) == 1
+
+
+def test_only_a_petcd_without_v2_is_warned_of_whatever_api_is_exported(
+    ctl, pair, old, new_cluster, top
+):
+    old.put(top, value="v")
+    line, env = f"v2 copy --dry-run --from={pair[0].client_url}", {"ETCDCTL_API": "2"}
+    outcomes = [ctl(it, line, top, env=env) for it in (*pair, new_cluster().start()[0])]
+    warned = [(it.code, "--enable-v2" in it.err) for it in outcomes]
+    assert warned == [(0, False), (0, False), (0, True)]
 
 
 def test_a_queue_keeps_its_order_and_later_posts_come_last(copy, old, new, top):

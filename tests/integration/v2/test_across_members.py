@@ -215,10 +215,27 @@ def test_a_follower_removes_what_a_leader_without_v2_leaves(new_cluster, binary)
     assert cluster.leader() is not follower
 
 
-@pytest.mark.parametrize("source_binary", [SERVER, ETCD], ids=["petcd", "etcd"])
 @pytest.mark.soak
-def test_a_standby_serves_v2_before_and_after_its_promotion(new_cluster, source_binary):
-    source = new_cluster(binary=source_binary, flags=ENABLED).start()
+def test_a_standby_whose_clock_is_ahead_ends_no_ttl_at_its_source(new_cluster):
+    source, standby = new_cluster(flags=ENABLED).start(), new_cluster(flags=ENABLED)
+    standby[0].wrapper = sys.executable, "-P", "-c", AN_HOUR_AHEAD
+    pairs.await_following(pairs.follow(standby, source))
+    v2, ahead = V2(source[0].client_url), V2(standby[0].client_url)
+    v2.put("/lock", value="v", ttl=100)
+    index = v2.put("/brief", value="v", ttl=2).index
+    event = v2.get("/", wait=True, recursive=True, waitIndex=index + 1).body
+    assert event["node"]["key"] == "/brief"
+    assert "ttl" not in ahead.get("/lock", quorum=True).node
+
+
+@pytest.mark.parametrize(
+    ("source_binary", "flags"),
+    [(SERVER, ENABLED), (SERVER, {}), (ETCD, ENABLED)],
+    ids=["petcd", "petcd without v2", "etcd"],
+)
+@pytest.mark.soak
+def test_a_standby_serves_v2_before_and_after_its_promotion(new_cluster, source_binary, flags):
+    source = new_cluster(binary=source_binary, flags=flags).start()
     source[0].client.put("/_v2/seeded/", "1 file 0 0 1 set\n")
     standby = pairs.follow(new_cluster(flags=ENABLED), source)
     pairs.await_following(standby)

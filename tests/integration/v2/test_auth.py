@@ -90,6 +90,39 @@ def test_a_write_needs_both_rights_to_all_that_it_may_remove(realm, root):
     assert refusals(only_directory, "/d") == {(401, 110, 0)}
 
 
+@pytest.mark.parametrize("kind", ["dir", "file"])
+@pytest.mark.parametrize("ttl", ["", 1000], ids=["lasting", "with a TTL"])
+def test_a_right_to_a_directorys_own_key_expires_nothing_below_it(realm, root, pki, kind, ttl):
+    root.put("/d", dir=True, ttl=ttl)
+    root.put("/d/k", value="v")
+    name = realm.add_user(grant("READWRITE", "/_v2/d/"))
+    realm.cluster[0].connect(tls=pki.issue(name)).put("/_v2/d/", f"1 {kind} 0 0 1 set\n")
+    # Nodes expire in the order of their times.
+    root.put("/later", ttl=0)
+    eventually(lambda: root.get("/later").error == 100)
+    assert root.get("/d/k").node["value"] == "v"
+
+
+def test_a_file_that_was_put_over_a_directory_is_deleted_alone(realm, root):
+    root.put("/d/k", value="v")
+    realm.root.put("/_v2/d/", "1 file 0 0 0 set\n")
+    assert root.delete("/d").status == 200
+    assert root.get("/d/k").node["value"] == "v"
+
+
+def test_a_right_to_the_bookkeeping_keys_replaces_and_removes_no_node(realm, root, pki):
+    first = root.post("/queue", value="first").node
+    name = realm.add_user(*(grant("READWRITE", f"/_v2.{it}") for it in ("sequence", "removal")))
+    client = realm.cluster[0].connect(tls=pki.issue(name))
+    for value in (f"{first['createdIndex'] - 1:020}", "expire", "1 dir 0 0 1 set\n"):
+        client.put("/_v2.sequence", value)
+        client.put("/_v2.removal", value)
+        with root.wait(key := root.post("/queue").node["key"]) as events:
+            root.delete(key)
+            assert next(events)["action"] == "delete"
+    assert root.get("/queue").node["nodes"] == [first]
+
+
 @pytest.mark.parametrize("change", ["UserRevokeRole", "UserChangePassword"])
 def test_a_wait_and_a_remembered_password_end_with_the_right(realm, root, change):
     name = user_of(realm, "/k")

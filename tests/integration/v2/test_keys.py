@@ -1,6 +1,7 @@
 """What random requests to one idle member do not show: time, history, bad input and size."""
 
 import json
+import resource
 import socket
 import time
 from contextlib import ExitStack
@@ -60,6 +61,16 @@ def test_a_directory_expires_with_all_below_it_in_one_event(v2, member):
     assert v2.get("/d/sub/k").body["cause"] == "/d"
     assert not member.client.get(**prefix("/_v2/d/")).kvs
     assert not member.client.leases()
+
+
+def test_the_proof_of_a_directorys_ttl_is_no_child(v2, member):
+    index = v2.put("/d", dir=True, ttl=1000).index
+    assert member.client.kv(b"/_v2/d/\xff").mod_revision == index
+    v2.request("PUT", "/v2/keys/d/%ff")
+    assert v2.delete("/d", dir=True).error == 108
+    v2.request("DELETE", "/v2/keys/d/%ff")
+    assert v2.delete("/d", dir=True).status == 200
+    assert not member.client.get(**prefix("/_v2/")).kvs
 
 
 def test_only_the_latest_ttl_counts(v2):
@@ -262,7 +273,8 @@ def test_a_huge_directory_holds_up_nobody(new_cluster, tmp_path):
 
 @pytest.mark.soak
 def test_many_waits_that_are_not_read_hold_up_nobody(new_cluster, tmp_path):
-    binary = probed_binary(tmp_path, memory_bytes=3072 * MIB)
+    # There is no room for each wait to keep its own copies of the event.
+    binary = probed_binary(tmp_path, memory_bytes=768 * MIB)
     cluster = new_cluster(flags=ENABLED, binary=binary).start()
     # JSON takes six bytes for each of these.
     v2, value = V2(cluster[0].client_url), "\0" * (MIB // 2)
@@ -273,3 +285,18 @@ def test_many_waits_that_are_not_read_hold_up_nobody(new_cluster, tmp_path):
         with undisturbed(cluster), v2.wait("/k") as events:
             v2.put("/k", value=value)
             assert next(events)["node"]["value"] == value
+
+
+@pytest.mark.soak
+def test_one_delete_that_wakes_many_waits_holds_up_nobody(new_cluster, tmp_path):
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    binary = probed_binary(tmp_path, memory_bytes=1024 * MIB)
+    cluster = new_cluster(flags=ENABLED, binary=binary).start()
+    v2 = V2(cluster[0].client_url)
+    v2.put("/d/k", value="v")
+    with ExitStack() as stack:
+        waits = [stack.enter_context(v2.wait("/d/k")) for _ in range(8000)]
+        with undisturbed(cluster):
+            v2.delete("/d", recursive=True)
+            assert {told(next(it)) for it in waits} == {("delete", "/d")}

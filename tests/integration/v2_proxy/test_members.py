@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from petcd.api.errors import EtcdError
 from tests.harness.binaries import ETCD, PETCD
 from tests.harness.waiting import eventually
 from tests.harness.web import Web, b64
@@ -64,6 +65,18 @@ def test_it_takes_the_place_of_etcds_proxy_and_answers_as_that_does(etcd, new_pr
     proxy.flags["initial-cluster"] = f"gone={proxy.peer_url}"
     assert list(answers(proxy.start().wait_ready())) == theirs
     assert "--initial-cluster names none of the peers" in proxy.log()
+
+
+def test_its_503_says_that_a_peer_url_is_none(etcd, new_proxy):
+    proxy = new_proxy([], flags={"initial-cluster": f"a={etcd.client_url}"}).start()
+    status, body = eventually(lambda: proxy.http("/version"), despite=OSError)
+    assert (status, "is it a peer URL?" in json.loads(body)["message"]) == (503, True)
+
+
+def test_grpc_is_pointed_to_the_grpc_proxy(etcd, new_proxy):
+    proxy = new_proxy([etcd]).start().wait_ready()
+    with pytest.raises(EtcdError, match="petcd grpc-proxy"):
+        proxy.client.get("k")
 
 
 def test_it_answers_503_until_a_member_is_up(new_cluster, new_proxy):

@@ -108,6 +108,11 @@ def test_other_paths_are_not_found(server, path):
     assert server.http(path, method="POST")[0] == 404
 
 
+def test_the_v2_api_names_its_option(server):
+    with Web(server).open("/v2/keys/k") as response:
+        assert (response.status, b"--enable-v2" in response.read()) == (404, True)
+
+
 @pytest.mark.parametrize(("size_kib", "status"), [(1600, 400), (2100, 429), (4000, 413)])
 def test_large_request_is_refused_in_json(web, size_kib, status):
     answer = web.post("/v3/kv/put", {"key": A, "value": b64(bytes(size_kib << 10))})

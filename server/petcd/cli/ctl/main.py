@@ -64,7 +64,7 @@ def main(arguments: Sequence[str]) -> int:
     """`arguments` follow the word `ctl`. Raises HelpWanted or OutputClosed."""
     try:
         line = PROGRAM.parse(arguments, os.environ)
-        _check_variables()
+        _check_variables(line)
         asyncio.run(_run(line))
     except ConfigError as error:
         print_error(f"Error: {error}")
@@ -74,8 +74,10 @@ def main(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _check_variables() -> None:
-    if (version := os.environ.get(_API) or "3") != "3":
+def _check_variables(line: CommandLine) -> None:
+    version = os.environ.get(_API) or "3"
+    # Whoever copies v2 keys is likely to have exported it for etcdctl.
+    if version != "3" and not (version == "2" and line.command in v2.ACTIONS):
         raise CommandError(
             f"{_API}={version} is not supported: only version 3 is spoken. Unset the variable"
         )

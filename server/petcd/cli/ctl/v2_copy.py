@@ -4,11 +4,12 @@ import asyncio
 import os
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import islice
 
 from petcd.api.errors import EtcdError
+from petcd.api.pb import health_pb2
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.kv_pb2 import KeyValue
 from petcd.cli.console.failure import BadArguments, CommandError
@@ -55,7 +56,8 @@ async def run(line: CommandLine, access: ClusterAccess) -> None:
         if not flags.dry_run:
             await _write(cluster, made)
             revision = await _conclude(cluster, reading.index, is_whole="/" in paths)
-    warnings = [*_warnings(flags, made, reading, revision), *await _changes(reading, paths[0])]
+        warnings = await _not_served(cluster)
+    warnings += [*_warnings(flags, made, reading, revision), *await _changes(reading, paths[0])]
     counts = {
         "created": len(made.created),
         "overwritten": len(made.differing),
@@ -104,7 +106,7 @@ async def _read_target(cluster: Endpoints) -> dict[bytes, KeyValue]:
     )
     while True:
         page = await cluster.call(request, pb.RangeResponse)
-        found |= {kv.key: kv for kv in page.kvs}
+        found |= {kv.key: kv for kv in page.kvs if not v2_nodes.is_ttl_proof(kv.key)}
         if not page.more:
             return found
         request.key = page.kvs[-1].key + b"\0"
@@ -178,6 +180,16 @@ async def _conclude(cluster: Endpoints, index: int, *, is_whole: bool) -> int:
         return (await cluster.call(look, pb.RangeResponse)).header.revision
     mark = pb.PutRequest(key=v2_nodes.COPIED_KEY, value=b"%d" % index)
     return (await cluster.call(mark, pb.PutResponse, idempotent=True)).header.revision
+
+
+async def _not_served(cluster: Endpoints) -> list[str]:
+    """Go etcd answers with an error, and is not warned of: petcd is yet to take its place."""
+    request = health_pb2.HealthCheckRequest(service=v2_nodes.HEALTH_SERVICE)
+    with suppress(EtcdError):
+        health = await cluster.call(request, health_pb2.HealthCheckResponse, idempotent=True)
+        if health.status == health.NOT_SERVING:
+            return ["the cluster serves no v2 keys, and ends no TTLs, until it has --enable-v2"]
+    return []
 
 
 def _warnings(flags: Namespace, made: Plan, reading: _Reading, revision: int) -> Iterator[str]:

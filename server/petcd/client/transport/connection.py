@@ -22,10 +22,11 @@ DEFAULT_TIMEOUT_S = 5.0
 _PACKAGES = ("etcdserverpb.", "petcdpb.")
 # It takes the same request as Range, so its type does not lead to it.
 _RANGE_STREAM = METHODS["KV.RangeStream"]
+_HEALTH = METHODS["Health.Check"]
 _PATHS = {
     method.request: method.path
     for method in METHODS.values()
-    if method.service.startswith(_PACKAGES) and method is not _RANGE_STREAM
+    if (method.service.startswith(_PACKAGES) and method is not _RANGE_STREAM) or method is _HEALTH
 }
 
 Metadata = tuple[tuple[str, str], ...]

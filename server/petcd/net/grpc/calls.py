@@ -32,6 +32,8 @@ _unpack_prefix = PREFIX.unpack_from
 
 
 def unimplemented(path: bytes, routes: Routes) -> EtcdError:
+    if routes.grpc_refusal:
+        return Status(Code.UNIMPLEMENTED, routes.grpc_refusal)
     service, slash, method = path.decode("latin-1").removeprefix("/").rpartition("/")
     if not slash:
         return Status(Code.UNIMPLEMENTED, f'malformed method name: "/{method}"')

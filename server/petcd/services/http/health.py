@@ -7,6 +7,7 @@ from http import HTTPStatus
 from petcd import ETCD_VERSION
 from petcd.api import errors
 from petcd.api.pb import health_pb2, rpc_pb2
+from petcd.formats import v2_nodes
 from petcd.net.call import Call, HttpHandler, HttpRequest, HttpResponse, Respond, Stream
 from petcd.node.read_index import ReadIndex
 from petcd.node.replica import Replica
@@ -185,9 +186,11 @@ def _serving_status(encoded: bytes) -> health_pb2.HealthCheckResponse:
     return response(status=response.SERVING if known else response.SERVICE_UNKNOWN)
 
 
-def check(call: Call, encoded: bytes) -> None:
+def check(call: Call, encoded: bytes, *, serves_v2: bool) -> None:
     response = _serving_status(encoded)
-    if response.status != response.SERVING:
+    if health_pb2.HealthCheckRequest.FromString(encoded).service == v2_nodes.HEALTH_SERVICE:
+        response.status = response.SERVING if serves_v2 else response.NOT_SERVING
+    elif response.status != response.SERVING:
         raise errors.Status(errors.Code.NOT_FOUND, "unknown service")
     call.reply(response.SerializeToString())
 

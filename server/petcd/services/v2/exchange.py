@@ -76,8 +76,8 @@ class Exchange(Stream):
         for start in range(0, len(data), _SLICE_BYTES):
             if start:
                 await self.next_turn()
-            self._channel.write(piece := data[start : start + _SLICE_BYTES])
-            self._channel.release(len(piece))
+            self._channel.write(data[start : start + _SLICE_BYTES])
+        self._channel.release(len(data))
 
     async def next_turn(self) -> None:
         """Lets others run, and waits while the client reads too slowly."""

@@ -3,16 +3,18 @@
 Every member keeps the times in memory, from one scan of the nodes and a watch on them. A removal is
 a Txn that holds only while the node is unchanged, so it does no harm if it comes late or twice.
 The leader makes it, so a follower's wrong clock ends no TTL early. Followers do so only while the
-leader runs without `enable-v2`.
+leader runs without `enable-v2`. Likewise, a standby does so only for a source that does not.
 """
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 from sortedcontainers import SortedList
 
 from petcd.api import errors
+from petcd.api.pb.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from petcd.api.pb.kv_pb2 import KeyValue
 from petcd.api.pb.peer_pb2 import Question
 from petcd.api.pb.rpc_pb2 import WatchResponse
@@ -31,7 +33,7 @@ from petcd.state.waiter import Callbacks
 from petcd.state.watch import events
 from petcd.state.watch.feed import WatchFeed
 from petcd.state.watch.watchers import EventOptions, Watcher
-from petcd.system.coroutines import Task
+from petcd.system.coroutines import Task, sleep
 
 _RETRY_NS = NS_PER_S
 _AT_ONCE = 200
@@ -58,6 +60,7 @@ class Expiry:
         self._backlog: deque[Iterator[None]] = deque()
         # The last term whose leader was asked, and the last whose leader lacked `enable-v2`.
         self._asked_term = self._term_without_v2 = 0
+        self._asking_source: Task[None] | None = None
         backend.peer_rpc.handlers[Question.V2_EXPIRY] = lambda waiter, _: waiter.reply(b"")
         self._replica.on_tick.append(self._tick)
 
@@ -75,7 +78,10 @@ class Expiry:
         if not (self._queue and raft.leader) or replica.is_learner:
             return
         if raft.leadership or raft.term == self._term_without_v2:
-            self._remove_due()
+            if not replica.machine.standby.relays:
+                self._remove_due()
+            elif not self._asking_source or self._asking_source.done:
+                self._asking_source = Task(self._backend.runtime, self._remove_for_source())
         elif raft.term != self._asked_term:
             self._asked_term = raft.term
             waiter = Callbacks(fail=partial(self._on_no_answer, raft.term))
@@ -155,13 +161,34 @@ class Expiry:
 
     # Removing
 
+    async def _remove_for_source(self) -> None:
+        """It asks each time, since the source may have been restarted with `enable-v2`."""
+        if not self._queue or self._queue[0][0] > self._backend.now_ns:
+            return
+        with suppress(errors.EtcdError):
+            if not await self._source_serves_v2():
+                self._remove_due()
+                return
+        await sleep(self._backend.runtime, _RETRY_NS / NS_PER_S)
+
+    async def _source_serves_v2(self) -> bool:
+        session = await self._backend.source.session()
+        request = HealthCheckRequest(service=v2_nodes.HEALTH_SERVICE)
+        try:
+            health: HealthCheckResponse = await session.call("Health.Check", request)
+        except errors.EtcdError as error:
+            if error.code in (errors.Code.NOT_FOUND, errors.Code.UNIMPLEMENTED):
+                return False
+            raise
+        return health.status == health.SERVING
+
     def _remove_due(self) -> None:
         tree, now_ns = Tree.now(self._replica), self._backend.now_ns
         for due_ns, key in list(self._queue.islice(0, _AT_ONCE - len(self._removing))):
             if due_ns > now_ns or tree.store.slice_exhausted():
                 break
             node = Node.of(kv) if (kv := tree.kv(key)) else None
-            expiration_ns = node.stored.expiration_ns if node else 0
+            expiration_ns = tree.expiration_ns(node) if node else 0
             if not (node and 0 < expiration_ns <= now_ns):
                 self._schedule(key, expiration_ns)
                 continue

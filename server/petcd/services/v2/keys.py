@@ -18,7 +18,7 @@ from petcd.services.v2.plans import Plan, Planner
 from petcd.services.v2.session import Backend, Session, UserCall
 from petcd.services.v2.stats import StoreCounts
 from petcd.services.v2.tree import EFFORT_PER_NODE, Listing, Tree, covers
-from petcd.services.v2.waits import EventLines, Wait
+from petcd.services.v2.waits import EventLines, Turns, Wait
 from petcd.state.auth.rights import Rights
 
 # A POST that others have overtaken skips numbers, twice as many each time, up to 2 to this power.
@@ -32,6 +32,7 @@ class Keys:
         self._counts = counts
         self._timeout_s = timeout_s
         self._lines = EventLines()
+        self._turns = Turns(backend.runtime)
         # The highest number that this member has proposed for an in-order key.
         self._last_number = 0
 
@@ -47,7 +48,10 @@ class Keys:
                 event = await exchange.session.signed_in(
                     lambda: self._write(exchange.session, request)
                 )
-            await self._report(exchange, request, event)
+            status, parts = self._report(exchange, request, event)
+            # Only `parts` count against the memory budget while the client reads.
+            del event
+            await exchange.respond_in_parts(status, parts, applied=True)
 
     async def _admit(self, session: Session, request: KeysRequest, *, linearizable: bool) -> Tree:
         """A Range as the user passes every guard, and brings this member up to date if need be."""
@@ -67,9 +71,11 @@ class Keys:
         tree = await self._admit(session, request, linearizable=request.quorum)
         node = tree.require(request.key, session.rights().read)
         listing = Listing(tree, self._backend.now_ns, recursive=request.recursive).of(node)
+        # Its value must not stay in memory while the client reads.
+        del node
 
         def effort() -> int:
-            return EFFORT_PER_NODE * tree.store.count(Span.under(node.key), tree.revision)
+            return EFFORT_PER_NODE * tree.store.count(Span.under(request.key), tree.revision)
 
         header_bytes, call = len(self._replica.header()), UserCall(session)
         self._backend.long_reads.serve(call, listing, effort, tree.revision)
@@ -83,7 +89,7 @@ class Keys:
         self._add_headers(exchange, tree.revision)
         self._counts.watchers += 1
         try:
-            await Wait(exchange, request, self._lines).run(tree)
+            await Wait(exchange, request, self._lines, self._turns).run(tree)
         finally:
             self._counts.watchers -= 1
 
@@ -126,13 +132,15 @@ class Keys:
         plan, self._last_number = planner.in_order(self._last_number + 1, skipped)
         return plan
 
-    async def _report(self, exchange: Exchange, request: KeysRequest, event: Event) -> None:
+    def _report(
+        self, exchange: Exchange, request: KeysRequest, event: Event
+    ) -> tuple[int, list[bytes]]:
         document = event.document(self._backend.now_ns)
         if request.no_value_on_success and event.node:
             document = {"action": event.action}
         self._add_headers(exchange, event.index)
         status = HTTPStatus.CREATED if event.creates else HTTPStatus.OK
-        await exchange.respond_in_parts(status, [to_json(document), b"\n"], applied=True)
+        return status, [to_json(document), b"\n"]
 
 
 def _is_read(request: KeysRequest) -> bool:

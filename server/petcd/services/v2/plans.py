@@ -32,14 +32,19 @@ class Plan:
     compares: list[Compare]
     # What else the Txn puts, by key.
     other_puts: dict[bytes, bytes] = field(default_factory=dict)
+    # A v3 client may put a file where a directory was, so a file never takes other keys along.
+    removes_below: bool = False
 
     def txn(self) -> TxnRequest:
         key = self.key
         if self.stored:
             ops = [_put(key, self.stored.encode(), prev_kv=True)]
+            if self.stored.needs_ttl_proof:
+                ops.append(_put(v2_nodes.ttl_proof_of(key), b""))
         else:
-            below = DeleteRangeRequest(key=key + b"\0", range_end=v2_nodes.end_of(key))
-            deletes = DeleteRangeRequest(key=key, prev_kv=True), below
+            deletes = [DeleteRangeRequest(key=key, prev_kv=True)]
+            if self.removes_below:
+                deletes.append(DeleteRangeRequest(key=key + b"\0", range_end=v2_nodes.end_of(key)))
             ops = [RequestOp(request_delete_range=it) for it in deletes]
         ops += (_put(*it) for it in self.other_puts.items())
         return TxnRequest(compare=self.compares, success=ops)
@@ -66,7 +71,7 @@ def action_of(request: KeysRequest) -> Action:
 
 def removal(action: Action, node: Node, compares: list[Compare]) -> Plan:
     note = {} if action is Action.DELETE else {v2_nodes.REMOVAL_KEY: action.encode()}
-    return Plan(action, node.key, None, compares, note)
+    return Plan(action, node.key, None, compares, note, removes_below=node.is_dir)
 
 
 def unchanged(key: bytes, modified_index: int) -> list[Compare]:
@@ -174,7 +179,8 @@ class Planner:
                 raise self.tree.error(Reason.NOT_FILE, key)
             if self.tree.has_children(key):
                 raise self.tree.error(Reason.DIRECTORY_NOT_EMPTY, key)
-            compares.append(Compare(key=key + b"\0", range_end=v2_nodes.end_of(key), version=0))
+            below = v2_nodes.ranges_below(key)
+            compares += (Compare(key=start, range_end=end, version=0) for start, end in below)
         return removal(Action.DELETE, node, compares)
 
 

@@ -16,6 +16,7 @@ from petcd.net.call import HttpChannel, HttpRequest, StreamHandler, UnaryHandler
 from petcd.node.peers.peer_rpc import PeerRpc
 from petcd.node.protocols import Runtime
 from petcd.node.replica import Replica
+from petcd.revisions.source import Source
 from petcd.services.guards.access import Access, Delegated
 from petcd.services.rpc.long_reads import LongReads
 from petcd.state.auth.checks import Caller
@@ -59,6 +60,8 @@ class Backend:
     long_reads: LongReads
     unary: Mapping[str, UnaryHandler]
     streams: Mapping[str, StreamHandler]
+    # What the cluster follows while it is a standby.
+    source: Source
     logins: Logins = field(default_factory=Logins)
 
     @property

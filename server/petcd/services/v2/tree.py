@@ -79,7 +79,16 @@ class Tree:
         raise self.error(Reason.KEY_NOT_FOUND, next(missing, key))
 
     def has_children(self, key: bytes) -> bool:
-        return bool(self.store.page(Span(key + b"\0", v2_nodes.end_of(key)), self.revision, 1)[0])
+        below = v2_nodes.ranges_below(key)
+        return any(self.store.page(Span(*it), self.revision, 1)[0] for it in below)
+
+    def expiration_ns(self, node: Node) -> int:
+        """It is 0 if whoever gave a directory its TTL has not shown the right to all below it."""
+        if node.stored.needs_ttl_proof:
+            proof = self.kv(v2_nodes.ttl_proof_of(node.key))
+            if not proof or proof.mod_revision != node.modified_index:
+                return 0
+        return node.stored.expiration_ns
 
     def children(self, key: bytes) -> Generator[None, None, list[Row]]:
         """By name, and without the hidden ones. It skips what lies further down."""

@@ -16,10 +16,11 @@ from petcd.services.v2.form import KeysRequest
 from petcd.services.v2.nodes import Document, Event, Node
 from petcd.services.v2.session import Session, UserCall
 from petcd.services.v2.tree import Tree, covers
-from petcd.system.coroutines import Future
+from petcd.system.coroutines import Clock, Future
 
 _MAX_REVISION = (1 << 63) - 1
 _CHANGES_PER_TURN = 200
+_WAITS_PER_TURN = 100
 _REMOVALS = {it.encode(): it for it in (Action.COMPARE_AND_DELETE, Action.EXPIRE)}
 
 
@@ -39,9 +40,8 @@ class _WatchCall(UserCall):
         self.congested = True
         self.arrival.reply(None)
 
-    def take(self) -> WatchResponse:
-        self._channel.release(len(self.parts[0]))
-        return WatchResponse.FromString(self.parts.popleft())
+    def drop_first(self) -> None:
+        self._channel.release(len(self.parts.popleft()))
 
     def fail(self, error: errors.EtcdError) -> None:
         super().fail(error)
@@ -61,9 +61,32 @@ class EventLines:
         return self._line
 
 
+class Turns:
+    """Lets the waits that one change wakes go on a few at a time, so that the loop is not held."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._waiting: deque[Future[None]] = deque()
+
+    def take(self) -> Future[None]:
+        if not self._waiting:
+            self._clock.soon(self._let_some_go)
+        self._waiting.append(Future())
+        return self._waiting[-1]
+
+    def _let_some_go(self) -> None:
+        for _ in range(min(len(self._waiting), _WAITS_PER_TURN)):
+            self._waiting.popleft().reply(None)
+        if self._waiting:
+            self._clock.soon(self._let_some_go)
+
+
 class Wait:
-    def __init__(self, exchange: Exchange, request: KeysRequest, lines: EventLines) -> None:
+    def __init__(
+        self, exchange: Exchange, request: KeysRequest, lines: EventLines, turns: Turns
+    ) -> None:
         self._lines = lines
+        self._turns = turns
         self._exchange = exchange
         self._request = request
         self._backend = backend = exchange.session.backend
@@ -93,7 +116,7 @@ class Wait:
                     call.congested, call.arrival = False, Future()
                     stream.on_writable()
                     await call.arrival
-                elif await self._pass_on(call.take()):
+                elif await self._pass_on_first():
                     self._exchange.respond(HTTPStatus.OK)
                     return
             raise call.error
@@ -104,23 +127,40 @@ class Wait:
             call.fail(errors.Canceled())
             stream.on_end()
 
-    async def _pass_on(self, response: WatchResponse) -> bool:
-        """Returns whether the wait is over."""
+    async def _pass_on_first(self) -> bool:
+        """Returns whether the wait is over.
+
+        Waits share the bytes of an event and of its line, but each parses its own copy. So no name
+        keeps a change while its line waits for the client.
+        """
         exchange = self._exchange
+        await self._turns.take()
+        changes = self._changes(WatchResponse.FromString(self._call.parts[0]))
+        while changes:
+            if line := self._line(changes.popleft()):
+                await exchange.write(line)
+                if not self._request.stream:
+                    return True
+                del line
+                await exchange.next_turn()
+            elif not len(changes) % _CHANGES_PER_TURN:
+                await self._turns.take()
+        self._call.drop_first()
+        return False
+
+    def _changes(self, response: WatchResponse) -> deque[kv_pb2.Event]:
         if response.canceled:
             raise KeysError(Reason.RAFT_INTERNAL, response.cancel_reason)
         if response.created:
-            exchange.begin(HTTPStatus.OK)
-        for count, change in enumerate(response.events):
-            if not count % _CHANGES_PER_TURN:
-                await exchange.next_turn()
-            event = self._removal(change) if change.type == change.DELETE else _write(change)
-            if event and not self._is_hidden(event.key):
-                await exchange.write(self._lines.of(event, self._backend.now_ns))
-                if not self._request.stream:
-                    return True
-                await exchange.next_turn()
-        return False
+            self._exchange.begin(HTTPStatus.OK)
+        return deque(response.events)
+
+    def _line(self, change: kv_pb2.Event) -> bytes:
+        """It is empty if the client is not told of the change."""
+        event = self._removal(change) if change.type == change.DELETE else _write(change)
+        if event is None or self._is_hidden(event.key):
+            return b""
+        return self._lines.of(event, self._backend.now_ns)
 
     def _is_hidden(self, key: bytes) -> bool:
         return b"/_" in key[len(self._request.key) - 1 :]
