@@ -60,10 +60,6 @@ class Database:
         rows = self.scan(table, start, end, _READ_AT_ONCE)
         return iter(rows) if rows else None
 
-    def read_all(self, table, take):
-        rows = self.tables[table]
-        take(b"".join(key + rows[key] for key in rows.order))
-
     def seek_many(self, table, starts):
         return [next(iter(self.scan(table, start, b"\xff", 1)), None) for start in starts]
 

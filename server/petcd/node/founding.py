@@ -5,29 +5,37 @@ from collections.abc import Callable, Sequence
 
 from petcd.api.pb.raft_pb2 import HardState
 from petcd.api.pb.state_pb2 import History, Local, LogBase, Member
+from petcd.formats.checksum import crc32c
 from petcd.formats.etcd.snapshot_file import Progress, unreported
 from petcd.raft.log import Position
 from petcd.state.machine import StateMachine
 from petcd.state.slices import finish
 from petcd.storage.protocols import META, VERSIONS, Disk, StorageError
 
+_PAGE_ROWS = 2000
+
 
 def found(
     disk: Disk,
     local: Local,
     members: Sequence[Member],
-    fill: Callable[[StateMachine], None] | None = None,
+    fill: Callable[[StateMachine], int | None] | None = None,
     progress: Progress = unreported,
 ) -> None:
     """Prepares the disk of a member of a new cluster. `fill` may add restored data to the state.
 
     All founders start from the same state, as if from a snapshot of entry 1. No log ever holds that
     entry, so a member that joins later always starts from a real snapshot.
+
+    If `fill` knows the CRC-32C of the values in VERSIONS, it returns that, which saves a pass.
     """
     machine = finish(StateMachine.load(disk.open_state(0, create=True)))
     if fill:
-        fill(machine)
-        machine.membership.begin_history(History(id=_digest(machine, progress)))
+        checksum = fill(machine)
+        machine.buffer.drain()
+        if checksum is None:
+            checksum = _checksum_of_versions(machine, progress)
+        machine.membership.begin_history(History(id=_history_id(machine, checksum)))
     machine.membership.members = {member.id: member for member in members}
     machine.membership.save()
     # A survivor's state has counted the entries of its old cluster.
@@ -38,19 +46,20 @@ def found(
     _write_log(disk, local, machine.applied)
 
 
-def _digest(machine: StateMachine, progress: Progress) -> int:
-    """The history's ID, which tells founders that were restored from different data apart."""
-    digest, done_bytes = hashlib.blake2b(digest_size=8), 0
-
-    def add(chunk: bytes) -> None:
-        nonlocal done_bytes
-        digest.update(chunk)
-        done_bytes += len(chunk)
+def _checksum_of_versions(machine: StateMachine, progress: Progress) -> int:
+    checksum = done_bytes = 0
+    for rows in machine.buffer.pages(VERSIONS, b"", b"\xff", _PAGE_ROWS):
+        values = b"".join(value for _, value in rows)
+        checksum, done_bytes = crc32c(values, checksum), done_bytes + len(values)
         progress("hashing the data", done_bytes, max(done_bytes, machine.store.used_bytes))
+    return checksum
 
-    machine.buffer.drain()
-    for table in (META, VERSIONS):
-        machine.buffer.database.read_all(table, add)
+
+def _history_id(machine: StateMachine, checksum_of_versions: int) -> int:
+    """It tells founders that were restored from different data apart."""
+    digest = hashlib.blake2b(checksum_of_versions.to_bytes(4), digest_size=8)
+    for rows in machine.buffer.pages(META, b"", b"\xff", _PAGE_ROWS):
+        digest.update(b"".join(key + value for key, value in rows))
     return int.from_bytes(digest.digest()) | 1
 
 

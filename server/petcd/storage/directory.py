@@ -155,9 +155,6 @@ class _EmptyState:
     def stream(self, table: int, start: bytes, end: bytes) -> Iterator[Row] | None:
         return None
 
-    def read_all(self, table: int, take: Callable[[bytes], None]) -> None:
-        pass
-
     def seek_many(self, table: int, starts: list[bytes]) -> list[Row | None]:
         return [None] * len(starts)
 

@@ -103,12 +103,6 @@ class Database(Protocol):
         from being deleted, so it must not outlive a slice of work.
         """
 
-    def read_all(self, table: int, take: Callable[[bytes], None]) -> None:
-        """Blocks, and gives `take` each key and value of the table, joined and in chunks.
-
-        `take` may run on another thread, while the next chunk is read.
-        """
-
     def seek_many(self, table: int, starts: list[bytes]) -> list[Row | None]:
         """For each start, the first row at or after it."""
 

@@ -44,9 +44,11 @@ class DatabaseImport:
         self.alarms: set[tuple[int, AlarmType.ValueType]] = set()
         self.warnings: list[str] = []
 
-    def fill(self, machine: StateMachine) -> None:
+    def fill(self, machine: StateMachine) -> int | None:
+        """Returns the checksum of the versions, unless some were added or swept after loading."""
         self._check_bump()
-        summary = self._load(machine)
+        loader = Loader(machine.store, self._file.compactions()[0])
+        summary = self._load(machine, loader)
         if self._requests:
             self._replay(machine)
         store = machine.store
@@ -65,6 +67,7 @@ class DatabaseImport:
         store.save()
         store.buffer.drain()
         store.buffer.database.flush()
+        return None if self._requests or store.counts.compacted_versions else loader.checksum
 
     def _report_sweep(self) -> None:
         self._file.progress("removing compacted versions", 0, 0)
@@ -77,10 +80,9 @@ class DatabaseImport:
                 f"the sum must be between it and {MAX_REVISION}"
             )
 
-    def _load(self, machine: StateMachine) -> SnapshotSummary:
+    def _load(self, machine: StateMachine, loader: Loader) -> SnapshotSummary:
         buffer = machine.buffer
         rows = buffer.tables[META]
-        loader = Loader(machine.store, self._file.compactions()[0])
         auth = {schema.AUTH_ENABLED: b"\0", schema.AUTH_REVISION: b""}
 
         def add_record(name: bytes, record: Record) -> None:

@@ -128,9 +128,10 @@ def _convert(
     imported = DatabaseImport(file, etcd_log, bump_revision=0 if complete else None)
     local = Identity(etcd_log.cluster_id, etcd_log.member_id).new_local()
 
-    def fill(machine: StateMachine) -> None:
-        imported.fill(machine)
+    def fill(machine: StateMachine) -> int | None:
+        checksum = imported.fill(machine)
         machine.membership.removed, machine.membership.alarms = removed, imported.alarms
+        return checksum
 
     def write(disk: Disk) -> None:
         founding.found(disk, local, list(members.values()), fill)

@@ -6,6 +6,7 @@ It writes the tables and the counters, but not the index: the store must be load
 from collections.abc import Callable, Iterator
 
 from petcd.api.encoding import varint
+from petcd.formats.checksum import crc32c
 from petcd.formats.etcd.schema import FlatVersion
 from petcd.state.mvcc import history, layout
 from petcd.state.mvcc.layout import (
@@ -39,6 +40,8 @@ class Loader:
         self._has_versions = self._has_leases = False
         # The first revision that replaces or deletes a version. Before it, nothing is to be swept.
         self._first_linked = 0
+        # The CRC-32C of the values that `load` has put in VERSIONS.
+        self.checksum = 0
 
     def load(self, versions: Iterator[FlatVersion]) -> None:
         """Takes all of them, oldest first. That is the order of VERSIONS, which needs no sort."""
@@ -52,7 +55,7 @@ class Loader:
         # The rows that KEYS does not have yet, and the last of each of their keys.
         pending: list[bytes] = []
         latest: dict[bytes, bytes] = {}
-        room_bytes, used_bytes = _PENDING_BYTES, 0
+        room_bytes, used_bytes, checksum = _PENDING_BYTES, 0, 0
         stored_some, pack, join, row_for = False, RECORD.pack, b"".join, layout.row_for
         for revision, place, key, created, number, lease, encoded in versions:
             encoded_bytes, key_bytes = len(encoded), len(key)
@@ -74,13 +77,15 @@ class Loader:
                 self._first_linked = revision
             if lease:
                 self._has_leases = True
-            yield location, join((link, KV_TAG, varint(encoded_bytes), encoded))
+            row = join((link, KV_TAG, varint(encoded_bytes), encoded))
+            checksum = crc32c(row, checksum)
+            yield location, row
             if (room_bytes := room_bytes - 2 * key_bytes - _ROW_OVERHEAD_BYTES) < 0:
                 self._store_keys(pending, latest)
                 room_bytes, stored_some = _PENDING_BYTES, True
         self._store_keys(pending, latest)
         self._store.used_bytes += used_bytes
-        self._has_versions = used_bytes > 0
+        self._has_versions, self.checksum = used_bytes > 0, checksum
 
     def _store_keys(self, pending: list[bytes], latest: dict[bytes, bytes]) -> None:
         latest.clear()

@@ -2,11 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from threading import Event, Lock
+from threading import Lock
 from typing import Any
 
 import rocksdict
@@ -21,7 +20,6 @@ _TABLES = {"default": 16 << 10, "versions": 4 << 10, "keys": 16 << 10}
 _BLOCK_CACHE_BYTES = 64 << 20
 _FLUSH_POLL_S = 0.005
 _CHECKPOINT_OPEN_FILES = 20
-_READ_ALL_BYTES = 1 << 20
 _READ_AHEAD_BYTES = 64 << 10
 # This is the size of the files that RocksDB's compactions make.
 _INGESTED_FILE_BYTES = 64 << 20
@@ -167,33 +165,6 @@ class Rocks:
         with self._faults("read"):
             rows: Any = self._tables[table].items(False, start, options)
         yield from rows
-
-    def read_all(self, table: int, take: Callable[[bytes], None]) -> None:
-        def begin(chunk: bytes, begun: Event) -> None:
-            begun.set()
-            take(chunk)
-
-        with ThreadPoolExecutor(1) as thread:
-            taken = thread.submit(lambda: None)
-            for chunk in self._chunks(table):
-                taken.result()
-                taken = thread.submit(begin, chunk, begun := Event())
-                # Reading holds the GIL, which `take` needs to begin even if it then releases it.
-                begun.wait()
-            taken.result()
-
-    def _chunks(self, table: int) -> Iterator[bytes]:
-        start = b""
-        while rows := self.stream(table, start, b"\xff"):
-            parts: list[bytes] = []
-            room_bytes = _READ_ALL_BYTES
-            for key, value in rows:
-                parts += key, value
-                if (room_bytes := room_bytes - len(value)) < 0:
-                    yield b"".join(parts)
-                    parts, room_bytes = [], _READ_ALL_BYTES
-            yield b"".join(parts)
-            start = key + b"\0"
 
     def seek_many(self, table: int, starts: list[bytes]) -> list[Row | None]:
         rows: list[Row | None] = []

@@ -39,8 +39,6 @@ def test_a_damaged_block_halfway_is_an_error(database, tmp_path):
     file.write_bytes(file.read_bytes().replace(b"<050>", b"<o5o>", 1))
     with pytest.raises(StorageError, match="checksum"):
         list(passed(Buffer(database), b"", b"\xff"))
-    with pytest.raises(StorageError, match="checksum"):
-        database.read_all(VERSIONS, lambda _: None)
 
 
 @pytest.mark.parametrize("byte", [0, 255])
