@@ -5,10 +5,11 @@ from petcd.api.pb.rpc_pb2 import AuthEnableResponse
 # The longest message that the clients' protobuf decoders accept.
 MAX_RESPONSE_BYTES = 2**31 - 1
 
-_SMALL = [bytes([n]) for n in range(0x80)] + [
-    bytes([n & 0x7F | 0x80, n >> 7]) for n in range(0x80, 0x4000)
-]
-_CONTINUED = [bytes([n & 0x7F | 0x80, n >> 7 | 0x80]) for n in range(0x4000)]
+_LAST = [bytes([n]) for n in range(0x80)]
+_NOT_LAST = [bytes([n | 0x80]) for n in range(0x80)]
+# The varints of all numbers of 14 bits, and the same bits where more follow.
+_SMALL = _LAST + [low + high for high in _LAST[1:] for low in _NOT_LAST]
+_CONTINUED = [low + high for high in _NOT_LAST for low in _NOT_LAST]
 
 
 def varint(number: int) -> bytes:

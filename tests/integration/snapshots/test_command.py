@@ -178,7 +178,7 @@ def test_a_log_gets_lines_of_progress(source, tmp_path):
         ).stderr
     assert all(re.fullmatch(r"[a-z ]+: [\d.]+ k?B of [\d.]+ kB", it) for it in shown.splitlines())
     stages = {it.partition(":")[0] for it in shown.splitlines()}
-    assert stages == {"saving", "restoring", "hashing the data"}
+    assert stages == {"saving", "restoring"}
 
 
 def test_a_member_restored_without_its_peer_url_says_how_to_set_it(good, new_cluster):

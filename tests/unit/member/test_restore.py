@@ -7,12 +7,13 @@ from threading import Event
 
 import pytest
 
+from petcd.api.pb.kv_pb2 import KeyValue
 from petcd.config.urls import parse_cluster
 from petcd.formats.bbolt import BadSnapshot
 from petcd.formats.etcd import schema
 from petcd.formats.etcd.snapshot_file import SnapshotFile
 from petcd.member.inspection import DataKind, inspect
-from petcd.member.restore.database_import import MAX_REVISION, RestoreError
+from petcd.member.restore.database_import import MAX_REVISION, DatabaseImport, RestoreError
 from petcd.member.restore.from_snapshot import RestorePlan, restore
 from petcd.node import founding
 from petcd.state.export import Export
@@ -24,7 +25,8 @@ from petcd.state.slices import finish
 from petcd.storage.directory import MEMBER, Directory
 from petcd.storage.protocols import KEYS, VERSIONS
 from petcd.storage.rocks import database
-from tests.unit.formats.snapshots import puts, snapshot
+from tests.unit.formats.snapshots import database as bbolt
+from tests.unit.formats.snapshots import puts, sealed, snapshot
 
 
 @pytest.fixture
@@ -126,7 +128,39 @@ def test_a_failure_halfway_leaves_no_directory(plan, tmp_path):
 def test_the_history_id_of_a_snapshot_never_changes(plan, load):
     """Founders that different releases have restored must agree on it."""
     plan.snapshot.write_bytes(snapshot(puts(300, bytes(9000))))
-    assert load(replace(plan, bump_revision=0)).membership.history.id == 0x43BDF4F074F57A5D
+    assert load(replace(plan, bump_revision=0)).membership.history.id == 0xCAB07D36117FA433
+
+
+@pytest.mark.parametrize("compacted", [False, True])
+def test_the_history_id_is_that_of_the_stored_rows(plan, load, monkeypatch, tmp_path, compacted):
+    """A sweep after the load removes rows that the loader has counted."""
+    first, second = puts(2)
+    kv = KeyValue(key=b"k2", create_revision=2, mod_revision=4, version=2)
+    records = [first, second, (schema.revision_key(4), kv.SerializeToString())]
+    meta = [(schema.SCHEDULED_COMPACTION, schema.revision_key(4))] * compacted
+    plan.snapshot.write_bytes(sealed(bbolt({schema.KEY: records, schema.META: meta})))
+    found = load(plan).membership.history.id
+
+    fill = DatabaseImport.fill
+    monkeypatch.setattr(DatabaseImport, "fill", lambda *it: (fill(*it), None)[1])
+    assert load(replace(plan, data_dir=tmp_path / "read back")).membership.history.id == found
+
+
+def test_one_byte_of_a_value_changes_the_history_id(plan, load, tmp_path):
+    found = load(plan).membership.history.id
+    plan.snapshot.write_bytes(snapshot([*puts(2), puts(3, b"w")[2]]))
+    assert load(replace(plan, data_dir=tmp_path / "other")).membership.history.id != found
+
+
+@pytest.mark.parametrize("key", [b"k", b"k" * 200])
+@pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1), (1, 0, 2), (2, 1, 0)])
+def test_a_record_is_stored_with_its_key_first_and_then_its_create_revision(plan, load, key, order):
+    parts = KeyValue(key=key), KeyValue(create_revision=2), KeyValue(mod_revision=2, version=1)
+    encoded = [it.SerializeToString() for it in parts]
+    record = schema.revision_key(2), b"".join(encoded[it] for it in order)
+    plan.snapshot.write_bytes(snapshot([record]))
+    [(_, row)] = load(plan).buffer.scan(VERSIONS, b"", b"\xff", 2)
+    assert row.endswith(b"".join(encoded))
 
 
 def test_a_bump_that_is_too_large_is_refused_before_the_load(plan):

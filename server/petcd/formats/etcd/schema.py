@@ -85,7 +85,11 @@ def flat_versions(records: Iterator[Record]) -> Iterator[FlatVersion]:
             key, created, number = kv.key, kv.create_revision, kv.version
             is_whole = kv.mod_revision == revision >= created > 0 and number > 0 and key
             if is_whole and separator == b"_" and 0 <= place < 2**31 and revision > 1:
-                yield revision, place, key, created, number, kv.lease, kv.SerializeToString()
+                # The store's readers expect the key and then the create revision, as protobuf
+                # orders them. A record that begins so need not be encoded again.
+                if len(key) > 0x7F or not value.startswith(b"\x0a%c%b\x10" % (len(key), key)):
+                    value = kv.SerializeToString()
+                yield revision, place, key, created, number, kv.lease, value
                 continue
         # What passes here is a deletion, or the empty record of a bump.
         revision, place, _, kv = parse_version(name, value)

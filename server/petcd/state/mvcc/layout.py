@@ -38,7 +38,6 @@ VERSION_OVERHEAD_BYTES = 64
 
 # The end of the key, and then the inverted location, so that the newest version sorts first.
 _ROW_END = Struct(">2sqi")
-_INVERTED = bytes(reversed(range(256)))
 _END_OF_KEY = b"\0\x01"
 _PAST_KEY = b"\0\x02"
 ALL_KEYS_END = b"\xff" * 4
@@ -79,13 +78,8 @@ def row_of(key: bytes, revision: int, place: int) -> bytes:
     return b"k" + escaped + _ROW_END.pack(_END_OF_KEY, ~revision, ~place)
 
 
-def row_for(key: bytes, location: bytes, record: bytes) -> bytes:
-    """A row of KEYS as one string, which sorts as its name does. `split_rows` takes it apart."""
-    escaped = key.replace(b"\0", b"\0\xff")
-    return b"".join((b"k", escaped, _END_OF_KEY, location.translate(_INVERTED), record))
-
-
 def split_rows(joined: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """Each is a row's name in KEYS and then its record. Joined, they sort as the names do."""
     return map(itemgetter(slice(-RECORD.size), slice(-RECORD.size, None)), joined)
 
 

@@ -56,7 +56,7 @@ class Loader:
         pending: list[bytes] = []
         latest: dict[bytes, bytes] = {}
         room_bytes, used_bytes, checksum = _PENDING_BYTES, 0, 0
-        stored_some, pack, join, row_for = False, RECORD.pack, b"".join, layout.row_for
+        stored_some, pack, join, row_of = False, RECORD.pack, b"".join, layout.row_of
         for revision, place, key, created, number, lease, encoded in versions:
             encoded_bytes, key_bytes = len(encoded), len(key)
             size = encoded_bytes + key_bytes + VERSION_OVERHEAD_BYTES
@@ -69,7 +69,7 @@ class Loader:
                 # A search costs several times as much as all the rest, and most versions need none.
                 may_replace = stored_some and number != 1 and revision > self._swept
                 link = self._search(key, revision) if may_replace else NO_LINK
-            latest[key] = key_row = row_for(key, location, record)
+            latest[key] = key_row = row_of(key, revision, place) + record
             pending.append(key_row)
             if not number and link is NO_LINK:
                 link = layout.LINK_TO_NOTHING
