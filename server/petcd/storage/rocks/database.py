@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -12,7 +13,7 @@ import rocksdict
 
 from petcd.storage.protocols import SCAN_BYTES, Changes, OnFault, Row, StorageError
 from petcd.storage.rocks import checkpoint, wal_check
-from petcd.system.fsync import finish_plain_syncs
+from petcd.system.fsync import finish_plain_syncs, sync_file
 
 # The column family of each table, and its block size. A range reads its values from "versions" one
 # by one, and a whole block for each, so those blocks are small.
@@ -23,6 +24,7 @@ _CHECKPOINT_OPEN_FILES = 20
 _READ_AHEAD_BYTES = 64 << 10
 # This is the size of the files that RocksDB's compactions make.
 _INGESTED_FILE_BYTES = 64 << 20
+_INGESTED_FILE_PARTS = 16
 
 
 def _options(block_bytes: int, cache: rocksdict.Cache) -> rocksdict.Options:
@@ -68,6 +70,11 @@ def _manifest_in_use(path: Path) -> list[Path]:
 
 def _wals(path: Path) -> list[Path]:
     return sorted(path.glob("[0-9]*.log"), key=lambda wal: int(wal.stem))
+
+
+def _sync(path: Path) -> None:
+    with path.open("rb") as file:
+        sync_file(file.fileno(), data_only=True)
 
 
 class Rocks:
@@ -210,38 +217,40 @@ class Rocks:
         moving = rocksdict.IngestExternalFileOptions()
         moving.set_move_files(True)
         drafts: list[Path] = []
-        unfinished: rocksdict.SstFileWriter | None = None
-        for first in (rest := iter(rows)):
-            # While `rows` makes its next row, it may ingest into another table.
-            drafts.append(self._path / f"ingest-{table}-{len(drafts)}.tmp")
-            writer = rocksdict.SstFileWriter(options)
-            with self._faults("write to"):
-                writer.open(str(drafts[-1]))
-            self._fill(writer, chain([first], rest))
-            # Finishing a file syncs it with the GIL held. By now the disk has the one before.
-            if unfinished:
+        with ThreadPoolExecutor(1) as thread:
+            for first in (rest := iter(rows)):
+                # While `rows` makes its next row, it may ingest into another table.
+                drafts.append(self._path / f"ingest-{table}-{len(drafts)}.tmp")
+                writer = rocksdict.SstFileWriter(options)
                 with self._faults("write to"):
-                    unfinished.finish()
-            unfinished = writer
-        if unfinished:
+                    writer.open(str(drafts[-1]))
+                # `finish` syncs the file with the GIL held, so a thread syncs most of it before.
+                parts = self._fill(writer, chain([first], rest))
+                syncs = [thread.submit(_sync, drafts[-1]) for _ in parts]
+                with self._faults("write to"):
+                    for sync in syncs:
+                        sync.result()
+                    writer.finish()
+        if drafts:
             with self._faults("write to"):
-                unfinished.finish()
                 self._tables[table].ingest_external_file([*map(str, drafts)], moving)
                 for draft in drafts:
                     # Where a file cannot be linked, RocksDB has copied it.
                     draft.unlink(missing_ok=True)
 
-    def _fill(self, writer: rocksdict.SstFileWriter, rows: Iterator[Row]) -> None:
-        """Takes as many rows as belong in one file."""
-        room_bytes = _INGESTED_FILE_BYTES
-        for key, value in rows:
-            # What `rows` raises is no fault of the database.
-            try:
-                writer[key] = value
-            except Exception as error:
-                raise self._fault("write to", error) from error
-            if (room_bytes := room_bytes - len(value)) < 0:
-                return
+    def _fill(self, writer: rocksdict.SstFileWriter, rows: Iterator[Row]) -> Iterator[None]:
+        """Takes as many rows as belong in one file, and yields after each part of them."""
+        for _ in range(_INGESTED_FILE_PARTS):
+            room_bytes = _INGESTED_FILE_BYTES // _INGESTED_FILE_PARTS
+            for key, value in rows:
+                # What `rows` raises is no fault of the database.
+                try:
+                    writer[key] = value
+                except Exception as error:
+                    raise self._fault("write to", error) from error
+                if (room_bytes := room_bytes - len(value)) < 0:
+                    yield
+                    break
 
     def sync(self) -> None:
         try:
