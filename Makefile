@@ -25,7 +25,7 @@ export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 .DELETE_ON_ERROR:
-.PHONY: help demo demo-down check lint test-fast test-fast-image check-host tools testbed test test-integration test-e2e soak simulate simulate-standby planted bench bench-operator release generate lock
+.PHONY: help demo demo-down check lint test-fast test-fast-image check-host tools testbed test test-integration test-e2e soak soak-simulations soak-processes soak-oldest-python soak-marked soak-e2e simulate simulate-standby planted bench bench-operator release generate lock
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-18s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -76,9 +76,25 @@ test-integration: $(IMAGE_VENV) $(INTEGRATION_TOOLS) ## Real processes, judged b
 test-e2e: $(VENV) $(ETCD) ## The operator and kube-apiserver, on a real Kubernetes
 	scripts/e2e
 
-soak: check-host $(IMAGE_VENV) $(INTEGRATION_TOOLS) $(KUBE_APISERVER) $(HAPROXY) $(AGE) $(AZURITE) planted simulate simulate-standby ## The long tests
+SOAK_TOOLS := $(IMAGE_VENV) $(INTEGRATION_TOOLS) $(KUBE_APISERVER) $(HAPROXY) $(AGE) $(AZURITE)
+
+# The simulations have clocks of their own, so they run beside the rest on the CPU that it leaves.
+soak: check-host $(SOAK_TOOLS) ## The long tests. A part that fails does not stop the others.
+	$(MAKE) --no-print-directory --keep-going --jobs soak-simulations soak-processes
+
+soak-simulations:
+	nice -n 19 $(MAKE) --no-print-directory --output-sync planted simulate simulate-standby
+
+soak-processes:
+	$(MAKE) --no-print-directory --jobs=1 soak-oldest-python soak-marked soak-e2e
+
+soak-oldest-python: $(VENV) $(INTEGRATION_TOOLS)
 	$(BIN)/pytest $(INTEGRATION_TESTS)
+
+soak-marked: $(SOAK_TOOLS)
 	$(IMAGE_BIN)/pytest -n 3 -m soak tests/unit tests/simulation tests/integration
+
+soak-e2e: $(SOAK_TOOLS)
 	scripts/e2e -m soak
 
 SEEDS ?= 0 9999 --every-path
