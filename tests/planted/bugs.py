@@ -120,7 +120,7 @@ BUGS = {
         Edit("node.peers.disputes:Disputes.refused", "majority_of(len(voters))", "1")
     ],
     "take any two snapshots for the same": [
-        Edit("node.founding:_digest", "int.from_bytes(digest.digest()) | 1", "1")
+        Edit("node.founding:_history_id", "int.from_bytes(digest.digest()) | 1", "1")
     ],
     "serve alone before old peers can call": [
         Edit(_NODE + "start", "claim_wait_s and self.peers.may_be_claimed", "False")

@@ -99,7 +99,7 @@ def files(module_cluster, tmp_path_factory):
 def restore(new_cluster, files, monkeypatch):
     """A cluster, not started, each of whose members was restored from the file of that name."""
     # Founders with different data refuse each other. These stand for members that diverged later.
-    monkeypatch.setattr("petcd.node.founding._digest", lambda *_: 1)
+    monkeypatch.setattr("petcd.node.founding._history_id", lambda *_: 1)
 
     def restore(names, flags):
         cluster = new_cluster(len(names), binary=PETCD, flags=flags)
