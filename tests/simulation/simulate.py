@@ -72,7 +72,7 @@ def _run(cluster, plan):
     leader = Recovery(clients, keys, watches, faults.membership).await_it()
 
     answers = clients.history.verify()
-    watches.verify(leader.node.machine.store.compacted)
+    watches.verify()
     if leases:
         leases.verify()
     if quotas:

@@ -60,7 +60,7 @@ def _run(pair, plan):
     Recovery(clients, keys, watches).await_it()
 
     answers = clients.history.verify()
-    watches.verify(max(it.node.machine.store.compacted for it in pair.running()))
+    watches.verify()
     lasting_leases.verify(pair.primary.leader())
     if leases:
         leases.verify()

@@ -26,6 +26,9 @@ class Watch:
         self.through = self._first - 1
         self.was_compacted = False
         self._events = []
+        # The revisions of events that came when their member had compacted the previous values.
+        self._without_previous = set()
+        self._node = host.node
         create = pb.WatchRequest(create_request=request)
         self.call = Call(host, "Watch.Watch", create, self._on_message, **ROOT)
 
@@ -46,6 +49,8 @@ class Watch:
             _require(in_order, "a watch went from revision %d to %d", self.through, revision)
             self.through, events = revision, list(group)
             self._events += events
+            if revision <= self._node.machine.store.compacted:
+                self._without_previous.add(revision)
             if self.whole:
                 self._history.record(revision, events)
 
@@ -60,7 +65,7 @@ class Watch:
         filtered = request.NODELETE if kind == Event.DELETE else request.NOPUT
         return filtered not in request.filters and (self.whole or request.key <= kv.key < end)
 
-    def verify(self, compacted):
+    def verify(self):
         history = self._history
         if not self.whole:
             due = [
@@ -76,7 +81,7 @@ class Watch:
             previous = history.states[revision - 1].get(event.kv.key)
             if event.HasField("prev_kv"):
                 _require(event.prev_kv == previous, "a wrong prev_kv at revision %d", revision)
-            elif self._request.prev_kv and revision > compacted:
+            elif self._request.prev_kv and revision not in self._without_previous:
                 _require(previous is None, "no prev_kv at revision %d", revision)
 
 
@@ -136,6 +141,6 @@ class Watches:
         watches = [self._open.get((host.id, True)) for host in hosts]
         return all(it and it.call.alive and it.through == revision for it in watches)
 
-    def verify(self, compacted):
+    def verify(self):
         for watch in self._all:
-            watch.verify(compacted)
+            watch.verify()
