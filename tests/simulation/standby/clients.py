@@ -55,7 +55,15 @@ class Stragglers:
         self._names = itertools.count()
         clients.repeat(lambda: clients.rng.expovariate(8), self._act)
 
-    def _act(self, _):
+    def _fence_again(self, host):
+        """A promotion's request for the fence may arrive when the roles have long been swapped."""
+        tag = host.node.machine.standby.record.demoted_by
+        if tag and self._clients.rng.random() < 0.1:
+            late = pb.AlarmRequest(action="ACTIVATE", memberID=tag, alarm="CORRUPT")
+            self._clients.administer(host, "Maintenance.Alarm", late)
+
+    def _act(self, serving):
+        self._fence_again(serving)
         clients, pair = self._clients, self._clients.cluster
         hosts = [it for it in pair.running() if may_serve(it) and pair.is_retired(it)]
         if not hosts or pair.secondary.is_target:
