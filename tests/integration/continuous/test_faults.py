@@ -75,6 +75,20 @@ def test_a_time_that_the_backup_slept_through_is_refused(new_cluster, new_backup
     assert restore(place).state.roles == {"unseen": []}
 
 
+def test_a_time_in_a_quiet_spell_is_restored_with_no_warning(new_cluster, new_backup, place):
+    source = new_cluster().start()
+    client = source[0].client
+    client.put("k", "good")
+    # The interval is long, so that one record has the whole spell and the write that ends it.
+    backup = new_backup(source, "--interval=10s")
+    backup.wait_restorable()
+    time_ms = unix_ms() + 1000
+    eventually(lambda: unix_ms() > time_ms + 3500)
+    backup.wait_restorable(client.put("k", "bad").header.revision)
+    found = restore(place, unix_ms=time_ms)
+    assert (found.state.kvs[0].value, found.warnings) == (b"good", [])
+
+
 @pytest.mark.parametrize("while_running", [False, True])
 def test_a_restored_source_begins_a_new_line(
     while_running, source_binary, new_cluster, new_backup, place, tmp_path

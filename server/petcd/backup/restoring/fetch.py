@@ -17,7 +17,7 @@ from petcd.backup.lines import Line
 from petcd.backup.points import Pin, Point, format_time
 from petcd.backup.records import FileName, Kind
 from petcd.backup.restoring.observed import Observed
-from petcd.backup.restoring.plan import UNWATCHED_MS, Plan, Step, Target, choose_line, plans
+from petcd.backup.restoring.plan import Plan, Step, Target, choose_line, plans
 from petcd.backup.restoring.replayed import Replayed, Spool
 from petcd.formats.bbolt import BadSnapshot
 from petcd.formats.etcd.snapshot_file import Progress, SnapshotFile, unreported
@@ -76,7 +76,7 @@ async def _fetch(
             raise plan.refusal(plan.damage)
         warnings.append(f"{plan.damage}, so later changes of users and leases may be left out")
     point = plan.point()
-    if plan.after and plan.after.first_ms - point.unix_ms > UNWATCHED_MS:
+    if plan.is_unwatched_after(point):
         warnings.append(
             f"the backup did not see the source for a while after {format_time(point.unix_ms)}. "
             "The keys are exact. Users, roles and leases without keys are as they were then"

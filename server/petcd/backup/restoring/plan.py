@@ -105,6 +105,12 @@ class Plan:
             )
         return point
 
+    def is_unwatched_after(self, point: Point) -> bool:
+        """Whether the backup's next answer after the point came late."""
+        if self.before and self.before.last_ms > point.unix_ms:
+            return False
+        return bool(self.after and self.after.first_ms - point.unix_ms > UNWATCHED_MS)
+
     def refusal(self, damage: Damaged) -> BackupError:
         """`steps` must end before the damage."""
         reached = self.steps[-1].number if self.steps else 0
