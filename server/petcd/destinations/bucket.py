@@ -219,7 +219,8 @@ class _Upload:
 
     async def finish(self) -> int:
         self._chunks.put(None)
-        await asyncio.shield(self._outcome)
+        await asyncio.wait((self._outcome,))
+        self._outcome.result()
         return self._size_bytes
 
     async def abort(self) -> None:

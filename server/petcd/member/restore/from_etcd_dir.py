@@ -60,7 +60,9 @@ async def convert_if_needed(config: Config) -> ExitStack:
         return locks
     work = asyncio.ensure_future(asyncio.to_thread(_convert_or_verify, config, locks, stopped))
     try:
-        await asyncio.shield(work)
+        # Since Python 3.14, `shield` would log the error with which a stopped copy ends.
+        await asyncio.wait([work])
+        work.result()
     except BaseException:
         stopped.set()
         # The thread must end first, since the caller is about to unlock the directory.

@@ -20,10 +20,11 @@ async def _off_loop(work: Callable[[], T]) -> T:
     """Runs `work` on a thread. If cancelled it still waits, so that the file can be closed."""
     running = asyncio.ensure_future(asyncio.to_thread(work))
     try:
-        return await asyncio.shield(running)
+        await asyncio.wait([running])
     except asyncio.CancelledError:
         await asyncio.wait([running])
         raise
+    return running.result()
 
 
 async def send(connection: PeerConnection, opening: bytes, reader: SnapshotReader) -> bool:
