@@ -49,6 +49,9 @@ class Story:
 
     def auth(self, method, **fields):
         self.client.call(f"Auth.{method}", **fields)
+        # As in etcd, a write fails with AuthOldRevision at a member that has yet to apply this.
+        for member in self.cluster.running:
+            member.client.revision()
 
     def key(self):
         return f"{self.random.choice('abc')}/{self.random.randrange(12)}"
