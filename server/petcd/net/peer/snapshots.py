@@ -22,7 +22,8 @@ async def _off_loop(work: Callable[[], T]) -> T:
     try:
         await asyncio.wait([running])
     except asyncio.CancelledError:
-        await asyncio.wait([running])
+        # This also takes its error, if it has one, which asyncio would otherwise log.
+        await asyncio.gather(running, return_exceptions=True)
         raise
     return running.result()
 
