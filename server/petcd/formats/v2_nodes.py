@@ -13,6 +13,8 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
+from petcd.api.pb.rpc_pb2 import Compare
+
 VERSION = 1
 
 # Every key of this layout starts with it.
@@ -129,6 +131,11 @@ def ranges_below(key: bytes) -> list[tuple[bytes, bytes]]:
     """The `key` and `range_end` of all that a directory holds, which its TTL's proof is not."""
     proof = ttl_proof_of(key)
     return [(key + b"\0", proof), (proof + b"\0", end_of(key))]
+
+
+def nothing_below(key: bytes) -> list[Compare]:
+    """The compares of a Txn that hold while the directory is empty."""
+    return [Compare(key=start, range_end=end, version=0) for start, end in ranges_below(key)]
 
 
 def depth_of(key: bytes) -> int:

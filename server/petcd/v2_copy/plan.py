@@ -62,7 +62,7 @@ def make(
         if key.startswith(tuple(tops)) and files.isdisjoint(v2_nodes.parents_of(key)):
             plan.extra.append(key)
             if prunes:
-                compares = [_unchanged(key, target[key]), *_is_empty(key)]
+                compares = [_unchanged(key, target[key]), *v2_nodes.nothing_below(key)]
                 deletes = (DeleteRangeRequest(key=it) for it in (key, v2_nodes.ttl_proof_of(key)))
                 ops = [RequestOp(request_delete_range=it) for it in deletes]
                 plan.steps.append(Step(key, TxnRequest(compare=compares, success=ops)))
@@ -119,11 +119,6 @@ def _put(key: bytes, value: bytes) -> RequestOp:
 
 def _unchanged(key: bytes, kv: KeyValue | None) -> Compare:
     return Compare(key=key, target=Compare.MOD, mod_revision=kv.mod_revision if kv else 0)
-
-
-def _is_empty(key: bytes) -> Iterator[Compare]:
-    for start, end in v2_nodes.ranges_below(key):
-        yield Compare(key=start, range_end=end, version=0)
 
 
 def _is_directory(keys: list[bytes]) -> Iterator[Compare]:

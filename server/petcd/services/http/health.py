@@ -180,15 +180,15 @@ def _report(results: dict[str, str | None], *, verbose: bool) -> HttpResponse:
     return HttpResponse(HTTPStatus.OK, ((lines if verbose else "") + "ok\n").encode())
 
 
-def _serving_status(encoded: bytes) -> health_pb2.HealthCheckResponse:
-    known = not health_pb2.HealthCheckRequest.FromString(encoded).service
+def _serving_status(service: str) -> health_pb2.HealthCheckResponse:
     response = health_pb2.HealthCheckResponse
-    return response(status=response.SERVING if known else response.SERVICE_UNKNOWN)
+    return response(status=response.SERVICE_UNKNOWN if service else response.SERVING)
 
 
 def check(call: Call, encoded: bytes, *, serves_v2: bool) -> None:
-    response = _serving_status(encoded)
-    if health_pb2.HealthCheckRequest.FromString(encoded).service == v2_nodes.HEALTH_SERVICE:
+    service = health_pb2.HealthCheckRequest.FromString(encoded).service
+    response = _serving_status(service)
+    if service == v2_nodes.HEALTH_SERVICE:
         response.status = response.SERVING if serves_v2 else response.NOT_SERVING
     elif response.status != response.SERVING:
         raise errors.Status(errors.Code.NOT_FOUND, "unknown service")
@@ -202,4 +202,5 @@ class StatusStream(Stream):
         self._call = call
 
     def on_message(self, message: bytes) -> None:
-        self._call.send(_serving_status(message).SerializeToString())
+        service = health_pb2.HealthCheckRequest.FromString(message).service
+        self._call.send(_serving_status(service).SerializeToString())

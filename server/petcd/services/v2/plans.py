@@ -179,8 +179,7 @@ class Planner:
                 raise self.tree.error(Reason.NOT_FILE, key)
             if self.tree.has_children(key):
                 raise self.tree.error(Reason.DIRECTORY_NOT_EMPTY, key)
-            below = v2_nodes.ranges_below(key)
-            compares += (Compare(key=start, range_end=end, version=0) for start, end in below)
+            compares += v2_nodes.nothing_below(key)
         return removal(Action.DELETE, node, compares)
 
 
