@@ -54,8 +54,10 @@ def test_a_reader_that_stops_reading(trio, new_raw):
 def test_one_request_that_removes_very_many_keys(trio, how, keys):
     client = trio.leader().connect(timeout_s=LONG_S)
     lease = client.grant(3600).ID
-    fill(client, "many/", keys, lease=lease)
-    watch = trio.followers()[0].connect(timeout_s=LONG_S).watch(**prefix("many/"), prev_kv=True)
+    filled = fill(client, "many/", keys, lease=lease)
+    # A watch with no revision starts where its member is, and a follower may still be applying.
+    follower = trio.followers()[0].connect(timeout_s=LONG_S)
+    watch = follower.watch(**prefix("many/"), prev_kv=True, start_revision=filled + 1)
     # Others' writes wait behind it in the log, and can outlast the server's deadline.
     with undisturbed(trio, f"{how} of {keys} keys", excused=[errors.Timeout]):
         every = compare(target="value", result="==", operand="v", **prefix("many/"))
