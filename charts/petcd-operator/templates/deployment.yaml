@@ -7,11 +7,18 @@ metadata:
     {{- include "petcd-operator.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
+  {{- $running := lookup "apps/v1" "Deployment" .Release.Namespace (include "petcd-operator.name" .) }}
+  {{- if eq (dig "spec" "template" "metadata" "labels" "app.kubernetes.io/version" "" $running) "0.1.0" }}
+  # The operator of 0.1.0 takes no Lease, so its pods must be gone before the new ones start.
+  strategy:
+    type: Recreate
+  {{- else }}
   # All old pods stop at once, so two versions do not take turns. Recreate would also wait until
   # they are gone, which a pod on a lost node never is.
   strategy:
     type: RollingUpdate
     rollingUpdate: {maxSurge: 0, maxUnavailable: 100%}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "petcd-operator.selector" . | nindent 6 }}

@@ -15,8 +15,10 @@ from petcd_operator.kube.client import Kube, KubeError
 from petcd_operator.kube.metadata import Key
 from petcd_operator.names import Names
 
-# Format 1 of status.blueprint is the encoded blueprint itself.
+# In 0.1.0, status.blueprint is the encoded blueprint itself. This operator never writes it bare,
+# since the CRD takes that as the sign of the older operator.
 _REFERENCE = "2:"
+_INLINE = "inline:"
 _KEY = "blueprint"
 
 log = logging.getLogger(__name__)
@@ -39,7 +41,7 @@ async def load(
         key = key_of(cluster, stored)
         text = _text((found and found.get(key)) or await kube.get(*key))
         stored = text if _reference(text) == stored else None
-    return Blueprint.decode(stored) if stored else None
+    return Blueprint.decode(stored.removeprefix(_INLINE)) if stored else None
 
 
 async def require(kube: Kube, cluster: str, stored: str) -> Blueprint:
@@ -69,7 +71,7 @@ async def save(
                 log.debug("the blueprint stays in the status: %s", error)
             else:
                 raise
-    return _reference(text) if _text(body) == text else text
+    return _reference(text) if _text(body) == text else _INLINE + text
 
 
 def key_of(cluster: str, stored: str) -> Key:

@@ -10,7 +10,7 @@ from petcd_operator.backup import summary
 from petcd_operator.backup.continuous import deployment, writer
 from petcd_operator.blueprint import Blueprint, Defaults, store
 from petcd_operator.cluster import desired, drift, in_place, prerequisites, report
-from petcd_operator.cluster.acceptance import accept, in_force
+from petcd_operator.cluster.acceptance import accept, in_force, later_fields_held
 from petcd_operator.cluster.execute import Executor
 from petcd_operator.cluster.members import Dialler, Network, page
 from petcd_operator.cluster.observe import live, observe, volume_annotations
@@ -140,7 +140,10 @@ class ClusterReconciler:
             serving=serves_reads(verdicts["Ready"]),
         )
         verdicts |= backup_verdicts
-        status = status.model_copy(update={"blueprint": stored, "backup": backups})
+        held = later_fields_held(resource, blueprint)
+        status = status.model_copy(
+            update={"blueprint": stored, "later_fields": held, "backup": backups}
+        )
         if status != resource.status or not self._is_routine(step, resource):
             shown = refusal or self._progress.in_place_of(step, seen, now)
             await report.publish(resource, status, verdicts, self._as_shown(shown))

@@ -132,6 +132,7 @@ class Reason(StrEnum):
     DiscardFailed = auto()
     OperatorError = auto()
     UnreadableStatus = auto()
+    FieldsDropped = auto()
     # Tenants
     ClusterNotFound = auto()
     ClusterUnavailable = auto()

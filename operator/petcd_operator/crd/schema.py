@@ -1,6 +1,7 @@
 """The CRDs and the cluster chart's values schema, derived from the spec and status types."""
 
 from petcd_operator import names
+from petcd_operator.crd import later_fields
 from petcd_operator.crd.backup_spec import DEFAULTED_BUMP_REVISION
 from petcd_operator.crd.etcd_backup import BackupSpec, BackupStatus
 from petcd_operator.crd.etcd_restore import RestoreSpec, RestoreStatus
@@ -127,13 +128,13 @@ def cluster_schema() -> Json:
             ClusterStatus,
             "The cluster that the operator last saw.",
         ),
-        **cel(name_rule, restore_rule, _restore_edit_rule()),
+        **cel(name_rule, restore_rule, _restore_edit_rule(), *later_fields.cluster_rules()),
     }
 
 
 def backup_schema() -> Json:
     about = "One snapshot of an EtcdCluster, which outlives the cluster."
-    return _resource_schema("backup", about, BackupSpec, BackupStatus)
+    return _resource_schema("backup", about, BackupSpec, BackupStatus, *later_fields.backup_rules())
 
 
 def restore_schema() -> Json:
@@ -146,7 +147,9 @@ def tenant_schema() -> Json:
     return _resource_schema("tenant", about, TenantSpec, TenantStatus)
 
 
-def _resource_schema(noun: str, about: str, spec: type[Model], status: type[Model]) -> Json:
+def _resource_schema(
+    noun: str, about: str, spec: type[Model], status: type[Model], *rules: tuple[str, str]
+) -> Json:
     name_rule = (
         f"size(self.metadata.name) <= {MAX_LABEL_LENGTH}",
         f"the name must be at most {MAX_LABEL_LENGTH} characters",
@@ -157,7 +160,7 @@ def _resource_schema(noun: str, about: str, spec: type[Model], status: type[Mode
         "description": about,
         "required": ["spec"],
         "properties": _properties(wanted, status, "What became of it."),
-        **cel(name_rule),
+        **cel(name_rule, *rules),
     }
 
 

@@ -195,6 +195,10 @@ class ClusterStatus(Model):
     blueprint: str | None = None
     """For the operator alone: the digest of the ConfigMap that holds the last accepted spec."""
 
+    later_fields: list[str] | None = None
+    """For the operator alone: that spec's fields which the CRDs of 0.1.0 lack. Those CRDs drop this
+    list too, which tells their loss from an edit."""
+
     @property
     def serves_reads(self) -> bool:
         ready = self.condition("Ready")

@@ -3,12 +3,13 @@
 import json
 
 import pytest
+from pyrage import x25519
 
 from tests.e2e.operator import backups
 from tests.e2e.operator.cluster import Cluster
 from tests.e2e.operator.conftest import Operator, restricted_namespace
 from tests.e2e.operator.pruning import prunable
-from tests.e2e.operator.tools import ROOT, setting, until
+from tests.e2e.operator.tools import ROOT, CommandFailed, setting, until
 from tests.e2e.operator.writer import Writer
 
 pytestmark = [pytest.mark.soak, pytest.mark.testbed]
@@ -72,3 +73,81 @@ def test_a_cluster_and_its_backup_outlive_the_upgrade_and_then_roll(operator, na
     writer.check()
     for each in restored:
         assert least <= count_of_writes(each.settle()) <= most
+
+
+def encrypted_backup(namespace):
+    keys = {"recipients": [str(x25519.Identity.generate().to_public())]}
+    return {
+        "schedule": "@daily",
+        "destination": backups.create_claim(namespace),
+        "encryption": keys,
+    }
+
+
+def test_the_last_operator_cannot_ignore_a_field_of_newer_crds(operator, namespace):
+    backup = encrypted_backup(namespace)
+    old = Cluster(namespace).create(replicas=1).settle()
+    namespace.kubectl(
+        "apply", "--server-side", "--force-conflicts", f"--filename={ROOT}/manifests/crd.yaml"
+    )
+    until(lambda: "recipients" in namespace.kubectl("explain", "etcdcluster.spec", "--recursive"))
+
+    with pytest.raises(CommandFailed, match=r"would ignore backup\.encryption"):
+        old.edit(backup=backup)
+    new = Cluster(namespace, "new").create(replicas=1, backup=backup)
+    assert (
+        "would ignore backup.encryption" in new.wait_for("Reconciling", "OperatorError")["message"]
+    )
+    backups.put_secret(namespace, "s3", {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"})
+    s3 = {"endpoint": "https://127.0.0.1:1", "bucket": "bbb", "credentialsSecretName": "s3"}
+    backups.request(old, "b", destination={"s3": s3 | {"serverSideEncryption": "AES256"}})
+    until(lambda: "would ignore destination.s3" in str(namespace.get("etcdbackup/b")["status"]))
+    assert (new.pods(), namespace.items("jobs")) == ({}, [])
+    namespace.kubectl("delete", "etcdbackup/b")
+
+    operator.install(crds={"install": False})
+    new.settle()
+    old.edit(backup=backup)
+    until(lambda: len(backups.scheduled(namespace, "Verified")) == 2)
+    assert all(each["recipients"] for each in backups.scheduled(namespace, "Verified").values())
+
+
+def copy_blueprint_back(cluster):
+    """The step of "Going back to 0.1.0"."""
+    name = f"configmap/{cluster.name}-blueprint-{cluster.status()['blueprint'][2:12]}"
+    status = {"blueprint": cluster.namespace.get(name)["data"]["blueprint"]}
+    cluster.namespace.patch(cluster.ref, {"status": status}, "--subresource=status")
+
+
+def test_a_rollback_leaves_no_snapshot_unencrypted(operator, namespace):
+    plain, sealed = (Cluster(namespace, name).create(replicas=1) for name in ("plain", "sealed"))
+    processes = plain.settle().processes()
+    sealed.settle()
+    operator.install()
+    assert {pod["spec"]["containers"][0]["image"] for pod in operator.namespace.items("pods")} == {
+        setting("E2E_IMAGE")
+    }
+    until(lambda: all(len(each.status()["blueprint"]) < 100 for each in (plain, sealed)))
+    backup = encrypted_backup(namespace)
+    sealed.edit(backup=backup)
+    until(lambda: backups.scheduled(namespace, "Verified"))
+
+    operator.namespace.helm("rollback", "petcd-operator", "--wait")
+    for each in (plain, sealed):
+        each.wait_for("Stalled", "UnreadableStatus")
+    assert "encryption" not in sealed.body()["spec"]["backup"]
+    copy_blueprint_back(plain)
+    assert plain.settle().processes() == processes
+    copy_blueprint_back(sealed)
+    until(lambda: "format '3'" in sealed.conditions()["Stalled"]["message"])
+
+    operator.install()
+    assert "backup.encryption" in sealed.wait_for("Stalled", "FieldsDropped")["message"]
+    sealed.edit(image=setting("E2E_IMAGE"))
+    sealed.wait_for("Stalled", "FieldsDropped")
+    backups.request(sealed, "b")
+    assert backups.verified(namespace, "b")["recipients"] == backup["encryption"]["recipients"]
+    sealed.edit(backup=backup)
+    sealed.settle()
+    names = [each["status"].get("fileName", ".age") for each in namespace.items("etcdbackups")]
+    assert [name for name in names if not name.endswith(".age")] == []

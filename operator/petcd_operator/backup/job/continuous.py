@@ -73,7 +73,7 @@ async def rehearse(task: Rehearse) -> Result:
         f"restored {found['keys']} keys at revision {found['revision']}, with the hash that the "
         f"cluster has, {found['hash']}"
     )
-    return Result(succeeded=True, message=". ".join([outcome, *found["warnings"]]))
+    return Result(succeeded=True, message="; ".join([outcome, *found["warnings"]]))
 
 
 async def _backup(command: str, url: str, identity_file: str | None = None, *flags: str) -> Json:

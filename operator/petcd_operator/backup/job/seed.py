@@ -134,7 +134,7 @@ def _with_facts(result: Result, stage: Path, warnings: list[str], **point: objec
     size_bytes = sum(it.stat().st_size for it in (stage / "data").rglob("*") if it.is_file())
     shown = [each[:_MAX_WARNING_CHARS] for each in warnings[:_MAX_WARNINGS]]
     facts = SeedFacts.model_validate({"size_bytes": size_bytes, "warnings": shown or None, **point})
-    message = ". ".join([result.message, *warnings])
+    message = "; ".join([result.message, *warnings])
     return result.model_copy(update={"message": message, "seeded": facts})
 
 

@@ -222,5 +222,5 @@ class _Stage:
         if not seen.leader or serving < majority(self.blueprint.spec.replicas):
             return await restore.report(self._switching(), phase="Switching")
         outcome = f"cluster {status.cluster_id} serves revision {status.revision} of {status.time}"
-        await restore.succeed(". ".join([outcome, *(status.warnings or ())]))
+        await restore.succeed("; ".join([outcome, *(status.warnings or ())]))
         return await self.resource.post_event(Reason.Restored, f"{restore.name}: {outcome}")

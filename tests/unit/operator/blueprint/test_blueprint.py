@@ -137,8 +137,8 @@ def test_a_stored_blueprint_has_no_null_that_an_earlier_release_would_refuse():
 
 
 def test_a_newer_blueprint_is_refused():
-    with pytest.raises(ValueError, match="has format '3'"):
-        Blueprint.decode("3:AAAA")
+    with pytest.raises(ValueError, match="has format '4'"):
+        Blueprint.decode("4:AAAA")
 
 
 def test_the_config_file_gives_clients_and_peers_their_certificates():

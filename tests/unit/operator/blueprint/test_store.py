@@ -61,7 +61,10 @@ def test_a_config_map_with_other_content_is_not_believed(kube):
 
 def test_without_room_for_a_config_map_the_status_holds_it(kube):
     kube.full = True
-    assert kube.load(kube.save(blueprint())) == blueprint()
+    stored = kube.save(blueprint())
+    assert kube.load(stored) == blueprint()
+    # The CRD would take that for the operator of 0.1.0, and refuse the fields that came later.
+    assert not stored.startswith("1:")
 
 
 def test_only_the_config_maps_of_earlier_blueprints_are_left_to_be_deleted(kube):
