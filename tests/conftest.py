@@ -1,4 +1,5 @@
 import gc
+import signal
 
 import pytest
 
@@ -6,6 +7,8 @@ from tests.harness.forking import fork_servers
 
 # With its defaults, the collector spends a tenth of the fast tests' time on the imported modules.
 gc.set_threshold(50_000, 10, 10)
+# A shell starts a background job with SIGINT ignored, and the commands under test would inherit it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():
