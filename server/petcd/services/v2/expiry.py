@@ -80,7 +80,7 @@ class Expiry:
         if raft.leadership or raft.term == self._term_without_v2:
             if not replica.machine.standby.relays:
                 self._remove_due()
-            elif not self._asking_source or self._asking_source.done:
+            elif self._is_any_due() and (not self._asking_source or self._asking_source.done):
                 self._asking_source = Task(self._backend.runtime, self._remove_for_source())
         elif raft.term != self._asked_term:
             self._asked_term = raft.term
@@ -161,10 +161,11 @@ class Expiry:
 
     # Removing
 
+    def _is_any_due(self) -> bool:
+        return self._queue[0][0] <= self._backend.now_ns
+
     async def _remove_for_source(self) -> None:
         """It asks each time, since the source may have been restarted with `enable-v2`."""
-        if not self._queue or self._queue[0][0] > self._backend.now_ns:
-            return
         with suppress(errors.EtcdError):
             if not await self._source_serves_v2():
                 self._remove_due()
