@@ -1707,68 +1707,71 @@ spec:
             && self.spec.restore.latest)'
           message: restore is for a new cluster, or one that is stalled before its first start; create
             an EtcdRestore to restore this one
-        - rule: '!(has(self.spec.standby)) || !has(self.status.blueprint) || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.standby) && has(self.status) && has(self.status.blueprint)
+            && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore standby; upgrade the operator first
-        - rule: '!(has(self.spec.tenants)) || !has(self.status.blueprint) || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.tenants) && has(self.status) && has(self.status.blueprint)
+            && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore tenants; upgrade the operator first
-        - rule: '!(has(self.spec.backup) && has(self.spec.backup.continuous)) || !has(self.status.blueprint)
-            || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.backup) && has(self.spec.backup.continuous) && has(self.status)
+            && has(self.status.blueprint) && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore backup.continuous; upgrade the operator first
-        - rule: '!(has(self.spec.backup) && has(self.spec.backup.encryption)) || !has(self.status.blueprint)
-            || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.backup) && has(self.spec.backup.encryption) && has(self.status)
+            && has(self.status.blueprint) && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore backup.encryption; upgrade the operator first
-        - rule: '!(has(self.spec.backup) && has(self.spec.backup.destination) && has(self.spec.backup.destination.gcs))
-            || !has(self.status.blueprint) || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.backup) && has(self.spec.backup.destination) && has(self.spec.backup.destination.gcs)
+            && has(self.status) && has(self.status.blueprint) && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore backup.destination.gcs; upgrade the operator first
-        - rule: '!(has(self.spec.backup) && has(self.spec.backup.destination) && has(self.spec.backup.destination.azure))
-            || !has(self.status.blueprint) || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.backup) && has(self.spec.backup.destination) && has(self.spec.backup.destination.azure)
+            && has(self.status) && has(self.status.blueprint) && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore backup.destination.azure; upgrade the operator first
-        - rule: '!(has(self.spec.backup) && has(self.spec.backup.destination) && has(self.spec.backup.destination.s3)
-            && has(self.spec.backup.destination.s3.workloadIdentity)) || !has(self.status.blueprint) ||
-            !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.backup) && has(self.spec.backup.destination) && has(self.spec.backup.destination.s3)
+            && has(self.spec.backup.destination.s3.workloadIdentity) && has(self.status) && has(self.status.blueprint)
+            && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore backup.destination.s3.workloadIdentity; upgrade
             the operator first
-        - rule: '!(has(self.spec.backup) && has(self.spec.backup.destination) && has(self.spec.backup.destination.s3)
-            && has(self.spec.backup.destination.s3.serverSideEncryption)) || !has(self.status.blueprint)
-            || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.backup) && has(self.spec.backup.destination) && has(self.spec.backup.destination.s3)
+            && has(self.spec.backup.destination.s3.serverSideEncryption) && has(self.status) && has(self.status.blueprint)
+            && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore backup.destination.s3.serverSideEncryption; upgrade
             the operator first
-        - rule: '!(has(self.spec.backup) && has(self.spec.backup.destination) && has(self.spec.backup.destination.s3)
-            && has(self.spec.backup.destination.s3.kmsKeyID)) || !has(self.status.blueprint) || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.backup) && has(self.spec.backup.destination) && has(self.spec.backup.destination.s3)
+            && has(self.spec.backup.destination.s3.kmsKeyID) && has(self.status) && has(self.status.blueprint)
+            && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore backup.destination.s3.kmsKeyID; upgrade the operator
             first
-        - rule: '!(has(self.spec.restore) && has(self.spec.restore.latest)) || !has(self.status.blueprint)
-            || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.restore) && has(self.spec.restore.latest) && has(self.status)
+            && has(self.status.blueprint) && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore restore.latest; upgrade the operator first
-        - rule: '!(has(self.spec.restore) && has(self.spec.restore.time)) || !has(self.status.blueprint)
-            || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.restore) && has(self.spec.restore.time) && has(self.status)
+            && has(self.status.blueprint) && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore restore.time; upgrade the operator first
-        - rule: '!(has(self.spec.restore) && has(self.spec.restore.revision)) || !has(self.status.blueprint)
-            || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.restore) && has(self.spec.restore.revision) && has(self.status)
+            && has(self.status.blueprint) && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore restore.revision; upgrade the operator first
-        - rule: '!(has(self.spec.restore) && has(self.spec.restore.line)) || !has(self.status.blueprint)
-            || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.restore) && has(self.spec.restore.line) && has(self.status)
+            && has(self.status.blueprint) && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore restore.line; upgrade the operator first
-        - rule: '!(has(self.spec.restore) && has(self.spec.restore.identitySecretName)) || !has(self.status.blueprint)
-            || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.restore) && has(self.spec.restore.identitySecretName)
+            && has(self.status) && has(self.status.blueprint) && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore restore.identitySecretName; upgrade the operator
             first
-        - rule: '!(has(self.spec.restore) && has(self.spec.restore.gcs)) || !has(self.status.blueprint)
-            || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.restore) && has(self.spec.restore.gcs) && has(self.status)
+            && has(self.status.blueprint) && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore restore.gcs; upgrade the operator first
-        - rule: '!(has(self.spec.restore) && has(self.spec.restore.azure)) || !has(self.status.blueprint)
-            || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.restore) && has(self.spec.restore.azure) && has(self.status)
+            && has(self.status.blueprint) && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore restore.azure; upgrade the operator first
-        - rule: '!(has(self.spec.restore) && has(self.spec.restore.s3) && has(self.spec.restore.s3.workloadIdentity))
-            || !has(self.status.blueprint) || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.restore) && has(self.spec.restore.s3) && has(self.spec.restore.s3.workloadIdentity)
+            && has(self.status) && has(self.status.blueprint) && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore restore.s3.workloadIdentity; upgrade the operator
             first
-        - rule: '!(has(self.spec.restore) && has(self.spec.restore.s3) && has(self.spec.restore.s3.serverSideEncryption))
-            || !has(self.status.blueprint) || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.restore) && has(self.spec.restore.s3) && has(self.spec.restore.s3.serverSideEncryption)
+            && has(self.status) && has(self.status.blueprint) && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore restore.s3.serverSideEncryption; upgrade the operator
             first
-        - rule: '!(has(self.spec.restore) && has(self.spec.restore.s3) && has(self.spec.restore.s3.kmsKeyID))
-            || !has(self.status.blueprint) || !self.status.blueprint.startsWith(''1:'')'
+        - rule: '!(has(self.spec) && has(self.spec.restore) && has(self.spec.restore.s3) && has(self.spec.restore.s3.kmsKeyID)
+            && has(self.status) && has(self.status.blueprint) && self.status.blueprint.startsWith(''1:''))'
           message: the operator of 0.1.0 would ignore restore.s3.kmsKeyID; upgrade the operator first
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -2413,25 +2416,26 @@ spec:
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 63
           message: the name must be at most 63 characters
-        - rule: '!(has(self.spec.destination) && has(self.spec.destination.gcs)) || !has(self.status.destination)
-            || has(self.status.destination) && has(self.status.destination.gcs)'
+        - rule: '!(has(self.spec) && has(self.spec.destination) && has(self.spec.destination.gcs) && has(self.status)
+            && has(self.status.destination) && !(has(self.status) && has(self.status.destination) && has(self.status.destination.gcs)))'
           message: the operator of 0.1.0 would ignore destination.gcs; upgrade the operator first
-        - rule: '!(has(self.spec.destination) && has(self.spec.destination.azure)) || !has(self.status.destination)
-            || has(self.status.destination) && has(self.status.destination.azure)'
+        - rule: '!(has(self.spec) && has(self.spec.destination) && has(self.spec.destination.azure) &&
+            has(self.status) && has(self.status.destination) && !(has(self.status) && has(self.status.destination)
+            && has(self.status.destination.azure)))'
           message: the operator of 0.1.0 would ignore destination.azure; upgrade the operator first
-        - rule: '!(has(self.spec.destination) && has(self.spec.destination.s3) && has(self.spec.destination.s3.workloadIdentity))
-            || !has(self.status.destination) || has(self.status.destination) && has(self.status.destination.s3)
-            && has(self.status.destination.s3.workloadIdentity)'
+        - rule: '!(has(self.spec) && has(self.spec.destination) && has(self.spec.destination.s3) && has(self.spec.destination.s3.workloadIdentity)
+            && has(self.status) && has(self.status.destination) && !(has(self.status) && has(self.status.destination)
+            && has(self.status.destination.s3) && has(self.status.destination.s3.workloadIdentity)))'
           message: the operator of 0.1.0 would ignore destination.s3.workloadIdentity; upgrade the operator
             first
-        - rule: '!(has(self.spec.destination) && has(self.spec.destination.s3) && has(self.spec.destination.s3.serverSideEncryption))
-            || !has(self.status.destination) || has(self.status.destination) && has(self.status.destination.s3)
-            && has(self.status.destination.s3.serverSideEncryption)'
+        - rule: '!(has(self.spec) && has(self.spec.destination) && has(self.spec.destination.s3) && has(self.spec.destination.s3.serverSideEncryption)
+            && has(self.status) && has(self.status.destination) && !(has(self.status) && has(self.status.destination)
+            && has(self.status.destination.s3) && has(self.status.destination.s3.serverSideEncryption)))'
           message: the operator of 0.1.0 would ignore destination.s3.serverSideEncryption; upgrade the
             operator first
-        - rule: '!(has(self.spec.destination) && has(self.spec.destination.s3) && has(self.spec.destination.s3.kmsKeyID))
-            || !has(self.status.destination) || has(self.status.destination) && has(self.status.destination.s3)
-            && has(self.status.destination.s3.kmsKeyID)'
+        - rule: '!(has(self.spec) && has(self.spec.destination) && has(self.spec.destination.s3) && has(self.spec.destination.s3.kmsKeyID)
+            && has(self.status) && has(self.status.destination) && !(has(self.status) && has(self.status.destination)
+            && has(self.status.destination.s3) && has(self.status.destination.s3.kmsKeyID)))'
           message: the operator of 0.1.0 would ignore destination.s3.kmsKeyID; upgrade the operator first
 ---
 apiVersion: apiextensions.k8s.io/v1

@@ -38,20 +38,17 @@ def set_in(spec: Model) -> list[str]:
 
 def cluster_rules() -> list[tuple[str, str]]:
     """They hold back both a user's edit and the older operator's first write of the status."""
-    taken_over = (
-        "!has(self.status.blueprint) || "
-        f"!self.status.blueprint.startsWith('{FIRST_BLUEPRINT_FORMAT}:')"
+    is_run_by_older = (
+        f"{_has('status.blueprint')} && "
+        f"self.status.blueprint.startsWith('{FIRST_BLUEPRINT_FORMAT}:')"
     )
-    return [(f"!({_has('spec', path)}) || {taken_over}", _refusal(path)) for path in OF_CLUSTER]
+    return [_refused_if(path, is_run_by_older) for path in OF_CLUSTER]
 
 
 def backup_rules() -> list[tuple[str, str]]:
     """An operator copies the destination to the status before it starts a Job."""
     return [
-        (
-            f"!({_has('spec', path)}) || !has(self.status.destination) || {_has('status', path)}",
-            _refusal(path),
-        )
+        _refused_if(path, f"{_has('status.destination')} && !({_has(f'status.{path}')})")
         for path in (f"destination.{each}" for each in _OF_DESTINATION)
     ]
 
@@ -60,10 +57,11 @@ def _is_set(fields: Json, key: str, *rest: str) -> bool:
     return key in fields and (not rest or _is_set(fields[key], *rest))
 
 
-def _has(part: str, path: str) -> str:
-    prefixes = accumulate(path.split("."), "{}.{}".format)
-    return " && ".join(f"has(self.{part}.{prefix})" for prefix in prefixes)
+def _refused_if(path: str, condition: str) -> tuple[str, str]:
+    message = f"the operator of 0.1.0 would ignore {path}; upgrade the operator first"
+    return f"!({_has(f'spec.{path}')} && {condition})", message
 
 
-def _refusal(path: str) -> str:
-    return f"the operator of 0.1.0 would ignore {path}; upgrade the operator first"
+def _has(path: str) -> str:
+    """It tests each step of the path, since a resource that is being created has no status."""
+    return " && ".join(f"has(self.{it})" for it in accumulate(path.split("."), "{}.{}".format))
