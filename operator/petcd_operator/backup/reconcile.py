@@ -13,6 +13,7 @@ from petcd_operator.backup.job_progress import Ended, OutOfTime, ResultLost, Wor
 from petcd_operator.backup.record import Backup
 from petcd_operator.backup.tasks import Result
 from petcd_operator.blueprint import Blueprint, Defaults, draft, store
+from petcd_operator.crd import later_fields
 from petcd_operator.crd.backup_spec import Source
 from petcd_operator.crd.model import Json
 from petcd_operator.crd.reasons import Reason
@@ -42,6 +43,8 @@ class _Cluster:
     status: ClusterStatus
     blueprint: Blueprint
     names: Names
+    # The fields of its destination that older CRDs have dropped.
+    dropped: list[str]
 
 
 class BackupReconciler:
@@ -112,6 +115,9 @@ class BackupReconciler:
         elsewhere = destination != usual
         if cluster is None:
             why = f"there is no EtcdCluster {name} that the operator has accepted"
+        elif cluster.dropped:
+            # The Job is made from this backup's status, where those CRDs would drop them too.
+            why = f"{', '.join(cluster.dropped)} must be put back in EtcdCluster {name}"
         elif elsewhere and not await policies.checks_backup_rights(self._kube, backup.name):
             why = (
                 f"spec.destination is not that of EtcdCluster {name}, and {_UNCHECKED}. "
@@ -297,7 +303,9 @@ class BackupReconciler:
             return None
         blueprint = await store.require(self._kube, backup.spec.cluster_name, status.blueprint)
         cluster = self._names(backup, status.cluster_domain, secure=blueprint.spec.tls.enabled)
-        return _Cluster(status, blueprint, cluster)
+        dropped = later_fields.dropped(blueprint.spec, Spec.model_validate(body["spec"]), status)
+        of_destination = [path for path in dropped if path.startswith("backup.destination.")]
+        return _Cluster(status, blueprint, cluster, of_destination)
 
     def _names(self, backup: Backup, domain: str | None, *, secure: bool) -> Names:
         domain = domain or self._defaults.domain

@@ -17,13 +17,12 @@ from typing import Any, Self
 
 from petcd_operator import names
 from petcd_operator.blueprint import extra_args, render
-from petcd_operator.crd import later_fields
-from petcd_operator.crd.later_fields import FIRST_BLUEPRINT_FORMAT
+from petcd_operator.crd.later_fields import FIRST_BLUEPRINT_FORMAT, is_for_later_operator
 from petcd_operator.crd.model import Json, Model
 from petcd_operator.crd.spec import Spec, SpecRefused
 from petcd_operator.names import Names
 
-# The format of a blueprint whose spec has one of the `later_fields`. It is encoded like the first.
+# The format of a blueprint that 0.1.0 must not act on. It is encoded like the first format.
 _LATER_FORMAT = "3"
 # An edit of only these fields restarts no pod, even if a newer operator has other templates.
 _NO_CONCERN_OF_PODS = {
@@ -76,7 +75,7 @@ class Blueprint(Model):
     def encode(self) -> str:
         # After a rollback, an earlier release takes its own default for a field that is left out.
         packed = zlib.compress(self.model_dump_json(by_alias=True, exclude_none=True).encode())
-        version = _LATER_FORMAT if later_fields.set_in(self.spec) else FIRST_BLUEPRINT_FORMAT
+        version = _LATER_FORMAT if is_for_later_operator(self.spec) else FIRST_BLUEPRINT_FORMAT
         return f"{version}:{base64.b64encode(packed).decode()}"
 
     @classmethod

@@ -47,10 +47,10 @@ async def accept(
         last = await store.load(kube, resource.name, stored, found.objects, remembered)
     except ValueError as error:
         return Acceptance(None, Wait(Reason.UnreadableStatus, str(error), stalled=True))
-    if last and (dropped := _dropped_fields(resource, last)):
+    if last and (dropped := later_fields.dropped(last.spec, spec, resource.status)):
         message = (
             f"{', '.join(dropped)}: gone from the spec, as after a rollback of the CRDs, and still "
-            "in force. Apply the manifest again. To remove such a field, put it back first"
+            "in force. Put it back with `kubectl apply`. To remove such a field, put it back first"
         )
         return Acceptance(last, Wait(Reason.FieldsDropped, message, stalled=True))
     options = await _standby_options(kube, spec, cluster)
@@ -110,24 +110,6 @@ def in_force(blueprint: Blueprint, asked: Spec) -> Spec:
 
 def _same(spec: Spec, other: Spec, *fields: str) -> bool:
     return all(getattr(spec, field) == getattr(other, field) for field in fields)
-
-
-def later_fields_held(resource: Resource, blueprint: Blueprint) -> list[str] | None:
-    """The value of status.laterFields while `blueprint` is in force."""
-    dropped = _dropped_fields(resource, blueprint)
-    return [path for path in later_fields.set_in(blueprint.spec) if path not in dropped] or None
-
-
-def _dropped_fields(resource: Resource, last: Blueprint) -> list[str]:
-    """Those that older CRDs have taken from the spec, and from status.laterFields with it."""
-    status = resource.status
-    held = {*later_fields.set_in(resource.spec), *(status.later_fields or ())}
-    return [
-        path
-        for path in later_fields.set_in(last.spec)
-        # Once the cluster has formed, `restore` has no effect and cannot be put back.
-        if path not in held and not (status.cluster_id and path.startswith("restore."))
-    ]
 
 
 async def _with_admitted_pods(

@@ -10,7 +10,7 @@ from petcd_operator.backup import summary
 from petcd_operator.backup.continuous import deployment, writer
 from petcd_operator.blueprint import Blueprint, Defaults, store
 from petcd_operator.cluster import desired, drift, in_place, prerequisites, report
-from petcd_operator.cluster.acceptance import accept, in_force, later_fields_held
+from petcd_operator.cluster.acceptance import accept, in_force
 from petcd_operator.cluster.execute import Executor
 from petcd_operator.cluster.members import Dialler, Network, page
 from petcd_operator.cluster.observe import live, observe, volume_annotations
@@ -18,6 +18,7 @@ from petcd_operator.cluster.observe.unresponsive import UnresponsiveTimer
 from petcd_operator.cluster.plan import copies, next_step, steps
 from petcd_operator.cluster.progress import Progress
 from petcd_operator.cluster.report import compaction_events, conditions
+from petcd_operator.crd import later_fields
 from petcd_operator.crd.reasons import Reason, Wait
 from petcd_operator.crd.spec import Spec
 from petcd_operator.crd.status import serves_reads
@@ -140,7 +141,7 @@ class ClusterReconciler:
             serving=serves_reads(verdicts["Ready"]),
         )
         verdicts |= backup_verdicts
-        held = later_fields_held(resource, blueprint)
+        held = later_fields.held(blueprint.spec, resource.spec, resource.status)
         status = status.model_copy(
             update={"blueprint": stored, "later_fields": held, "backup": backups}
         )

@@ -6,14 +6,13 @@ guards prevent that during an upgrade or a rollback, and each takes its fields f
 - The CRDs refuse these fields beside a status that the older operator wrote.
 - A blueprint with one of them has a format that the older operator refuses.
 - This operator keeps the last accepted spec in force if older CRDs have dropped one.
-
-The IP families and `uploadChecksum` are left out, so that they can be set before an upgrade. Their
-purpose there is to keep what 0.1.0 does anyway.
 """
 
 from itertools import accumulate
 
-from petcd_operator.crd.model import Json, Model
+from petcd_operator.crd.model import Json
+from petcd_operator.crd.spec import Spec
+from petcd_operator.crd.status import ClusterStatus
 
 # The format of the blueprints that 0.1.0 reads and writes.
 FIRST_BLUEPRINT_FORMAT = "1"
@@ -28,12 +27,35 @@ OF_CLUSTER = (
     *(f"backup.destination.{path}" for path in _OF_DESTINATION),
     *(f"restore.{path}" for path in _OF_RESTORE),
 )
+# Only the last guard covers these. The older operator does no harm by ignoring them, and the
+# changelog has users set them before an upgrade.
+_MAY_BE_IGNORED = (
+    "service.ipFamilyPolicy",
+    "service.ipFamilies",
+    "backup.earlierRetention",
+    "backup.destination.s3.uploadChecksum",
+)
 
 
-def set_in(spec: Model) -> list[str]:
-    """The paths of those that an EtcdCluster's spec has."""
-    fields = spec.to_json()
-    return [path for path in OF_CLUSTER if _is_set(fields, *path.split("."))]
+def is_for_later_operator(spec: Spec) -> bool:
+    return any(path in OF_CLUSTER for path in _set_in(spec))
+
+
+def dropped(in_force: Spec, asked: Spec, status: ClusterStatus) -> list[str]:
+    """Those that older CRDs have taken from `asked`, and from status.laterFields with it."""
+    known = {*_set_in(asked), *(status.later_fields or ())}
+    return [
+        path
+        for path in _set_in(in_force)
+        # Once the cluster has formed, `restore` has no effect and cannot be put back.
+        if path not in known and not (status.cluster_id and path.startswith("restore."))
+    ]
+
+
+def held(in_force: Spec, asked: Spec, status: ClusterStatus) -> list[str] | None:
+    """The next value of status.laterFields."""
+    lost = dropped(in_force, asked, status)
+    return [path for path in _set_in(in_force) if path not in lost] or None
 
 
 def cluster_rules() -> list[tuple[str, str]]:
@@ -51,6 +73,11 @@ def backup_rules() -> list[tuple[str, str]]:
         _refused_if(path, f"{_has('status.destination')} && !({_has(f'status.{path}')})")
         for path in (f"destination.{each}" for each in _OF_DESTINATION)
     ]
+
+
+def _set_in(spec: Spec) -> list[str]:
+    fields = spec.model_dump(by_alias=True, exclude_defaults=True)
+    return [path for path in (*OF_CLUSTER, *_MAY_BE_IGNORED) if _is_set(fields, *path.split("."))]
 
 
 def _is_set(fields: Json, key: str, *rest: str) -> bool:

@@ -1,11 +1,13 @@
 """The EtcdCluster as its tenants need it: whom it admits, how to reach it, and its CA."""
 
 from dataclasses import dataclass
+from typing import Self
 
 from petcd.client.transport.connection import Connection
 from petcd_operator import names
 from petcd_operator.blueprint import store
 from petcd_operator.cluster.members import CHANGE_TIMEOUT_S, Network
+from petcd_operator.crd import later_fields
 from petcd_operator.crd.etcd_tenant import Tenants
 from petcd_operator.crd.reasons import Reason, Wait
 from petcd_operator.crd.security_spec import TlsSpec
@@ -23,14 +25,19 @@ from petcd_operator.tls.secret import Secret
 class Host:
     kube: Kube
     resource: Resource
+    # They hold even in a refused edit, so that nothing delays the end of an access.
+    terms: Tenants
+
+    @classmethod
+    async def of(cls, kube: Kube, resource: Resource) -> Self:
+        spec, status = resource.spec, resource.status
+        last = None if spec.tenants else await store.load(kube, resource.name, status.blueprint)
+        if last and "tenants" in later_fields.dropped(last.spec, spec, status):
+            spec = last.spec
+        return cls(kube, resource, spec.tenants or Tenants())
 
     def __str__(self) -> str:
         return f"EtcdCluster {self.kube.namespace}/{self.resource.name}"
-
-    @property
-    def terms(self) -> Tenants:
-        """They hold even in a refused edit, so that nothing delays the end of an access."""
-        return self.resource.spec.tenants or Tenants()
 
     @property
     def is_promoted(self) -> bool:

@@ -76,7 +76,7 @@ class Roster:
             missing = Wait(Reason.ClusterNotFound, f"there is no EtcdCluster {'/'.join(self._ref)}")
             self._publish({each.ref: Decision(each.version, missing) for each in self._tenants})
             return IDLE_S if self._tenants else None
-        host = Host(self._kube, Resource(self._kube, body))
+        host = await Host.of(self._kube, Resource(self._kube, body))
         is_needed = bool(self._tenants or self._is_outdated)
         if not (host.takes_changes and host.resource.spec.tls.enabled):
             # It may come back with other users, as a standby does.

@@ -1,6 +1,8 @@
 """From the last release's chart and image, which scripts/e2e prepares, to this one's."""
 
 import json
+import re
+import subprocess
 
 import pytest
 from pyrage import x25519
@@ -113,10 +115,12 @@ def test_the_last_operator_cannot_ignore_a_field_of_newer_crds(operator, namespa
 
 
 def copy_blueprint_back(cluster):
-    """The step of "Going back to 0.1.0"."""
-    name = f"configmap/{cluster.name}-blueprint-{cluster.status()['blueprint'][2:12]}"
-    status = {"blueprint": cluster.namespace.get(name)["data"]["blueprint"]}
-    cluster.namespace.patch(cluster.ref, {"status": status}, "--subresource=status")
+    """Runs the commands of "Going back to 0.1.0", and then again, as one might if in doubt."""
+    page = (ROOT / "docs/kubernetes/upgrade.md").read_text()
+    (block,) = re.findall(r"(?s)```sh\n(blueprint=.*?)```", page)
+    kubectl = f"kubectl --kubeconfig={setting('E2E_KUBECONFIG')} -n {cluster.namespace.name}"
+    block = re.sub(r"\be\b", cluster.name, block).replace("kubectl", kubectl)
+    subprocess.run(["sh", "-c", block * 2], check=True)
 
 
 def test_a_rollback_leaves_no_snapshot_unencrypted(operator, namespace):
