@@ -168,6 +168,7 @@ def test_no_frames_raise_or_leave_memory_counted(frames, changes, sizes):
             common_name=None,
             budget=ConnectionBudget(MemoryBudget(), int),
             remote_address="",
+            remote_host="",
             abort=int,
             charge_to=len,
             transport=SimpleNamespace(write=len, is_closing=bool),
