@@ -45,9 +45,10 @@ def _min_available(spec: Spec, seen: Observation) -> int:
         # A budget cannot single out pods, so it lets none go.
         return max(size, len(seen.pods))
     if spec.storage.ephemeral:
-        # The pod of a member that has just been removed counts as ready for some seconds more.
+        # The pod of a member that has just crashed or been removed counts as ready for a while.
+        running = {member.ordinal for member in seen.members if seen.runs(member)}
         ready = [n for n, pod in seen.pods.items() if pod.kubelet_ready and not pod.terminating]
-        return majority(size) + sum(not seen.member_at(n) for n in ready if seen.members)
+        return majority(size) + sum(n not in running for n in ready if seen.members)
     return majority(size) if size > 1 else 0
 
 

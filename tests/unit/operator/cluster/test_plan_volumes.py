@@ -266,6 +266,11 @@ class TestDeletedClaims:
     def test_no_drain_takes_the_only_ephemeral_member(self):
         assert layout(spec(replicas=1, storage={"ephemeral": True}), scene(1)).min_available == 1
 
+    def test_nor_the_last_one_while_the_kubelet_still_counts_those_that_crashed(self):
+        crashed = (replace(silent(n), kubelet_ready=True) for n in (1, 2))
+        seen = scene(3, *crashed, leader=None)
+        assert layout(spec(storage={"ephemeral": True}), seen).min_available >= 3
+
 
 def test_set_aside_data_is_shown_for_as_long_as_its_volume_holds_it():
     pod = ready(1)
