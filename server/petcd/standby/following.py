@@ -9,7 +9,7 @@ from petcd.api.pb.revisions_pb2 import Auth, Change
 from petcd.api.pb.rpc_pb2 import StatusRequest
 from petcd.api.pb.state_pb2 import Standby, StandbyStep
 from petcd.formats.etcd.snapshot_file import unreported
-from petcd.revisions import compaction, leases
+from petcd.revisions import compaction, leases, quotas
 from petcd.revisions.batches import Batch
 from petcd.revisions.errors import Diverged, Overtaken, SourceError
 from petcd.revisions.follower import POLL_S, Follower
@@ -91,9 +91,13 @@ class Following:
         context = self._context
         while True:
             await context.until(lambda: not context.standby.has_passwords)
+            knows_quotas = await quotas.listed(await context.source.session()) is not None
             with closing(FetchedSnapshot(context.runtime, context.scratch_dir, unreported)) as file:
                 await fetch(context, file)
-                await context.write(Change(auth=await file.read(file.auth)))
+                auth = await file.read(file.auth)
+            # Go etcd's snapshot has the quotas that it was restored with, which may be older.
+            auth.has_quotas = knows_quotas
+            await context.write(Change(auth=auth))
             # Changes come in bursts, and each snapshot costs the source a pass over its store.
             await sleep(context.runtime, POLL_S)
 

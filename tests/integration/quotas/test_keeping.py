@@ -172,6 +172,10 @@ def test_a_hand_back_takes_them_to_petcd_and_says_that_etcd_gets_none(
         assert_full(member)
     else:
         member.client.call("Auth.RoleAdd", name="listed-anew")
+        # It refuses this until it has copied the passwords. Their snapshot has the old quotas too.
+        eventually(
+            lambda: member.client.stream("Maintenance.Snapshot").receive(), despite=errors.EtcdError
+        )
         assert quotas(member) == expected
         member.client.put("a/more", VALUE)
 
