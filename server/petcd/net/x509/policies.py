@@ -15,13 +15,15 @@ def are_satisfied(chain: Sequence[Certificate]) -> bool:
     leaf = chain[0]
     # How many more certificates may follow before each restriction holds.
     until_explicit = until_no_mapping = until_no_any = len(chain)
-    expected = {_ANY}
+    expected, has_tree = {_ANY}, True
     for certificate in reversed(chain[1:-1]):
         self_issued = certificate.issuer == certificate.subject
         valid = _valid(expected, certificate, any_counts=until_no_any > 0 or self_issued)
         mappings = certificate.policy_mappings
         expected = valid - {theirs for theirs, _ in mappings}
-        if until_no_mapping > 0 and certificate.policies:
+        # A certificate without policies ends the tree, and Go looks at no mapping after that.
+        has_tree &= bool(certificate.policies)
+        if until_no_mapping > 0 and has_tree:
             if any(_ANY in pair for pair in mappings):
                 return False
             expected |= {ours for theirs, ours in mappings if valid & {theirs, _ANY}}
