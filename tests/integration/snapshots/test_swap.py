@@ -150,8 +150,9 @@ def test_one_of_several_members_starts_only_by_force(new_cluster):
 @pytest.mark.soak
 def test_the_last_member_of_a_cluster_that_shrank_is_alone(new_cluster):
     cluster = new_cluster(2, binary=ETCD, flags=QUICK).start()
-    for member in cluster:
-        member.kill()
+    # After a kill, etcd's force-new-cluster can discard entries that its database has applied.
+    cluster[0].stop()
+    cluster[1].kill()
     cluster[0].flags["force-new-cluster"] = "true"
     run_as(ETCD, cluster[0]).client.put("k")
     cluster[0].kill()
