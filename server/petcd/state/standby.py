@@ -120,7 +120,7 @@ class StandbyState:
 
     def check_alarm(self, member_id: int) -> None:
         """A fence's request may come late, when the cluster has long given way. Nobody lifts it."""
-        if fence.is_fence(member_id) and (self.relays or member_id == self.record.demoted_by):
+        if fence.is_fence(member_id) and (self.relays or member_id in self.record.demotions):
             mark("standby: a fence comes too late")
             raise Refused("this cluster has become a standby, so there is nothing to fence")
 
@@ -168,16 +168,23 @@ class StandbyState:
         elif self.record.state == PROMOTED and source.took_over_by not in self.fenced_by:
             raise Refused("the other cluster has not taken over from this one")
         self._membership.raise_version(STANDBY_VERSION, "standbys")
-        record = self.record = Standby(state=SEEDING, endpoints=source.endpoints)
+        record = self.record = Standby(
+            state=SEEDING, endpoints=source.endpoints, demotions=self.record.demotions
+        )
         if source.cluster_id:
             mark("standby: the old primary becomes one")
             record.state, record.source_cluster_id = FOLLOWING, source.cluster_id
-            record.demoted_by = source.took_over_by
+            self._note_demotion(source.took_over_by)
             record.has_own_users, record.following_since = True, source.unix_s
             # From here on the state refuses writes, so the fence is not needed any more.
             membership = self._membership
             membership.alarms = {it for it in membership.alarms if not fence.is_fence(it[0])}
             membership.save()
+
+    def _note_demotion(self, tag: int) -> None:
+        record = self.record
+        record.demoted_by = tag
+        record.demotions[:] = [*record.demotions, tag][-_REMEMBERED_TAGS:]
 
     def _source_seen(self, source: StandbyStep.Source) -> None:
         record = self.record
@@ -285,6 +292,7 @@ class StandbyState:
                 endpoints=begin.endpoints,
                 former_endpoints=begin.former_endpoints,
                 was_promoted=record.was_promoted,
+                demotions=record.demotions,
             )
         else:
             self._require_following(FOLLOWING)
@@ -335,7 +343,7 @@ class StandbyState:
     def _end_as_standby(self, advance: StandbyStep.Advance) -> None:
         record = self.record
         if record.state == HANDING_BACK:
-            record.demoted_by = record.attempt.tag
+            self._note_demotion(record.attempt.tag)
             self._auth.set_revision(advance.auth_revision)
             record.passwords_revision, record.following_since = self._auth.revision, advance.unix_s
             record.ClearField("report")

@@ -97,4 +97,6 @@ class Pair:
 
     def is_retired(self, host):
         """Its cluster was taken over from, so its reads are stale and its renewals void."""
-        return host.id not in self.primary.hosts and not host.node.machine.standby.relays
+        # A member that lags may still relay from before its cluster was promoted and then fenced.
+        relays = host.node.machine.standby.relays and self.secondary.state != PROMOTED
+        return host.id not in self.primary.hosts and not relays

@@ -87,6 +87,20 @@ def test_a_fence_that_comes_after_the_roles_were_swapped_does_not_stop_the_way_b
     old.call("KV.Put", PUT)
 
 
+def test_nor_does_one_that_comes_after_they_were_swapped_again_and_again():
+    pair = following()
+    promote(pair)
+    old = pair.secondary.leader()
+    (tag,) = old.node.machine.standby.fenced_by
+    for _ in range(3):
+        swap_roles(pair)
+        promote(pair)
+    with pytest.raises(errors.EtcdError, match="nothing to fence"):
+        pair.primary.leader().call(
+            "Maintenance.Alarm", pb.AlarmRequest(action="ACTIVATE", memberID=tag, alarm="CORRUPT")
+        )
+
+
 def test_a_token_for_an_old_password_ends_when_the_new_one_is_copied():
     pair = following(client_cert_auth=True)
     source, standby = pair.primary.leader(), pair.secondary.leader()

@@ -876,6 +876,7 @@ class Standby(_message.Message):
     SOURCE_INDEX_FIELD_NUMBER: _builtins.int
     DEMOTED_BY_FIELD_NUMBER: _builtins.int
     HAS_OWN_USERS_FIELD_NUMBER: _builtins.int
+    DEMOTIONS_FIELD_NUMBER: _builtins.int
     BUMPS_FIELD_NUMBER: _builtins.int
     state: _standby_pb2.State.ValueType
     """Never LOST, which `lost` and `Report.replaced` stand for."""
@@ -915,6 +916,10 @@ class Standby(_message.Message):
         """What --standby-of was when a hand-back replaced it."""
 
     @_builtins.property
+    def demotions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The latest values of `demoted_by`. They outlast the changes of role, as a delayed fence may."""
+
+    @_builtins.property
     def bumps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The revisions of the empty records that restores with a bump have left in the source."""
 
@@ -937,11 +942,12 @@ class Standby(_message.Message):
         source_index: _builtins.int = ...,
         demoted_by: _builtins.int = ...,
         has_own_users: _builtins.bool = ...,
+        demotions: _abc.Iterable[_builtins.int] | None = ...,
         bumps: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "report", b"report"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aborted_tags", b"aborted_tags", "attempt", b"attempt", "bumps", b"bumps", "compactions", b"compactions", "demoted_by", b"demoted_by", "endpoints", b"endpoints", "following_since", b"following_since", "former_endpoints", b"former_endpoints", "has_own_users", b"has_own_users", "lost", b"lost", "passwords_revision", b"passwords_revision", "report", b"report", "source_cluster_id", b"source_cluster_id", "source_index", b"source_index", "source_term", b"source_term", "state", b"state", "was_promoted", b"was_promoted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aborted_tags", b"aborted_tags", "attempt", b"attempt", "bumps", b"bumps", "compactions", b"compactions", "demoted_by", b"demoted_by", "demotions", b"demotions", "endpoints", b"endpoints", "following_since", b"following_since", "former_endpoints", b"former_endpoints", "has_own_users", b"has_own_users", "lost", b"lost", "passwords_revision", b"passwords_revision", "report", b"report", "source_cluster_id", b"source_cluster_id", "source_index", b"source_index", "source_term", b"source_term", "state", b"state", "was_promoted", b"was_promoted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
