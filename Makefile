@@ -92,7 +92,7 @@ soak-oldest-python: $(VENV) $(INTEGRATION_TOOLS)
 	$(BIN)/pytest $(INTEGRATION_TESTS)
 
 soak-marked: $(SOAK_TOOLS)
-	$(IMAGE_BIN)/pytest -n 3 -m soak tests/unit tests/simulation tests/integration
+	$(IMAGE_BIN)/pytest -n 3 --dist worksteal -m soak tests/unit tests/simulation tests/integration
 
 soak-e2e: $(SOAK_TOOLS)
 	scripts/e2e -m soak
