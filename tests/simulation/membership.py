@@ -118,6 +118,9 @@ class Membership:
         left = membership.group.voters - {victim.id}
         if not (settled and victim.id in membership.members and membership.group.is_quorum(left)):
             return False
+        # One that was wiped earlier, and has yet to hear of its removal, has forgotten the victim.
+        if any(host.lost_disk and host.running for host in hosts.values()):
+            return False
         return membership.members.keys() <= hosts.keys() and all(
             host.id in membership.removed
             or (
