@@ -9,6 +9,7 @@ from petcd.config.settings import Config
 from petcd.node import founding
 from petcd.node.errors import LostData, RejectedByMajority, Removed
 from petcd.node.node import Node
+from petcd.revisions.errors import Unreachable
 from petcd.services.routes import client_routes, standby_member
 from petcd.state.slices import finish
 from tests.simulation.calls import Call
@@ -22,6 +23,19 @@ CLUSTER_ID = 0xC1
 
 def peer_url(number):
     return f"http://host-{number}:2380"
+
+
+class RefusedDialer:
+    """No other cluster exists, so every endpoint that a request names refuses the connection."""
+
+    def __init__(self, runtime):
+        self._runtime = runtime
+
+    def credentials(self):
+        return None
+
+    def dial(self, _endpoint, linked):
+        self._runtime.later(0.001, lambda: linked.fail(Unreachable("connection refused")))
 
 
 class Host:
@@ -134,7 +148,7 @@ class Cluster:
             host.start()
 
     def dialer(self, host):
-        """A cluster that is no standby dials nobody."""
+        return RefusedDialer(host.runtime)
 
     def join(self, member_id, members):
         url = next(member.peer_urls[0] for member in members if member.id == member_id)

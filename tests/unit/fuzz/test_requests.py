@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from petcd.api.methods import METHODS, Kind
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb.auth_pb2 import Permission
+from petcd.api.pb.standby_pb2 import FEEDING, AbortRequest
 from tests.harness.messages import EVERYTHING
 from tests.simulation.calls import Call
 from tests.simulation.cluster import Cluster
@@ -16,6 +17,7 @@ from tests.unit.fuzz.properties import for_any
 # A member that has been added and never starts takes the quorum away, as it should.
 NAMES = [name for name in METHODS if name != "Cluster.MemberAdd"]
 NAMES += ["KV.Put", "KV.Txn", "KV.Txn", "Lease.LeaseGrant"] * 5
+AWAIT_THE_SWEEP = ("KV.Compact", "Maintenance.Defragment")
 SMALL = [1, 2, 3, 7]
 
 
@@ -72,6 +74,11 @@ def test_any_requests_are_answered_and_replayed(seed):
         call = rng.choice([AsRoot, AsRoot, AsRoot, AsUser, Call])(host, name, request)
         waits = method.kind is not Kind.UNARY or name in ("Lock.Lock", "Election.Campaign")
         answered = cluster.clock.run(0.1 if waits else 10, until=lambda call=call: call.ended)
+        is_handing_back = host.node.machine.standby.record.state == FEEDING
+        if not answered and name in AWAIT_THE_SWEEP and is_handing_back:
+            # A hand-back keeps the history that its target lacks, until it is aborted.
+            host.call("Standby.Abort", AbortRequest(), common_name="root")
+            answered = cluster.clock.run(10, until=lambda call=call: call.ended)
         assert answered or waits, name
         assert host.running, f"{name}: {host.runtime.cause!r}"
         for member_id, kind in sorted(host.node.machine.membership.alarms):
