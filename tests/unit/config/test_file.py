@@ -87,6 +87,7 @@ def test_a_likely_slip_gets_a_warning(load_yaml, content, warning):
     [
         ("name: [", "not valid YAML"),
         (b"name: caf\xe9\n", "not UTF-8 text"),
+        ('data-dir: "\\udcff"', "invalid Unicode character escape code"),
         ("ETCD_NAME=a", "expected lines of the form `option: value`"),
         ("name: a\n---\ndata-dir: b", '"data-dir" is in a later YAML document'),
         ("snapshot-cont: 1", '"snapshot-cont"; did you mean snapshot-count?'),

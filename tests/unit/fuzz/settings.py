@@ -16,8 +16,10 @@ _RIGHT = {
     "string": ["a", "no", "007", "5h", "1000", "a: b", "#", "{}", '{"maxsize": 1}'],
 }
 _NUMBERS = ["0", "1", "500", "0x10", "010", "1_000", "4294967295", "9223372036854775807"]
+#: The byte 0xFF, as Python decodes it in a flag or a variable.
+NOT_UTF8 = "\udcff"
 _HOSTILE = [
-    *("", " ", ",", "=", "-1", "1e3", "~", "null", "'", '"a"', "a\nb: c", "\0", "\udcff", "\x85"),
+    *("", " ", ",", "=", "-1", "1e3", "~", "null", "'", '"a"', "a\nb: c", "\0", NOT_UTF8, "\x85"),
     *("\N{SUPERSCRIPT TWO}", "\N{ARABIC-INDIC DIGIT ONE}", "\N{GRINNING FACE}", "{{ a }}"),
     *("http://", "http://[:1", "http://a:99999", "9" * 5000, "9" * 5000 + "s", "[" * 5000),
 ]

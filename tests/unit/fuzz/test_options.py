@@ -14,7 +14,7 @@ from petcd.config.sources import loader
 from petcd.config.urls import Url
 from tests.harness.binaries import ROOT
 from tests.unit.fuzz.properties import for_any, without_running_away
-from tests.unit.fuzz.settings import HOSTILE, SETTINGS
+from tests.unit.fuzz.settings import HOSTILE, NOT_UTF8, SETTINGS
 from tests.unit.fuzz.streams import edited, edits
 
 RKE2 = (ROOT / "tests/unit/config/files/rke2-style.yaml").read_bytes()
@@ -59,6 +59,8 @@ def test_variables_mean_what_flags_mean(settings):
 def test_a_file_means_what_flags_mean(settings):
     # In a file, blanks around a value are not part of it, and an empty one counts as unset.
     settings = [(name, text.strip()) for name, text in settings if name.file_key and text.strip()]
+    # A flag may name a path that is not UTF-8, which YAML cannot spell.
+    assume(not any(NOT_UTF8 in text for _, text in settings))
     content = {}
     for name, text in settings:
         *sections, leaf = name.file_key.split(".")
