@@ -30,6 +30,23 @@ def test_a_crash_loop_does_not_clear_an_old_copy():
         old.start()
 
 
+def test_a_witness_that_is_killed_as_it_meets_a_new_run_remembers_that_run():
+    cluster, old, witness, other = settled()
+    write(other, b"earlier")
+    old.kill()
+    copy = old.copy_disk()
+    old.start()
+    run_id = old.node.replica.local.runs[-1].id
+    heard = witness.node.replica.local.heard
+    assert cluster.clock.run(5, until=lambda: run_id in heard.members[old.id].runs)
+    witness.kill()
+    other.kill()
+    old.roll_back(copy)
+    witness.start()
+    cluster.clock.run(6)
+    assert isinstance(old.runtime.cause, RolledBack)
+
+
 def test_one_start_of_an_old_copy_is_not_held_against_the_real_directory():
     cluster, moved, away, other = settled()
     away.kill()

@@ -72,9 +72,16 @@ class Rollbacks:
         self._admitted_runs[peer] = [run.id for run in theirs.runs]
         # The evidence against an old copy is kept until that peer reports that it has caught up.
         if not old_copy:
-            self.on_report(peer, local.heard.members[peer].synced_commit)
+            self._hear_runs(peer)
         accuses = peer in local.witnesses and peer not in self.defers_to
         return not accuses and peer not in local.outvoted
+
+    def _hear_runs(self, peer: int) -> None:
+        """A new run is stored at once, since it alone betrays a copy from before that start."""
+        known, runs = self._local.heard.members[peer], self._admitted_runs[peer]
+        if runs and runs != known.runs:
+            known.runs[:] = runs
+            self._store()
 
     def _hear_witness(self, peer: int, heard: Heard) -> None:
         local = self._local
