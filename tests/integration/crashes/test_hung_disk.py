@@ -30,6 +30,8 @@ def test_a_member_sends_its_clients_away_until_the_disk_answers(new_cluster, dri
             sound.client.put("k", "v")
             with refused(Code.UNAVAILABLE):
                 watch.receive()
+            # The GOAWAY comes on another connection than the end of the watch, so it may be later.
+            eventually(lambda: client.status().header.member_id == sound.id)
             assert client.get("k").header.member_id == sound.id
         finally:
             answers.set()
