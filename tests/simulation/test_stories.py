@@ -57,6 +57,23 @@ def test_a_write_in_flight_outlasts_its_leader_and_is_applied_once():
     assert get(follower)[0].version == 1
 
 
+@pytest.mark.parametrize("has_arrived", [False, True])
+def test_a_lone_write_outlasts_the_link_to_the_leader_and_is_applied_once(has_arrived):
+    cluster = Cluster(1, 3)
+    leader, follower = cluster.await_leader(), cluster.followers()[0]
+    for host in cluster.running():
+        host.runtime.disk_stuck_until_s = cluster.clock.now_s + 0.5
+    call = Call(follower, "KV.Put", pb.PutRequest(key=b"k"))
+    if has_arrived:
+        cluster.clock.run(0.05)
+    follower.node.network.connect({})
+    follower.node.peers.refresh()
+    assert cluster.clock.run(1, until=lambda: call.responses)
+    cluster.clock.run(1)
+    assert cluster.leader() is leader
+    assert [kv.version for kv in get(leader)] == [1]
+
+
 @pytest.mark.parametrize("pre_vote", [True, False])
 def test_a_leader_that_hangs_up_is_replaced_within_the_election_timeout(pre_vote):
     cluster = Cluster(1, pre_vote=pre_vote)

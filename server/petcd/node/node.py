@@ -83,7 +83,8 @@ class Node:
 
         self._outbox = outbox = Outbox(network, lambda: None if self._turning else self.wake())
         self.peers = Peers(replica, disk.log, network, runtime)
-        self.proposals = proposals = Proposals(raft, outbox, runtime, stats, timeout_s, self.wake)
+        proposals = Proposals(raft, outbox, network, runtime, stats, timeout_s, self.wake)
+        self.proposals = proposals
         self.read_index = read_index = ReadIndex(raft, runtime, stats, timeout_s, self.wake)
         self.peer_rpc = peer_rpc = PeerRpc(raft, outbox, runtime, timeout_s)
         self.snapshots = Snapshots(

@@ -2,7 +2,9 @@
 
 A batch is offered to the leader of one term. Entries apply in order, so once an entry of a later
 term, or a later batch of this member, has been applied, the batch is known to be lost and is
-offered again. So writes outlast a change of leader, and none is applied twice.
+offered again. A batch that a link may have lost is forwarded again under its old sequence number,
+which the leader takes only once. So writes outlast a change of leader or a broken link, and none
+is applied twice.
 """
 
 from collections import deque
@@ -14,7 +16,7 @@ from petcd.api.pb.peer_pb2 import Forward, Refusal
 from petcd.api.pb.raft_pb2 import Entry
 from petcd.api.pb.state_pb2 import MEMBER_REMOVE, QUOTA_CHANGE, STANDBY, MemberChange, Proposal
 from petcd.node.peers.outbox import Outbox
-from petcd.node.protocols import Runtime
+from petcd.node.protocols import Network, Runtime
 from petcd.node.stats import Stats
 from petcd.raft.core import Raft
 from petcd.raft.leadership import Leadership
@@ -41,6 +43,8 @@ class _Batch:
     kind: Entry.Kind.ValueType = Entry.REQUESTS
     size_bytes: int = 0
     term: int = 0
+    # When this member last sent it to the leader.
+    sent_s: float = 0.0
     # Unless 0, only this member may append it, as the leader of this term.
     only_in_term: int = 0
     # For a follower's batch that waits at the leader, this holds its sender and its message.
@@ -65,6 +69,7 @@ class _Batch:
 class Proposals:
     _raft: Raft
     _outbox: Outbox
+    _network: Network
     _runtime: Runtime
     _stats: Stats
     _timeout_s: float
@@ -158,20 +163,34 @@ class Proposals:
             self._fail(batch, errors.NotLeader())
             return
         self._sequence += 1
-        data = batch.encode(self._origin, self._sequence)
+        sequence = self._sequence
         if not raft.leadership:
-            self._outbox.to(raft.leader).forwards.add(
-                term=raft.term,
-                origin=self._origin,
-                sequence=self._sequence,
-                kind=batch.kind,
-                data=data,
-            )
-        elif not self._append(raft.leadership, batch.kind, data):
+            self._forward(sequence, batch)
+        elif not self._append(raft.leadership, batch.kind, batch.encode(self._origin, sequence)):
             self._refused.append(batch)
             return
         batch.term = raft.term
-        self.offered[self._sequence] = batch
+        self.offered[sequence] = batch
+
+    def _forward(self, sequence: int, batch: _Batch) -> None:
+        batch.sent_s = self._runtime.now_s()
+        self._outbox.to(self._raft.leader).forwards.add(
+            term=self._raft.term,
+            origin=self._origin,
+            sequence=sequence,
+            kind=batch.kind,
+            data=batch.encode(self._origin, sequence),
+        )
+
+    def _forward_again(self) -> None:
+        """Repeats what was sent before the present link to the leader came up."""
+        raft = self._raft
+        if raft.leadership or (linked_for_s := self._network.linked_for_s(raft.leader)) is None:
+            return
+        linked_s = self._runtime.now_s() - linked_for_s
+        for sequence, batch in self.offered.items():
+            if batch.term == raft.term and batch.sent_s <= linked_s:
+                self._forward(sequence, batch)
 
     def _append(self, leadership: Leadership, kind: Entry.Kind.ValueType, data: bytes) -> bool:
         if kind == Entry.MEMBERSHIP and len(self._raft.group.voters) > 1:
@@ -266,6 +285,8 @@ class Proposals:
         for sequence, batch in list(self.offered.items()):
             if batch.deadline_s <= now_s:
                 late.append(self.offered.pop(sequence))
+        if self.offered:
+            self._forward_again()
         pending = (*self.queued, *self.offered.values())
         self._stats.proposals_pending = sum(len(batch.waiters) for batch in pending)
         for batch in late:

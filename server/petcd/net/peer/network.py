@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Mapping, Sequence
 
 from google.protobuf.message import DecodeError
@@ -87,7 +88,7 @@ class PeerNetwork:
     def linked_for_s(self, peer: int) -> float | None:
         """How long the main connection to the peer has been up, or None if it is down."""
         if (outbound := self._outbound.get(peer)) and outbound.connection:
-            return asyncio.get_running_loop().time() - outbound.since_s
+            return time.monotonic() - outbound.since_s
         return None
 
     def _connection_closed(self, peer: int) -> None:

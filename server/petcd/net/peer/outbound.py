@@ -6,6 +6,7 @@ other short messages take a priority connection (`Hello.EXPRESS`), if the peer a
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -85,7 +86,7 @@ class OutboundPeer:
             if not self._handler.welcomed(self._peer, welcome):
                 return False
             pings = Pings(connection)
-            self.connection, self.since_s = connection, asyncio.get_running_loop().time()
+            self.connection, self.since_s = connection, time.monotonic()
             self._log(logging.INFO, "peer became active")
             if welcome.accepts_express:
                 priority_task = asyncio.ensure_future(self._keep_priority_connection(pings))
