@@ -139,11 +139,13 @@ class Disaster:
             host.kill()
         go_back()
         old.disk = copy
+        # Their history is abandoned from here on, even if it has reached a later term.
+        for host in aware:
+            host.leftover = True
         self._serve([old, *unaware])
         _put(old, b"another")
         self._clock.run(1)
         for host in aware:
-            host.leftover = True
             host.start()
         self._clock.run(15)
         stopped = isinstance(old.runtime.cause, RolledBack)
