@@ -7,6 +7,7 @@ from petcd.api.methods import METHODS
 from petcd.api.pb import rpc_pb2 as pb
 from petcd.api.pb import standby_pb2
 from petcd.api.pb.standby_pb2 import FENCING, FOLLOWING, HOLDING, PROMOTED
+from petcd.standby.context import Context
 from petcd.standby.duty import Duty
 from tests.simulation.calls import Call
 from tests.simulation.clients import ROOT
@@ -53,6 +54,17 @@ def swap_roles(pair):
         host.kill()
         host.start()
     await_same(pair)
+
+
+def test_a_physical_compaction_that_the_standby_cannot_make_yet_does_not_hang(monkeypatch):
+    async def refuse(*_):
+        raise errors.NoLeader
+
+    pair = following()
+    monkeypatch.setattr(Context, "propose", refuse)
+    with pytest.raises(errors.Timeout):
+        pair.secondary.leader().call("KV.Compact", pb.CompactionRequest(revision=2, physical=True))
+    assert pair.primary.leader().node.machine.store.compacted == 2
 
 
 def test_a_promoted_cluster_spends_nothing_on_the_duties_of_a_standby(monkeypatch):

@@ -250,10 +250,12 @@ class Relay:
             raise errors.Timeout
         await context.until(lambda: context.store.revision >= revision, patience_s)
         if write.operation == state_pb2.COMPACT:
-            compacted = rpc_pb2.CompactionRequest.FromString(write.request).revision
+            request = rpc_pb2.CompactionRequest.FromString(write.request)
+            may_put_off = context.standby.relays and not request.physical
             if context.standby.relays:
                 # A standby that lags or seeds refuses this, and repeats the compaction later.
                 with suppress(errors.EtcdError):
-                    await context.propose(StandbyStep(compact=compacted))
-            elif context.store.compacted < compacted:
+                    await context.propose(StandbyStep(compact=request.revision))
+            # A physical one goes on to wait for the sweep, which might then never come.
+            if context.store.compacted < request.revision and not may_put_off:
                 raise errors.Timeout
