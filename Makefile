@@ -83,7 +83,7 @@ soak: check-host $(SOAK_TOOLS) ## The long tests. A part that fails does not sto
 	$(MAKE) --no-print-directory --keep-going --jobs soak-simulations soak-processes
 
 soak-simulations:
-	nice -n 19 $(MAKE) --no-print-directory --output-sync planted simulate simulate-standby
+	nice -n 19 $(MAKE) --no-print-directory planted simulate simulate-standby
 
 soak-processes:
 	$(MAKE) --no-print-directory --jobs=1 soak-oldest-python soak-marked soak-e2e
