@@ -137,11 +137,7 @@ class Disaster:
         self._clock.run(1)
         for host in self._hosts:
             host.kill()
-        go_back()
-        old.disk = copy
-        # Their history is abandoned from here on, even if it has reached a later term.
-        for host in aware:
-            host.leftover = True
+        self._roll_back({old: copy}, go_back, leftovers=aware)
         self._serve([old, *unaware])
         _put(old, b"another")
         self._clock.run(1)
@@ -170,9 +166,15 @@ class Disaster:
         go_back = self.cluster.safety.checkpoint()
         self._serve(self._hosts)
         self._write_and_kill(b"abandoned")
+        self._roll_back(copies, go_back, leftovers=self._hosts - copies.keys())
+
+    def _roll_back(self, copies, go_back, leftovers):
+        """The leftovers' history is abandoned from here on, even if it has reached a later term."""
         go_back()
         for host, disk in copies.items():
             host.disk = disk
+        for host in leftovers:
+            host.leftover = True
 
     def _refound(self, hosts, fill):
         self.cluster.safety.forget()
