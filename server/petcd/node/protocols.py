@@ -47,7 +47,7 @@ class Network(Protocol):
     def send(self, peer: int, packet: bytes) -> None: ...
 
     def linked_for_s(self, peer: int) -> float | None:
-        """How long the link to the peer has been up, or None if it is down."""
+        """How long the link to the peer has been up by `Runtime.now_s`, or None if it is down."""
 
     def send_snapshot(
         self, peer: int, opening: bytes, reader: SnapshotReader, done: Callable[[bool], None]
