@@ -30,11 +30,11 @@ class History:
     def new_value(self):
         return b"v%d" % next(self._values)
 
-    def record(self, revision, events):
+    def record(self, revision, events, at_s=None):
         events = [(event.type, event.kv) for event in events]
         known = self.events.setdefault(revision, events)
         Check.WATCH_EVENTS.require(known == events, "two accounts of revision %d", revision)
-        self.reported_s.setdefault(revision, self._clock.now_s)
+        self.reported_s.setdefault(revision, self._clock.now_s if at_s is None else at_s)
         self.floor = max(self.floor, revision)
 
     def claim(self, revision, what, holds):

@@ -8,6 +8,7 @@ from petcd.api.pb.raft_pb2 import Entry, Message
 from petcd.raft.log import Position
 from tests.simulation import accounts
 from tests.simulation.checks import Check
+from tests.simulation.stored_events import StoredEvents
 
 
 class Moment(Enum):
@@ -64,6 +65,7 @@ class Safety:
         self.votes = {}
         # By member: its applied index when its group last changed.
         self.reconfigured = {}
+        self.stored_events = StoredEvents(self.cluster.clock)
 
     def checkpoint(self):
         """Returns a function that forgets every vote, and all that has happened since now."""
@@ -160,6 +162,8 @@ class _MemberChecker:
         if log.commit != self._commit:
             self._check_committed(raft)
         machine = self._node.machine
+        if self._host.config.quota_compaction and not self._host.lost_disk:
+            self._safety.stored_events.read(machine.store)
         if machine.entry_in_progress:
             self._announce(Moment.MIDWAY)
         elif machine.applied is not self._applied:

@@ -71,6 +71,8 @@ def _run(cluster, plan):
     clients.stopped = True
     leader = Recovery(clients, keys, watches, faults.membership).await_it()
 
+    for revision, (events, at_s) in cluster.safety.stored_events.by_revision.items():
+        clients.history.record(revision, events, at_s)
     answers = clients.history.verify()
     watches.verify()
     if leases:
