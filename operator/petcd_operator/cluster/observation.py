@@ -83,6 +83,8 @@ class Pod:
     kubelet_ready: bool = False
     # The operator has marked it unready, and its kubelet has said nothing since.
     unreachable: bool = False
+    # It has outlived its grace period, or someone other than its kubelet has marked it unready.
+    kubelet_silent: bool = False
     # Its volume was on a Node that has been deleted.
     node_deleted: bool = False
     outdated: bool = False

@@ -67,8 +67,8 @@ def suffer(control_plane, tell):
     """Runs `k8s node ...`. The API server's recovery is judged once the test has tidied up."""
     measured = []
 
-    def suffer(*fault):
-        measured.append(control_plane.seconds_to_answer_after(lambda: node(*fault)))
+    def suffer(*fault, then=lambda: None):
+        measured.append(control_plane.seconds_to_answer_after(lambda: (node(*fault), then())))
         tell(f"{' '.join(fault)}, until the API server answered for every kind", measured[-1])
         control_plane.check()
 
@@ -127,9 +127,9 @@ def test_a_zone_is_cut_off_and_healed(cluster, workers, writer, suffer):
 def test_a_member_on_a_node_that_is_off_for_good_is_replaced_on_request(cluster, workers, suffer):
     pod, name = member_in("zone-a", cluster, workers)
     old_id = cluster.member_ids()[pod]
-    suffer("power-off", name)
-    # As Kubernetes does after five minutes. With no kubelet to confirm it, the pod stays.
-    cluster.namespace.kubectl("delete", "pod", pod, "--wait=false")
+    # The pod is deleted before the operator can mark it. With no kubelet to confirm that, it stays.
+    delete = ("delete", "pod", pod, "--wait=false")
+    suffer("power-off", name, then=lambda: cluster.namespace.kubectl(*delete))
     way_out = f"annotate pod {pod} petcd.io/replace=true"
     until(lambda: way_out in cluster.conditions()["UpToDate"]["message"])
     assert cluster.member_ids()[pod] == old_id

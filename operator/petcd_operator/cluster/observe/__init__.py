@@ -170,6 +170,7 @@ def _pod(ordinal: int, body: Json, revision: str | None, families: Sequence[str]
         has_started=_has_started(status),
         kubelet_ready=conditions.get("Ready", {}).get("status") == "True",
         unreachable=conditions.get("Ready", {}).get("reason") == names.UNREACHABLE_REASON,
+        kubelet_silent=_is_kubelet_silent(metadata, conditions),
         has_served=_has_served(container, conditions.get("ContainersReady", {})),
         restarts=container.get("restartCount", 0),
         last_exit=_last_exit(container),
@@ -182,6 +183,16 @@ def _pod(ordinal: int, body: Json, revision: str | None, families: Sequence[str]
         refreshed=annotations.get(names.REFRESH_ANNOTATION, ""),
         version=metadata["resourceVersion"],
     )
+
+
+def _is_kubelet_silent(metadata: Json, conditions: Json) -> bool:
+    # The deletion timestamp is the end of the grace period, by when a kubelet has ended the pod.
+    grace_ends = metadata.get("deletionTimestamp")
+    if grace_ends and datetime.fromisoformat(grace_ends).timestamp() < time.time():
+        return True
+    # The node controller sets only Ready, whereas a kubelet changes the two together.
+    said = [conditions.get(kind, {}).get("status") for kind in ("Ready", "ContainersReady")]
+    return said == ["False", "True"]
 
 
 def _has_started(status: Json) -> bool:

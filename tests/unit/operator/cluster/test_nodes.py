@@ -19,6 +19,7 @@ from tests.unit.operator.scenes import member, plan, ready, scene, silent, spec
 HOSTNAME = "kubernetes.io/hostname"
 PENDING = silent(1, has_started=False, problem=PodProblem("Unschedulable", "0/2 nodes", False))
 COMMAND = "kubectl -n ns annotate pod e-1 petcd.io/replace=true"
+PAST, FUTURE = "2001-01-01T00:00:00Z", "2999-01-01T00:00:00Z"
 
 
 class Kubernetes:
@@ -81,17 +82,53 @@ def test_a_deleted_node_releases_nothing_without_a_quorum():
     assert plan(seen).reason == "NoQuorum"
 
 
-@pytest.mark.parametrize("terminating", [False, True])
-def test_the_operators_own_mark_is_not_taken_for_the_kubelets_word(terminating):
-    condition = {"type": "Ready", "status": "False", "reason": names.UNREACHABLE_REASON}
-    labels = {"controller-revision-hash": "old"}
+def observed(pod_conditions, grace_ends=None, revision="new"):
+    labels = {"controller-revision-hash": revision}
     metadata = {"name": "e-1", "uid": "u", "resourceVersion": "1", "labels": labels}
-    metadata |= {"deletionTimestamp": "now"} if terminating else {}
-    body = {"metadata": metadata, "spec": {}, "status": {"conditions": [condition]}}
-    step = plan(scene(3, observe._pod(1, body, "new", [])))
+    metadata |= {"deletionTimestamp": grace_ends} if grace_ends else {}
+    body = {"metadata": metadata, "spec": {}, "status": {"conditions": pod_conditions}}
+    return observe._pod(1, body, "new", [])
+
+
+def readiness(*, pod, containers):
+    return [
+        {"type": "Ready", "status": str(pod)},
+        {"type": "ContainersReady", "status": str(containers)},
+    ]
+
+
+@pytest.mark.parametrize("grace_ends", [None, FUTURE])
+def test_the_operators_own_mark_is_not_taken_for_the_kubelets_word(grace_ends):
+    condition = {"type": "Ready", "status": "False", "reason": names.UNREACHABLE_REASON}
+    step = plan(scene(3, observed([condition], grace_ends, revision="old")))
     assert step.reason == "WaitingForMember"
     assert "e-1 is on a node that does not answer" in step.message
     assert COMMAND in step.message
+
+
+@pytest.mark.parametrize(
+    ("pod_conditions", "grace_ends", "is_named"),
+    [
+        pytest.param(readiness(pod=True, containers=True), PAST, True, id="deleted at once"),
+        pytest.param(readiness(pod=False, containers=False), PAST, True, id="unready before"),
+        pytest.param(readiness(pod=False, containers=True), None, True, id="marked by Kubernetes"),
+        pytest.param(readiness(pod=True, containers=True), FUTURE, False, id="stopping in time"),
+        pytest.param(readiness(pod=False, containers=False), None, False, id="its kubelet's word"),
+        pytest.param([], None, False, id="new"),
+    ],
+)
+def test_the_way_out_is_named_for_a_lost_node_whose_pod_the_operator_did_not_mark(
+    pod_conditions, grace_ends, is_named
+):
+    step = plan(scene(3, observed(pod_conditions, grace_ends)))
+    assert (step.reason, COMMAND in step.message) == ("WaitingForMember", is_named)
+
+
+def test_a_pod_that_answers_is_not_taken_to_be_on_a_lost_node():
+    """A readiness gate also keeps a pod unready while its containers are ready."""
+    gated = replace(observed(readiness(pod=False, containers=True)), report=ready(1).report)
+    step = plan(scene(3, gated))
+    assert (step.reason, COMMAND in step.message) == ("WaitingForMember", False)
 
 
 @pytest.mark.parametrize(

@@ -143,7 +143,10 @@ def _members(spec: Spec, seen: Observation) -> Iterator[Wait]:
 
 def _if_its_node_is_lost(seen: Observation, ordinal: int) -> str:
     pod = seen.pods.get(ordinal)
-    if not (pod and seen.member_at(ordinal) and (pod.unreachable or pod.unschedulable)):
+    if not (pod and seen.member_at(ordinal)):
+        return ""
+    # The operator does not mark a pod that is already unready or deleted when its node is lost.
+    if not (pod.unreachable or pod.unschedulable or (pod.kubelet_silent and pod.report is None)):
         return ""
     return f" (only if its node will not return: `{replace_command(seen, pod.name)}`)"
 
