@@ -13,6 +13,11 @@ def seconds_since(moment: str) -> float:
     return (datetime.now(UTC) - datetime.fromisoformat(moment)).total_seconds()
 
 
+def has_passed(moment: str | None, now_s: float) -> bool:
+    """A moment that is not set counts as passed."""
+    return moment is None or datetime.fromisoformat(moment).timestamp() <= now_s
+
+
 def duration(text: str) -> timedelta:
     """Reads a whole number and its unit, such as `72h` or `30d`."""
     return timedelta(**{_UNITS[text[-1]]: int(text[:-1])})

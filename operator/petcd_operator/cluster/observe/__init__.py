@@ -23,6 +23,7 @@ from petcd_operator.cluster.plan import copies, storage
 from petcd_operator.crd.model import Json
 from petcd_operator.crd.spec import Spec
 from petcd_operator.crd.status import ClusterStatus, RecoveryStatus
+from petcd_operator.crd.timestamps import has_passed
 from petcd_operator.kube.client import KubeReader
 from petcd_operator.kube.metadata import belongs, controller_of, is_deleted
 from petcd_operator.kube.resource import Resource
@@ -93,7 +94,7 @@ async def observe(
         alarms=quorum.alarms if quorum else (),
         superseded=bool(quorum and quorum.superseded),
         standby=following,
-        promotion_rests=bool(following and not standby.has_passed(following.retry_time, now_s)),
+        promotion_rests=bool(following and not has_passed(following.retry_time, now_s)),
         force_promote=resource.annotations.get(names.FORCE_PROMOTE_ANNOTATION, "").strip(),
         commit_error=quorum.commit_error if quorum else "",
         auth=quorum.auth if quorum else None,
@@ -188,7 +189,7 @@ def _pod(ordinal: int, body: Json, revision: str | None, families: Sequence[str]
 def _is_kubelet_silent(metadata: Json, conditions: Json) -> bool:
     # The deletion timestamp is the end of the grace period, by when a kubelet has ended the pod.
     grace_ends = metadata.get("deletionTimestamp")
-    if grace_ends and datetime.fromisoformat(grace_ends).timestamp() < time.time():
+    if grace_ends and has_passed(grace_ends, time.time()):
         return True
     # The node controller sets only Ready, whereas a kubelet changes the two together.
     said = [conditions.get(kind, {}).get("status") for kind in ("Ready", "ContainersReady")]

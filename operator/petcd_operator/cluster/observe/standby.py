@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from petcd.api.pb import standby_pb2 as pb
 from petcd_operator.crd.spec import Spec
 from petcd_operator.crd.standby import Attempt, Seeding, StandbyStatus
-from petcd_operator.crd.timestamps import timestamp
+from petcd_operator.crd.timestamps import has_passed, timestamp
 
 # Each write of the status starts another pass, so figures that always move are renewed only this
 # often. It is a little less than the pause between the passes over a settled cluster.
@@ -44,10 +44,6 @@ def describe(
     # Anything else that changes brings new figures with it.
     figures = {field: getattr(last, field) for field in _FIGURES}
     return last if found.model_copy(update=figures) == last else found
-
-
-def has_passed(time: str | None, now_s: float) -> bool:
-    return time is None or datetime.fromisoformat(time).timestamp() <= now_s
 
 
 def _read(answer: pb.StandbyStatusResponse, now_s: float) -> StandbyStatus:

@@ -17,6 +17,7 @@ from petcd_operator.cluster.plan import steps
 from petcd_operator.cluster.report import conditions
 from petcd_operator.cluster.report import standby as reported
 from petcd_operator.crd.status import ClusterStatus
+from petcd_operator.crd.timestamps import has_passed
 from tests.unit.operator import scenes
 from tests.unit.operator.scenes import empty, plan, ready, scene, spec, unformed, unready, waits
 
@@ -43,7 +44,7 @@ class Passes:
         last, wanted = self.status, spec(**self.fields)
         self.status = observed.describe(last, wanted, answer, self.now_s, has_formed=True)
         self.events += [reason for reason, *_ in reported.events(last, self.status)]
-        rests = not observed.has_passed(self.status.retry_time, self.now_s)
+        rests = not has_passed(self.status.retry_time, self.now_s)
         pods = [current(pod) for pod in (*map(ready, range(3)), *pods)]
         self.seen = scene(3, *pods, standby=self.status, promotion_rests=rests, force_promote=force)
         self.seen = replace(self.seen, client_service={"kind": "Service"})
