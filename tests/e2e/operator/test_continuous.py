@@ -232,7 +232,7 @@ def test_restores_in_place_from_a_volume(cluster, namespace, operator, tmp_path)
         backup_holds(cluster, client.put("k", "after the snapshot").header.revision)
     with operator.stopped():
         cluster.wipe_volumes(*pods)
-    cluster.wait_for("Stalled", "DataLost")
+    assert "EtcdRestore with latest: true" in cluster.wait_for("Stalled", "DataLost")["message"]
     for name, spec, value in (
         ("lost", {"latest": True}, b"after the snapshot"),
         ("snapshot", {"backupName": "b"}, b"last"),

@@ -7,6 +7,7 @@ from petcd_operator.cluster.observation import Child, ChildState, Member, PodPro
 from petcd_operator.cluster.plan import steps
 from petcd_operator.cluster.plan.layout import Layout, layout
 from petcd_operator.crd.reasons import Wait
+from petcd_operator.crd.standby import StandbyStatus
 from tests.unit.operator.scenes import (
     CLUSTER_ID,
     empty,
@@ -25,6 +26,7 @@ from tests.unit.operator.scenes import (
 )
 
 EPHEMERAL = {"storage": {"ephemeral": True}}
+BACKED_UP = {"backup": {"continuous": {}, "destination": {"volume": {"claimName": "backups"}}}}
 
 
 def with_learner(size, pod, **fields):
@@ -210,6 +212,22 @@ class TestLoss:
         seen = scene(len(pods), *pods, leader=None)
         assert waits(seen, replicas=replicas) == verdict
         assert layout(spec(replicas=replicas), seen).pod_count == len(pods)
+
+    @pytest.mark.parametrize(
+        ("fields", "known", "is_offered"),
+        [
+            (BACKED_UP, {}, True),
+            ({}, {}, False),
+            (BACKED_UP | EPHEMERAL, {}, False),
+            (BACKED_UP, {"standby": StandbyStatus(state="Following")}, False),
+            (BACKED_UP | {"restore": {"backupName": "b"}}, {"cluster_id": None}, False),
+        ],
+    )
+    def test_lost_data_names_a_restore_in_place_where_one_works(self, fields, known, is_offered):
+        wait = plan(scene(1, empty(0), leader=None, **known), **fields)
+        assert wait.reason == "DataLost"
+        assert ("EtcdRestore" in wait.message) == is_offered
+        assert "delete the EtcdCluster" in wait.message
 
     def test_a_stateful_set_scaled_down_by_hand_gets_its_members_back(self):
         seen = scene(3, leader=None, without=[0, 1, 2], pod_count=0)

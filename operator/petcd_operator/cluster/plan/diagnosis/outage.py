@@ -5,13 +5,9 @@ from petcd_operator import names
 from petcd_operator.cluster.observation import Observation, majority
 from petcd_operator.cluster.plan.copies import may_have_formed
 from petcd_operator.cluster.plan.rules import recovery
+from petcd_operator.cluster.plan.rules.auth import owns_users
 from petcd_operator.crd.reasons import Reason, Wait
 from petcd_operator.crd.spec import Spec
-
-_START_OVER = (
-    "no member has data. To start again, empty or with spec.restore, delete the EtcdCluster and "
-    "its volumes, and apply it again"
-)
 
 
 def why_no_leader(spec: Spec, seen: Observation) -> Wait:
@@ -31,7 +27,7 @@ def why_no_leader(spec: Spec, seen: Observation) -> Wait:
         message = f"only data from before the last recovery is left.{way_out} {states}"
         return Wait(Reason.QuorumLost, message, stalled=True)
     if all_empty:
-        return Wait(Reason.DataLost, _START_OVER, stalled=True)
+        return _data_lost(spec, seen)
     if not seen.cluster_id:
         return Wait(Reason.Adopting, f"waiting for earlier volumes to agree on a cluster: {states}")
     if refused := next((pod for pod in seen.pods.values() if pod.serving and pod.refusal), None):
@@ -46,6 +42,18 @@ def why_no_leader(spec: Spec, seen: Observation) -> Wait:
         return Wait(Reason.QuorumLost, message, stalled=True)
     way_out = _way_out(seen, "Only if the others will never return")
     return Wait(Reason.NoQuorum, f"no leader confirms a quorum: {states}.{way_out}")
+
+
+def _data_lost(spec: Spec, seen: Observation) -> Wait:
+    message = "no member has data. "
+    if spec.backup and seen.cluster_id and not spec.storage.ephemeral and owns_users(seen):
+        point = "latest: true" if spec.backup.continuous else "the backupName of a snapshot"
+        message += f"To restore its backup in place, apply an EtcdRestore with {point}. "
+    message += (
+        "To start again, empty or with spec.restore, delete the EtcdCluster and its volumes, "
+        "and apply it again"
+    )
+    return Wait(Reason.DataLost, message, stalled=True)
 
 
 def _recovering(seen: Observation, states: str) -> Wait:
