@@ -2,6 +2,9 @@
 
 It takes the pages' own addresses and ports, and changes the firewall, so it runs only in a network
 namespace of its own. The three nodes share that, and only the first has an API server.
+
+With kubeadm's flags, etcd cuts the calls that it has when it stops. Given `--drains`, it has
+`--listen-client-http-urls` too, and answers them.
 """
 
 import itertools
@@ -18,7 +21,7 @@ from types import SimpleNamespace
 
 from benchmarks.workloads.apiserver import KUBE_APISERVER
 from petcd.api.errors import EtcdError
-from tests.e2e.store.apiserver import running_apiserver
+from tests.e2e.store.apiserver import ApiError, running_apiserver
 from tests.e2e.store.test_failover import CONFIG_MAPS, SECRETS, version
 from tests.harness.binaries import ETCD
 from tests.harness.member import Member
@@ -35,7 +38,7 @@ LOCAL_ETCD = "https://127.0.0.1:2379"
 class Node:
     """What kubeadm leaves on a control-plane node, and a petcd that has yet to start."""
 
-    def __init__(self, name, directory, authority, settings):
+    def __init__(self, name, directory, authority, settings, drains):
         ip, root = ADDRESSES[name], directory / name
         pki, self._manifest = root / "etc/pki/etcd", root / "etc/manifests/etcd.yaml"
         for folder in (pki, self._manifest.parent, root / "lib"):
@@ -67,6 +70,8 @@ class Node:
             **own.flags(),
             **own.flags("peer-"),
         }
+        if drains:
+            self.etcd.flags["listen-client-http-urls"] = f"https://{ip}:2382"
 
     def act_as_kubelet(self):
         if self._manifest.exists() and not self.etcd.running:
@@ -81,13 +86,17 @@ def connections_to_etcd():
     return len(subprocess.run(command, check=True, capture_output=True).stdout.splitlines())
 
 
-def take_over(page, nodes, more_writes):
+def take_over(page, nodes, more_writes, stopping, drains):
     first = nodes[0]
+    before, after = "WARNING clients others still use the source", "ok clients"
+    if drains:
+        # That etcd has its metrics on another port.
+        before = after = "WARNING clients the clients of cp1, cp2, cp3 cannot be seen"
     for node in nodes:
         node.shell.serve(page["^petcd --name"], node.petcd)
     await_following(SimpleNamespace(running=[node.petcd for node in nodes]))
     assert "Safe to promote: yes" in first.shell(page["standby status"])
-    assert "WARNING clients others still use the source" in first.shell(page["--dry-run"])
+    assert before in first.shell(page["--dry-run"])
     # The page's wait for quiet watches: two progress notices.
     with first.etcd.connect() as client:
         quiet = client.watch("quiet", progress_notify=True)
@@ -97,13 +106,16 @@ def take_over(page, nodes, more_writes):
     more_writes()
     assert connections_to_etcd(), "the rule alone must cut nothing"
     assert "crictl stop" in page["^crictl"]
+    stopping.set()
+    more_writes()
     first.etcd.stop()
+    stopping.clear()
     first.act_as_kubelet()
     eventually(lambda: first.shell.attempt(page["endpoint health"]).returncode == 0)
     assert not connections_to_etcd()
     more_writes()
 
-    assert "ok clients" in first.shell(page["--dry-run"])
+    assert after in first.shell(page["--dry-run"])
     promoted = first.shell(page["standby promote$"])
     assert "with nothing lost" in promoted
     print(promoted)
@@ -156,15 +168,24 @@ def lists_from_storage(api):
 
 
 @contextmanager
-def undisturbed(api, stored):
-    """Fails if a request does, or a watch ends or errs. Yields a wait for some more writes."""
-    created, stop = {}, threading.Event()
+def undisturbed(api, stored, stopping, drains):
+    """Fails if a request does, or a watch ends or errs. Yields a wait for some more writes.
+
+    While `stopping` is set the writes do not pause. Only those may fail, and only if etcd does not
+    drain. Even then that is rare, since a write spends little of its time in etcd.
+    """
+    created, cut, stop = {}, set(), threading.Event()
 
     def write():
         for name in (f"n{n}" for n in itertools.count()):
-            if stop.wait(0.05):
+            if stop.wait(0 if stopping.is_set() else 0.05):
                 return
-            created[name] = version(api.create(CONFIG_MAPS, name))
+            try:
+                created[name] = version(api.create(CONFIG_MAPS, name))
+            except ApiError:
+                if drains or not stopping.is_set():
+                    raise
+                cut.add(name)
 
     def watch_until_last(stream):
         events = []
@@ -195,12 +216,12 @@ def undisturbed(api, stored):
             api.create(path, "last")
         assert [name for name, _ in watch_until_last(quiet)] == ["last"]
         assert watcher.result() == stored()
-    assert [*created.items()] == stored()[:-1]
+    assert [*created.items()] == [each for each in stored()[:-1] if each[0] not in cut]
     assert lists_from_storage(api) == lists
-    print(f"{len(created)} writes")
+    print(f"{len(created)} writes, and {len(cut)} cut")
 
 
-def main(directory):
+def main(directory, drains):
     links = subprocess.run(["ip", "link", "show", "up"], check=True, capture_output=True).stdout
     assert not links, "this is not a new network namespace"
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
@@ -208,7 +229,7 @@ def main(directory):
         subprocess.run(["ip", "address", "add", f"{address}/32", "dev", "lo"], check=True)
     there, back = Page("takeover.md"), Page("hand-back.md")
     authority = Authority(directory / "ca")
-    nodes = [Node(name, directory, authority, there["^NAME="]) for name in ADDRESSES]
+    nodes = [Node(name, directory, authority, there["^NAME="], drains) for name in ADDRESSES]
     first = nodes[0].etcd
 
     def stored():
@@ -231,12 +252,13 @@ def main(directory):
         local, tls = SimpleNamespace(client_url=LOCAL_ETCD), authority.issue("kube-apiserver", ())
         # As with the default of five minutes, several progress notices come between compactions.
         api = stack.enter_context(running_apiserver(KUBE_APISERVER, directory, [local], tls, "30s"))
-        with undisturbed(api, stored) as more_writes:
-            take_over(there, nodes, more_writes)
+        stopping = threading.Event()
+        with undisturbed(api, stored, stopping, drains) as more_writes:
+            take_over(there, nodes, more_writes, stopping, drains)
             hand_back(back, nodes, more_writes)
     assert not there.unused | back.unused
     assert not [node for node in nodes if "Traceback" in node.petcd.log_path.read_text()]
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), "--drains" in sys.argv)

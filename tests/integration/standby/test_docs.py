@@ -97,7 +97,8 @@ def test_a_region_fails_over_and_back_as_planned_and_by_force(new_cluster, tmp_p
 
 
 @pytest.mark.soak
-def test_kube_apiserver_goes_from_etcd_to_petcd_and_back(tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--drains"]], ids=["as kubeadm runs it", "draining"])
+def test_kube_apiserver_goes_from_etcd_to_petcd_and_back(tmp_path, flags):
     isolated = ("unshare", "--net", "--pid", "--kill-child", "--mount-proc")
     story = (sys.executable, "-m", "tests.integration.standby.kubeadm_nodes", tmp_path)
-    subprocess.run([*isolated, *story], cwd=ROOT, check=True, timeout=600)
+    subprocess.run([*isolated, *story, *flags], cwd=ROOT, check=True, timeout=600)
