@@ -129,6 +129,9 @@ def test_an_api_server_outlives_a_bad_write_and_a_lost_cluster(cluster, namespac
     with running_apiserver(shutil.which("kube-apiserver"), tmp_path, store, files) as api:
         api.create(NAMESPACES, "shop")
         settings = api.create(SHOP_SETTINGS, "prices")
+        # kube-apiserver panics if a restore takes away the key that its first compaction wrote.
+        with connected(cluster) as client:
+            until(lambda: client.get("compact_rev_key").kvs)
         time.sleep(2)
         second_before = now()
         time.sleep(1)
