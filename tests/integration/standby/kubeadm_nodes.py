@@ -198,8 +198,9 @@ def undisturbed(api, stored, stopping, drains):
         raise AssertionError("the watch ended")
 
     def more_writes():
-        goal = len(created) + 20
+        goal, cut_before = len(created) + 20, set(cut)
         eventually(lambda: (writer.done() and writer.result()) or len(created) >= goal)
+        assert cut == cut_before, "only etcd's stop may cut a write"
 
     def opened(path):
         return api.open("GET", f"{path}?watch=true&resourceVersion={version(api.get(path))}")
